@@ -1,0 +1,39 @@
+"""The command behind `locogym report`. It prints nothing on stdout and exits 2 on bad input."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from .database import load_runs
+from .errors import InputError
+from .text import printable
+
+
+def _run_ids(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of run ids; write it like 3,4,5") from None
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="locogym report", description="Draw the runs in a database.")
+    parser.add_argument("--db", required=True, metavar="FILE", help="the results database")
+    parser.add_argument("--out", required=True, metavar="DIR", help="folder for index.html and the figures")
+    parser.add_argument("--runs", type=_run_ids, metavar="3,4,5", help="the runs to draw (default: all)")
+    options = parser.parse_args(arguments)
+    try:
+        runs = load_runs(options.db, options.runs)
+        if not runs:
+            raise InputError(f"database '{options.db}' holds no runs; record one with `locogym run`")
+        from .report import write_report  # Late, so that bad input is refused before matplotlib loads.
+
+        write_report(runs, options.out)
+    except InputError as error:
+        print(f"locogym report: {printable(str(error))}", file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

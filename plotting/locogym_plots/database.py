@@ -1,0 +1,123 @@
+"""Reads runs through the database's documented views. This is the only module that holds SQL."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .errors import InputError
+from .records import Curve, Evaluations, Integers, Run, Steps
+
+APPLICATION_ID = 0x4C4F434F  # "LOCO"
+SCHEMA_VERSION = 1
+
+_BUSY_SECONDS = 30
+_HISTORY_FIELDS = ("training", "evaluations", "curves")
+_RUN_COLUMNS = [field.name for field in fields(Run) if field.name not in _HISTORY_FIELDS]
+_Table = TypeVar("_Table", Steps, Evaluations, Curve)
+
+
+def load_runs(path: str | os.PathLike[str], ids: Iterable[int] | None = None) -> list[Run]:
+    """Returns the runs with the given ids (default: all), oldest first.
+
+    The database is opened read-only and read as one snapshot, so runs may be writing to it meanwhile.
+    Raises InputError if it is missing, foreign, damaged or too new, or if it lacks one of the ids.
+    """
+    file = Path(path)
+    try:
+        if not file.is_file():
+            problem = "is not a file" if file.exists() else "does not exist"
+            raise InputError(f"database '{file}' {problem}; pass --db a file that `locogym run` wrote")
+        with closing(_connect(file)) as connection:
+            connection.execute("BEGIN")
+            _check_format(connection, file)
+            return [_read_run(connection, run_id) for run_id in _choose_ids(connection, file, ids)]
+    except (sqlite3.Error, OSError, ValueError, TypeError) as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
+            raise _foreign(file) from error
+        raise InputError(
+            f"cannot read database '{file}': {error}; check its permissions, or restore it if it is damaged"
+        ) from error
+
+
+def _connect(file: Path) -> sqlite3.Connection:
+    real = file.resolve()
+    # A reader in WAL mode creates side files. Where it cannot, and no log shows a writer at work, the main
+    # file is the whole database and can be read without them.
+    archived = not os.access(real.parent, os.W_OK) and not Path(f"{real}-wal").exists()
+    uri = f"{real.as_uri()}?mode=ro{'&immutable=1' if archived else ''}"
+    connection = sqlite3.connect(uri, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
+    # Labels and messages come from plugins, which may write any bytes.
+    connection.text_factory = lambda raw: raw.decode(errors="backslashreplace")
+    return connection
+
+
+def _foreign(file: Path) -> InputError:
+    return InputError(f"'{file}' is not a locogym database; pass --db a file that `locogym run` wrote")
+
+
+def _check_format(connection: sqlite3.Connection, file: Path) -> None:
+    if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+        raise _foreign(file)
+    version = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version != SCHEMA_VERSION:
+        remedy = "upgrade locogym" if version > SCHEMA_VERSION else "open it with `locogym runs` to update it"
+        raise InputError(
+            f"database '{file}' has schema version {version}, but this locogym reads {SCHEMA_VERSION}; "
+            + remedy
+        )
+
+
+def _choose_ids(connection: sqlite3.Connection, file: Path, wanted: Iterable[int] | None) -> list[int]:
+    stored = {run_id for (run_id,) in connection.execute("SELECT id FROM runs")}
+    chosen = stored if wanted is None else {int(run_id) for run_id in wanted}
+    if unknown := sorted(chosen - stored):
+        raise InputError(
+            f"database '{file}' has no run {', '.join(map(str, unknown))}; `locogym runs` lists the ids"
+        )
+    return sorted(chosen)
+
+
+def _read_run(connection: sqlite3.Connection, run_id: int) -> Run:
+    row = connection.execute(f"SELECT {', '.join(_RUN_COLUMNS)} FROM runs WHERE id = ?", [run_id]).fetchone()
+    values = dict(zip(_RUN_COLUMNS, row, strict=True))
+    for column in ("config", "environment"):
+        values[column] = json.loads(values[column])
+    # SQLite rounds a JSON integer above 2^63 to a float, which could merge distinct seeds.
+    values["seed"] = values["config"].get("seed", values["seed"])
+
+    # Counting off one ordered scan also finds names that are not valid UTF-8, which no `name = ?` matches.
+    logged = _read_table(connection, Curve, "curves", "name, node, step", run_id)
+    names = connection.execute(
+        "SELECT name, count(*) FROM curves WHERE run_id = ? GROUP BY name ORDER BY name", [run_id]
+    )
+    curves, start = {}, 0
+    for name, count in names:
+        rows = slice(start, start + count)
+        curves[name] = Curve(logged.node[rows], logged.step[rows], logged.value[rows])
+        start += count
+
+    return Run(
+        **values,
+        training=_read_table(connection, Steps, "steps", "step", run_id),
+        evaluations=_read_table(connection, Evaluations, "evaluations", "step", run_id),
+        curves=curves,
+    )
+
+
+def _read_table(
+    connection: sqlite3.Connection, record: type[_Table], view: str, order: str, run_id: int
+) -> _Table:
+    """Fills each array of `record` from the view's column of the same name. NULL becomes NaN."""
+    layout = [(field.name, np.int64 if field.type == Integers else np.float64) for field in fields(record)]
+    names = [name for name, _ in layout]
+    query = f"SELECT {', '.join(names)} FROM {view} WHERE run_id = ? ORDER BY {order}"
+    table = np.fromiter(connection.execute(query, [run_id]), dtype=layout)
+    columns: dict[str, Any] = {name: table[name] for name in names}
+    return record(**columns)

@@ -1,0 +1,218 @@
+"""Draws one quantity against another for the series of a workload."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+
+from .canvas import add_legend, new_axes, plot_text
+from .grouping import Series
+from .records import Floats, Run
+from .scales import LogScale
+from .styles import Style, Styles
+from .text import format_bytes
+from .traces import Trace, mean_over_seeds
+
+Reader = Callable[[Run], Trace]
+
+_END_MARKERS = {"diverged": "X", "failed": "X", "interrupted": "|", "running": "4"}
+_KEY_COLOUR = "#5b6472"
+_MARKERS_PER_LINE = 4
+# Fewer evaluations of the trained model than this make no curve; joining them would invent one.
+_MIN_CURVE_POINTS = 3
+# Loss and accuracy axes are fitted to what follows this share of a run: the first change dwarfs the rest.
+_OPENING_SHARE = 0.08
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    x_label: str
+    y_label: str
+    read: Reader
+    x_kind: Literal["steps", "bytes", "time"] = "steps"
+    y_kind: Literal["loss", "accuracy", "any"] = "any"
+    # The training loss, drawn faintly for runs that were evaluated too seldom to give a curve.
+    backdrop: Reader | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Line:
+    series: Series
+    status: str
+    trace: Trace
+    is_backdrop: bool = False
+    is_joined: bool = True
+    marks_end: bool = True
+
+
+def draw(chart: Chart, series: Sequence[Series], styles: Styles, subtitle: str) -> Figure:
+    """Every series gets a legend entry, even one with nothing to draw. Call inside `canvas.theme()`."""
+    figure, axes = new_axes(chart.title, subtitle, chart.x_label, chart.y_label)
+    lines = [line for each in series for line in _lines(chart, each) if len(line.trace)]
+    if chart.x_kind == "bytes":
+        lines = [replace(line, trace=_from_first_byte(line.trace)) for line in lines]
+    lines = [replace(line, trace=line.trace.thinned()) for line in lines]
+    if lines:
+        x_scale, y_scale = _fit_x(axes, chart, lines), _fit_y(axes, chart, lines)
+        for line in lines:
+            _draw_line(axes, line, styles[line.series], x_scale, y_scale)
+            if chart.x_kind == "bytes" and line.status == "finished" and _sent_nothing(line):
+                level = line.trace.y[-1]
+                axes.axhline(level, color=styles[line.series].colour, linewidth=0.8, dashes=(1, 3))
+    else:
+        axes.set(xticks=[], yticks=[])
+        axes.text(0.5, 0.5, "Nothing was recorded", ha="center", color=_KEY_COLOUR, transform=axes.transAxes)
+    entries = [_entry(chart, each, styles[each], lines) for each in series]
+    add_legend(figure, axes, entries + _keys(lines))
+    return figure
+
+
+def _lines(chart: Chart, series: Series) -> list[_Line]:
+    """One line for the finished seeds together. An unfinished run stays apart, or it would bend the mean."""
+    lines = []
+    for runs in filter(None, [series.seeds, *([run] for run in series.unfinished)]):
+        line = _Line(series, runs[0].status, mean_over_seeds([chart.read(run) for run in runs]))
+        if chart.backdrop and np.count_nonzero(line.trace.step) < _MIN_CURVE_POINTS:
+            backdrop = mean_over_seeds([chart.backdrop(run) for run in runs])
+            lines.append(replace(line, trace=backdrop, is_backdrop=True))
+            line = replace(line, is_joined=False, marks_end=not len(backdrop))
+        lines.append(line)
+    return lines
+
+
+def _from_first_byte(trace: Trace) -> Trace:
+    """On a log axis a line from zero would cross decades in which nothing was measured."""
+    return trace.where(trace.x > 0) if trace.x.any() else trace
+
+
+def _sent_nothing(line: _Line) -> bool:
+    return not line.is_backdrop and not any(run.wire_bytes for run in line.series.runs)
+
+
+def _fit_x(axes: Axes, chart: Chart, lines: Sequence[_Line]) -> LogScale | None:
+    values = np.concatenate([line.trace.x for line in lines])
+    if chart.x_kind == "bytes":
+        if values.any():
+            scale = LogScale.covering(values)
+            scale.apply(axes, "x", format_bytes)
+            return scale
+        axes.set(xlim=(-1, 1), xticks=[0])
+        return None
+    end = float(values.max()) or 1.0
+    axes.set_xlim(-0.015 * end, 1.03 * end)
+    if chart.x_kind == "steps":
+        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
+        if end >= 10_000:
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    return None
+
+
+def _fit_y(axes: Axes, chart: Chart, lines: Sequence[_Line]) -> LogScale | None:
+    """Fits the runs that did not diverge, so that one explosion does not flatten the others."""
+    sound = [line.trace for line in lines if line.status != "diverged"]
+    if chart.y_kind != "any":
+        last_step = max((trace.step[-1] for trace in sound), default=0)
+        sound = [trace.where(trace.step >= _OPENING_SHARE * last_step) for trace in sound]
+    traces = sound or [line.trace for line in lines]
+    values = np.concatenate([bound for trace in traces for bound in (trace.low, trace.high)])
+    if chart.y_kind == "loss":
+        values = np.append(values, min(line.trace.y.min() for line in lines))
+
+    positive = values[values > 0]
+    spans_decades = values.min() >= 0 and len(positive) and positive.max() / 100 > positive.min()
+    if chart.y_kind == "accuracy":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    elif spans_decades:
+        scale = LogScale.covering(values)
+        scale.apply(axes, "y", "{:.3g}".format)
+        return scale
+    low, high = float(values.min()), float(values.max())
+    margin = 0.05 * (high - low if high - low > 1e-6 * abs(high) else abs(high) or 1.0)
+    axes.set_ylim(low - margin, high + margin)
+    return None
+
+
+def _draw_line(
+    axes: Axes, line: _Line, style: Style, x_scale: LogScale | None, y_scale: LogScale | None
+) -> None:
+    trace = line.trace
+    x = x_scale.place(trace.x) if x_scale else trace.x
+    y, low, high = (_placed_y(axes, values, y_scale) for values in (trace.y, trace.low, trace.high))
+    if line.is_backdrop:
+        axes.plot(x, y, color=style.colour, linewidth=0.8, alpha=0.4, zorder=1.8)
+    elif line.is_joined:
+        axes.plot(x, y, markevery=_marked_points(len(trace), style), **_look(style))
+        if (high > low).any():
+            axes.fill_between(x, low, high, color=style.colour, alpha=0.16, linewidth=0)
+    else:
+        axes.plot(x, y, **_look(style, linestyle="none", markersize=7))
+        if (high > low).any():
+            axes.vlines(x, low, high, color=style.colour, linewidth=1.2)
+    if line.status != "finished" and line.marks_end:
+        # A run that left the plot is marked on the edge, so that its end is never out of sight.
+        end = np.clip(y[-1], *axes.get_ylim())
+        axes.plot(x[-1], end, clip_on=False, zorder=4, **_end_look(line.status, style.colour))
+
+
+def _placed_y(axes: Axes, values: Floats, scale: LogScale | None) -> Floats:
+    if scale:
+        return scale.place(values)
+    # Renderers drop or misplace a segment that ends astronomically far outside the plot.
+    low, high = axes.get_ylim()
+    reach = 1000 * (high - low)
+    return np.clip(values, low - reach, high + reach)
+
+
+def _marked_points(count: int, style: Style) -> list[int]:
+    """Staggered by style, so that lines which coincide can all be seen. The last point is always marked."""
+    stride = max(1, round(count / _MARKERS_PER_LINE))
+    return sorted({*range(style.index % stride, count, stride), count - 1})
+
+
+def _look(style: Style, **changes: Any) -> dict[str, Any]:
+    return {
+        "color": style.colour,
+        "linestyle": (0, style.dashes) if style.dashes else "solid",
+        "linewidth": 1.4,
+        "marker": style.marker,
+        "markersize": 5,
+        "markeredgecolor": "white",
+        "markeredgewidth": 0.5,
+    } | changes
+
+
+def _end_look(status: str, colour: str) -> dict[str, Any]:
+    marker = _END_MARKERS[status]
+    edge = {"markeredgecolor": "white", "markeredgewidth": 0.6} if marker == "X" else {"markeredgewidth": 2}
+    return {"color": colour, "linestyle": "none", "marker": marker, "markersize": 10} | edge
+
+
+def _entry(chart: Chart, series: Series, style: Style, lines: Sequence[_Line]) -> tuple[Artist, str]:
+    own = [line for line in lines if line.series is series]
+    remarks = series.remarks()
+    if not own:
+        remarks.append("no data")
+    elif chart.x_kind == "bytes" and any(map(_sent_nothing, own)):
+        remarks.append("0 bytes")
+    text = plot_text(series.name, 44) + (f" ({', '.join(remarks)})" if remarks else "")
+    return Line2D([], [], **_look(style)), text
+
+
+def _keys(lines: Sequence[_Line]) -> list[tuple[Artist, str]]:
+    """Legend entries for the marks that belong to no one strategy."""
+    keys: list[tuple[Artist, str]] = []
+    if any(line.is_backdrop for line in lines):
+        keys.append((Line2D([], [], color=_KEY_COLOUR, linewidth=0.8, alpha=0.5), "training loss"))
+    present = [status for status in _END_MARKERS if any(line.status == status for line in lines)]
+    for marker in dict.fromkeys(_END_MARKERS[status] for status in present):
+        statuses = [status for status in present if _END_MARKERS[status] == marker]
+        handle = Line2D([], [], **_end_look(statuses[0], _KEY_COLOUR))
+        keys.append((handle, f"last value, {' or '.join(statuses)}"))
+    return keys

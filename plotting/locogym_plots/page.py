@@ -1,0 +1,107 @@
+"""Writes the report's HTML. All text passes through `_text`, and the page loads and runs nothing."""
+
+import base64
+import html
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import resources
+
+from .blocks import Cell, Column, PageBlock, Paragraph, Picture, Table
+from .text import printable
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+# A wider figure gets a row to itself: in half of one, its text would be too small to read.
+_WIDE_INCHES = 8.7
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """One workload's part of the page: blocks under their headings."""
+
+    title: str
+    sections: Mapping[str, Sequence[PageBlock]]
+
+
+def render_page(summary: str, chapters: Sequence[Chapter], signature: str) -> str:
+    style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    body = "\n".join(_chapter(number, chapter) for number, chapter in enumerate(chapters, 1))
+    return f"""<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="generator" content="{_text(signature)}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<title>locogym report</title>
+<style>
+{style}</style>
+</head>
+<body>
+<header><h1>locogym report</h1><p>{_text(summary)}</p>{_contents(chapters)}</header>
+<main>
+{body}
+</main>
+</body>
+</html>
+"""
+
+
+def _text(text: str) -> str:
+    return html.escape(printable(text))
+
+
+def _contents(chapters: Sequence[Chapter]) -> str:
+    if len(chapters) < 2:
+        return ""
+    links = "".join(
+        f'<li><a href="#workload-{number}">{_text(chapter.title)}</a></li>'
+        for number, chapter in enumerate(chapters, 1)
+    )
+    return f"<nav><ol>{links}</ol></nav>"
+
+
+def _chapter(number: int, chapter: Chapter) -> str:
+    parts = [f'<section id="workload-{number}">', f"<h2>{_text(chapter.title)}</h2>"]
+    for heading, blocks in chapter.sections.items():
+        parts += [f"<h3>{_text(heading)}</h3>", '<div class="blocks">', *map(_block, blocks), "</div>"]
+    return "\n".join([*parts, "</section>"])
+
+
+def _block(block: PageBlock) -> str:
+    match block:
+        case Paragraph():
+            return f"<p>{_text(block.text)}</p>"
+        case Table():
+            return _table(block.columns)
+        case Picture():
+            return _picture(block)
+
+
+def _picture(picture: Picture) -> str:
+    # As an image, an SVG keeps its ids and styles to itself; inlined, those of different figures clash.
+    source = "data:image/svg+xml;base64," + base64.b64encode(picture.svg).decode("ascii")
+    kind = ' class="wide"' if picture.width_inches > _WIDE_INCHES else ""
+    return (
+        f'<figure{kind}><img alt="{_text(picture.title)}" src="{source}">'
+        f"<figcaption>{_text(picture.caption)} <code>{_text(picture.stem)}</code></figcaption></figure>"
+    )
+
+
+def _table(columns: Sequence[Column]) -> str:
+    kinds = ["number" if column.is_numeric else "text" for column in columns]
+    head = "".join(
+        f'<th scope="col" class="{kind}">{_text(column.heading)}</th>'
+        for kind, column in zip(kinds, columns, strict=True)
+    )
+    rows = zip(*(column.cells for column in columns), strict=True)
+    body = "\n".join(f"<tr>{''.join(map(_cell, row, kinds))}</tr>" for row in rows)
+    return f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>\n{body}\n</tbody></table></div>'
+
+
+def _cell(cell: Cell, kind: str) -> str:
+    content = f"<strong>{_text(cell.text)}</strong>" if cell.is_alarming else _text(cell.text)
+    if cell.colour:
+        content = f'<span class="swatch" style="background:{_text(cell.colour)}"></span>{content}'
+    if cell.note:
+        content += "<small>" + "<br>".join(map(_text, cell.note.split("\n"))) + "</small>"
+    return f'<td class="{kind}">{content}</td>'

@@ -1,0 +1,95 @@
+"""What the database's views hold, as plain data. In arrays a missing value is NaN; elsewhere it is None."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """One entry for each completed step, from 1. Bytes and seconds are cumulative."""
+
+    step: Integers
+    wire_bytes: Integers
+    wall_seconds: Floats
+    train_loss: Floats
+    learning_rate: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluations:
+    """One entry for each evaluation, in order. Step 0 is the untrained model.
+
+    `val_*` score the mean of the replicas and `node0_*` node 0's own model. `drift` is the RMS distance
+    of the replicas from their mean. `wire_bytes` and `wall_seconds` are cumulative; `merge_bytes` is what
+    forming the mean would cost at that step. Accuracy is NaN for text.
+    """
+
+    step: Integers
+    wire_bytes: Integers
+    merge_bytes: Integers
+    wall_seconds: Floats
+    val_loss: Floats
+    val_accuracy: Floats
+    node0_loss: Floats
+    node0_accuracy: Floats
+    drift: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The values that a strategy logged under one name, ordered by node and then by step."""
+
+    node: Integers
+    step: Integers
+    value: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A row of the `runs` view, with its history.
+
+    `label` is the strategy as it was typed and `strategy` its bare name. The final figures (`val_loss`,
+    `val_accuracy`, `node0_loss`, `drift`, `merge_bytes`) are None unless `status` is "finished".
+    """
+
+    id: int
+    label: str
+    status: str
+    message: str | None
+    strategy: str
+    model: str
+    data: str
+    nodes: int
+    batch: int
+    seed: int
+    planned_steps: int
+    steps: int
+    parameters: int
+    val_loss: float | None
+    val_accuracy: float | None
+    node0_loss: float | None
+    drift: float | None
+    wire_bytes: int
+    merge_bytes: int | None
+    wall_seconds: float
+    step_ms: float | None
+    weights_hash: str | None = field(repr=False)
+    data_hash: str = field(repr=False)
+    plugin_hash: str = field(repr=False)
+    started_at: str
+    ended_at: str | None
+    config: dict[str, Any] = field(repr=False)
+    environment: dict[str, Any] = field(repr=False)
+    training: Steps = field(repr=False)
+    evaluations: Evaluations = field(repr=False)
+    curves: dict[str, Curve] = field(repr=False)
+
+    @property
+    def finished(self) -> bool:
+        return self.status == "finished"

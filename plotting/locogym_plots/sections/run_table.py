@@ -1,0 +1,53 @@
+"""The table of runs, with the figures that the database holds for each."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..blocks import Block, Cell, Column, Paragraph, Table
+from ..grouping import Workload
+from ..records import Run
+from ..styles import Styles
+from ..text import format_bytes, format_seconds, shorten
+
+# Heading, the field of Run, and how to spell it.
+_QUANTITIES: list[tuple[str, str, Callable[[Any], str]]] = [
+    ("Seed", "seed", str),
+    ("Steps", "steps", "{:,}".format),
+    ("Validation loss", "val_loss", "{:#.5g}".format),
+    ("Node 0 loss", "node0_loss", "{:#.5g}".format),
+    ("Accuracy", "val_accuracy", "{:.2%}".format),
+    ("Wire bytes", "wire_bytes", format_bytes),
+    ("Merge bytes", "merge_bytes", format_bytes),
+    ("Wall time", "wall_seconds", format_seconds),
+    ("Wall ms per step", "step_ms", "{:,.1f}".format),
+]
+
+
+def build(workload: Workload, styles: Styles) -> Iterator[Block]:
+    rows = [(series, run) for series in workload.series for run in series.runs]
+    columns = [
+        Column("Run", [Cell(str(run.id)) for _, run in rows], is_numeric=True),
+        Column("Strategy", [Cell(shorten(each.name, 300), colour=styles[each].colour) for each, _ in rows]),
+        Column("Status", [_status(run) for _, run in rows]),
+    ]
+    for heading, field, spell in _QUANTITIES:
+        values = [getattr(run, field) for _, run in rows]
+        if any(value is not None for value in values):
+            cells = [Cell("–" if value is None else spell(value)) for value in values]
+            columns.append(Column(heading, cells, is_numeric=True))
+    yield Table(columns)
+
+    first = workload.runs[0]
+    yield Paragraph(
+        f"{first.parameters:,} parameters; data hash {first.data_hash[:12]}; the batch is per node. "
+        "Validation loss is that of the mean of the replicas. Wire bytes are what all nodes sent; merge "
+        "bytes are what forming that mean would add. Wall time is measured, not simulated."
+    )
+    if workload.varied_settings:
+        yield Paragraph(f"These runs also differ in: {', '.join(workload.varied_settings)}.")
+    if any(len(series.seeds) + len(series.unfinished) < len(series.runs) for series in workload.series):
+        yield Paragraph("Where a finished run was repeated with the same seed, the figures show the newest.")
+
+
+def _status(run: Run) -> Cell:
+    return Cell(run.status, shorten(run.message or "", 400), is_alarming=run.status in ("diverged", "failed"))

@@ -1,0 +1,66 @@
+"""The arithmetic between a run's history and a drawn line: cleaning, averaging over seeds and thinning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .records import Floats, Integers
+
+# Enough for a line a few inches wide. It bounds both drawing time and the size of the vector files.
+MAX_POINTS = 250
+# A diverging run can log values so large or small that sums and axis limits would overflow.
+_LARGEST = 1e60
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """Finite points in order of step. `low` and `high` bound `y` over seeds, and equal it for one run."""
+
+    step: Floats
+    x: Floats
+    y: Floats
+    low: Floats
+    high: Floats
+
+    @staticmethod
+    def of(step: Integers, x: ArrayLike, y: Floats) -> "Trace":
+        """Drops the points that are not finite, and averages those that share a step (over nodes, say)."""
+        finite = np.isfinite(y)
+        steps, slot, counts = np.unique(step[finite], return_inverse=True, return_counts=True)
+        bounded = np.where(np.abs(y) < 1 / _LARGEST, 0, np.clip(y, -_LARGEST, _LARGEST))
+        mean_x = np.bincount(slot, np.asarray(x, np.float64)[finite]) / counts
+        mean_y = np.bincount(slot, bounded[finite]) / counts
+        return Trace(steps.astype(np.float64), mean_x, mean_y, mean_y, mean_y)
+
+    def __len__(self) -> int:
+        return len(self.step)
+
+    def where(self, keep: NDArray[np.bool_]) -> "Trace":
+        return Trace(*(column[keep] for column in self._columns()))
+
+    def thinned(self, points: int = MAX_POINTS) -> "Trace":
+        """At most `points` points: the two ends as they are, and means of consecutive points between."""
+        if len(self) <= points:
+            return self
+        starts = np.concatenate([[0], np.linspace(1, len(self) - 1, points - 1).astype(np.int64)])
+        sizes = np.diff(starts, append=len(self))
+        return Trace(*(np.add.reduceat(column, starts) / sizes for column in self._columns()))
+
+    def _columns(self) -> tuple[Floats, ...]:
+        return self.step, self.x, self.y, self.low, self.high
+
+
+def mean_over_seeds(traces: Sequence[Trace]) -> Trace:
+    """The mean of x and y at each step, with the range of y. Needs at least one trace.
+
+    Where a seed has no point at a step that another has, it is interpolated, though never beyond its ends.
+    """
+    traces = [trace for trace in traces if len(trace)] or traces[:1]
+    if len(traces) == 1:
+        return traces[0]
+    steps = np.unique(np.concatenate([trace.step for trace in traces]))
+    x = np.array([np.interp(steps, trace.step, trace.x, np.nan, np.nan) for trace in traces])
+    y = np.array([np.interp(steps, trace.step, trace.y, np.nan, np.nan) for trace in traces])
+    return Trace(steps, np.nanmean(x, 0), np.nanmean(y, 0), np.nanmin(y, 0), np.nanmax(y, 0))

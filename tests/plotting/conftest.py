@@ -1,0 +1,10 @@
+import pytest
+from sample_database import SampleDatabase
+
+
+@pytest.fixture
+def database(tmp_path):
+    # The name holds the characters that have a meaning in an SQLite URI.
+    sample = SampleDatabase(tmp_path / "runs ?#%41.db")
+    yield sample
+    sample.connection.close()
