@@ -77,6 +77,20 @@ CREATE TABLE trace_rows (
   PRIMARY KEY (run_id, last_step)
 );
 
+CREATE TABLE submission_rows (
+  id           INTEGER PRIMARY KEY AUTOINCREMENT,
+  name         TEXT NOT NULL,
+  version      INTEGER NOT NULL,
+  author       TEXT,
+  language     TEXT NOT NULL CHECK (language IN ('cpp', 'py', 'json')),
+  source       BLOB NOT NULL,
+  sha256       TEXT NOT NULL,
+  submitted_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')),
+  UNIQUE (name, version)
+);
+
+CREATE VIEW submissions AS
+SELECT id, name, version, author, language, source, sha256, submitted_at FROM submission_rows;
 CREATE VIEW runs AS
 SELECT r.id, r.label, r.status, r.message,
        json_extract(r.config, '$.strategy.name') AS strategy,

@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+project(locogym VERSION 1.0.0 LANGUAGES CXX)
+
+option(LOCOGYM_TESTS "Offer the targets `tests` and `benchmarks`, where their libraries are found" ON)
+option(LOCOGYM_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/settings.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(results)
+add_subdirectory(harness)
+
+# The built-in components are plugins like anyone's: they see the public headers and nothing else.
+locogym_sources(strategy_sources strategies)
+locogym_add_builtin(strategies ${strategy_sources})
+locogym_sources(workload_sources models datasets)
+locogym_add_builtin(workloads ${workload_sources})
+add_subdirectory(datasets)
+
+include(cmake/resources.cmake)
+
+if(LOCOGYM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

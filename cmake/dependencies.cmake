@@ -1,0 +1,15 @@
+find_package(Torch REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(SQLite3 3.38 REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(Iconv REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+
+# Before CMake 4.3 the target had another name.
+if(NOT TARGET SQLite3::SQLite3)
+  add_library(SQLite3::SQLite3 ALIAS SQLite::SQLite3)
+endif()

@@ -1,0 +1,1 @@
+# Adds to the plugin `workloads`, which the top folder defines.

@@ -1,0 +1,39 @@
+# Everything that building, running, testing and linting locogym needs. `make` creates it in .deps/.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Toolchain
+  - cxx-compiler=2.0.0
+  - gxx=15.3.0
+  - cmake=4.4.4 # its manual is also the default corpus, so this pin fixes that data's hash
+  - ninja=1.13.2
+  - ccache=4.14
+  # Libraries
+  - libtorch=2.14.1=cpu_mkl*
+  - openmpi=5.0.11
+  - nlohmann_json=3.12.0
+  - libsqlite=3.54.1
+  - cli11=2.7.2
+  - fmt=12.1.0
+  - zlib=1.3.2
+  - libiconv=1.18
+  - openssl=3.6.5
+  - libcurl=8.23.0
+  - libseccomp=2.6.0
+  - bubblewrap=0.11.1
+  # Python
+  - python=3.13.16
+  - pytorch-cpu=2.14.1
+  - numpy=2.5.4
+  - matplotlib-base=3.11.2
+  - einops=0.8.2
+  - safetensors=0.7.0
+  - tiktoken=0.12.0
+  # Tests, benchmarks and linters
+  - gtest=1.18.0
+  - pytest=9.1.1
+  - benchmark=1.9.5
+  - clang-tools=22.1.0
+  - ruff=0.16.9
+  - mypy=1.20.0

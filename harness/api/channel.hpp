@@ -1,0 +1,81 @@
+#pragma once
+
+// What lies under a Communicator. Not installed: only the harness implements a Channel.
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "locogym/communicator.hpp"
+#include "results/operation.hpp"
+
+namespace locogym {
+
+using results::Operation;
+
+struct Group {
+  std::vector<int> members;  // node numbers, by rank
+  uint64_t key = 0;          // calls match within one key
+
+  // The harness's own traffic has `harness` set, so that it never meets a strategy's.
+  static std::shared_ptr<const Group> of(std::vector<int> members, bool harness = false);
+  static std::shared_ptr<const Group> world(int nodes, bool harness = false);
+  [[nodiscard]] int size() const { return static_cast<int>(members.size()); }
+};
+
+// What all members of a collective must agree on.
+struct Signature {
+  Operation operation = Operation::barrier;
+  at::ScalarType dtype = at::kByte;
+  // Of the tensor handed over; of one piece for a scatter; 0 where members may differ.
+  int64_t elements = 0;
+  Reduce reduce = Reduce::sum;
+  int peer = 0;  // the root, destination or source, as a rank in the group
+  int tag = 0;
+
+  bool operator==(const Signature&) const = default;
+};
+
+struct Request {
+  Signature signature{};
+  std::shared_ptr<const Group> group{};
+  int rank = 0;  // the caller's
+  // Flat and contiguous: one a member for all_to_all, none where the caller sends nothing, else one.
+  // Nobody changes them while the call is in flight.
+  std::vector<at::Tensor> inputs{};
+  // A blocking all-reduce, whose result may overwrite its input. The reply is then empty.
+  bool in_place = false;
+  at::Device device = at::kCPU;  // where the caller wants the result
+};
+
+struct Reply {
+  // Flat, on any device, and shared between members: copy before changing.
+  std::vector<at::Tensor> pieces;
+  int source = 0;  // of a receive
+};
+
+// A Channel's record of one call. Dropping it abandons the result; the call still takes place.
+struct Ticket {
+  virtual ~Ticket() = default;
+};
+
+class Channel {
+ public:
+  virtual ~Channel() = default;
+  // Never blocks.
+  virtual std::shared_ptr<Ticket> issue(Request request) = 0;
+  virtual Reply wait(Ticket& ticket) = 0;
+};
+
+struct WorkState {
+  std::shared_ptr<Channel> channel;
+  std::shared_ptr<Ticket> ticket;  // null once waited for
+  Operation operation = Operation::barrier;
+  std::vector<int64_t> result_shape;
+  at::Device device = at::kCPU;
+  int source = 0;
+};
+
+}  // namespace locogym

@@ -1,0 +1,82 @@
+#include "locogym/linalg.hpp"
+
+#include <ATen/ATen.h>
+
+#include <cmath>
+
+#include "locogym/cpu.hpp"
+
+namespace locogym {
+namespace {
+
+bool is_cpu_float(const at::Tensor& tensor) { return tensor.is_cpu() && tensor.scalar_type() == at::kFloat; }
+
+bool fits_gemm(const at::Tensor& a, const at::Tensor& b) {
+  return is_cpu_float(a) && is_cpu_float(b) && a.dim() == 2 && b.dim() == 2 && a.size(1) == b.size(0) &&
+         !a.requires_grad() && !b.requires_grad();
+}
+
+cpu::Gemm gemm_of(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b) {
+  return {.m = a.size(0),
+          .n = b.size(1),
+          .k = a.size(1),
+          .a = {a.const_data_ptr<float>(), a.stride(0), a.stride(1)},
+          .b = {b.const_data_ptr<float>(), b.stride(0), b.stride(1)},
+          .c = out.data_ptr<float>(),
+          .c_stride = out.stride(0)};
+}
+
+}  // namespace
+
+at::Tensor as_matrix(const at::Tensor& tensor) {
+  return tensor.dim() < 2 ? tensor.view({1, tensor.numel()}) : tensor.flatten(1);
+}
+
+bool is_hidden_matrix(const Parameter& parameter) {
+  return parameter.role == Role::hidden && parameter.value.dim() >= 2 && parameter.value.numel() > 0;
+}
+
+at::Tensor matmul(const at::Tensor& a, const at::Tensor& b) {
+  if (!fits_gemm(a, b)) return at::mm(a, b);
+  at::Tensor out = at::empty({a.size(0), b.size(1)}, a.options());
+  cpu::gemm(gemm_of(out, a, b));
+  return out;
+}
+
+void add_matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, double scale) {
+  if (!fits_gemm(a, b) || !is_cpu_float(out) || !out.is_contiguous() ||
+      out.sizes() != at::IntArrayRef{a.size(0), b.size(1)}) {
+    out.addmm_(a, b, 1, scale);
+    return;
+  }
+  cpu::Gemm product = gemm_of(out, a, b);
+  product.scale = static_cast<float>(scale);
+  product.accumulate = true;
+  cpu::gemm(product);
+}
+
+at::Tensor euclidean_norm(const at::Tensor& tensor) {
+  if (!is_cpu_float(tensor) || !tensor.is_contiguous()) {
+    return at::linalg_vector_norm(tensor, 2, std::nullopt, false, at::kDouble);
+  }
+  return at::scalar_tensor(std::sqrt(cpu::sum_of_squares(tensor.const_data_ptr<float>(), tensor.numel())),
+                           at::kDouble);
+}
+
+at::Tensor newton_schulz(const at::Tensor& matrix) {
+  constexpr double kLinear = 3.4445;
+  constexpr double kCubic = -4.7750;
+  constexpr double kQuintic = 2.0315;
+  const bool tall = matrix.size(0) > matrix.size(1);
+  at::Tensor x = matrix / (euclidean_norm(matrix) + 1e-7).to(matrix.scalar_type());
+  for (int iteration = 0; iteration < 5; ++iteration) {
+    const at::Tensor gram = tall ? locogym::matmul(x.t(), x) : locogym::matmul(x, x.t());
+    const at::Tensor polynomial = gram * kCubic;
+    add_matmul(polynomial, gram, gram, kQuintic);
+    polynomial.diagonal().add_(kLinear);
+    x = tall ? locogym::matmul(x, polynomial) : locogym::matmul(polynomial, x);
+  }
+  return x;
+}
+
+}  // namespace locogym

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "locogym/communicator.hpp"
+#include "locogym/random.hpp"
+#include "locogym/role.hpp"
+
+namespace locogym {
+
+// A trainable fp32 tensor. `value` and `grad` are views into the node's flat buffers. Change them in
+// place; if you rebind one instead, the harness copies it back after the call.
+struct Parameter {
+  std::string name;
+  std::vector<std::string> aliases;  // a tied weight appears once; these are its other names
+  at::Tensor value;
+  at::Tensor grad;  // zero where the backward pass produced none
+  Role role = Role::vector;
+  int block = -1;      // the index of its transformer or residual block; -1 outside any
+  int64_t offset = 0;  // its first element's place in the flat buffers
+  bool row_sparse = false;
+
+  // Its part of `flat`, any tensor laid out like flat_parameters(), in its own shape.
+  [[nodiscard]] at::Tensor in(const at::Tensor& flat) const {
+    return flat.narrow(0, offset, value.numel()).view(value.sizes());
+  }
+};
+
+// Model state that no gradient trains, such as BatchNorm statistics: fp32, or an int64 counter.
+struct Buffer {
+  std::string name;
+  at::Tensor value;
+};
+
+// All that a strategy sees of one simulated node. It offers no data and no other node. Every node has
+// the same parameters in the same order, and starts from the same weights.
+class Node {
+ public:
+  virtual ~Node() = default;
+
+  [[nodiscard]] virtual int rank() const = 0;
+  [[nodiscard]] virtual int num_nodes() const = 0;
+  [[nodiscard]] virtual int64_t local_step() const = 0;  // counts from 0
+  [[nodiscard]] virtual int64_t max_steps() const = 0;
+
+  // In the order of the flat buffers, which have no padding: dense parameters, then row-sparse
+  // tables. Frozen weights are left out.
+  virtual std::span<Parameter> parameters() = 0;
+  virtual at::Tensor& flat_parameters() = 0;
+  virtual at::Tensor& flat_gradients() = 0;
+  // The flat buffers without the row-sparse tables.
+  virtual at::Tensor& dense_parameters() = 0;
+  virtual at::Tensor& dense_gradients() = 0;
+  // The rows of a row-sparse table that this step's batch touched: int64, ascending, each once.
+  virtual at::Tensor touched_rows(const Parameter& table) = 0;
+  // Zeroes dense gradients and the touched rows, in a time that no table's size affects. It is
+  // enough for a strategy that writes to no other rows of a table's gradient.
+  virtual void zero_touched_gradients() = 0;
+  // Copies rebound values and gradients back into the flat buffers now, not after the call.
+  virtual void adopt_rebound() = 0;
+
+  virtual std::span<Buffer> buffers() = 0;
+  virtual at::Tensor& flat_buffers() = 0;  // the fp32 buffers
+
+  virtual Communicator& comm() = 0;
+
+  // Both restart at every step from (seed, step), so they need no saving. The shared stream gives
+  // all nodes the same draws as long as they draw alike within the step.
+  virtual Random& random() = 0;
+  virtual Random& shared_random() = 0;
+
+  // Adds a point at this step to one of the strategy's own curves. It is never used for scoring.
+  virtual void log(std::string_view name, double value) = 0;
+  // The rate recorded for this step.
+  virtual void report_learning_rate(double rate) = 0;
+
+  // State that checkpoints save. The first call under a name stores a copy of `initial`, and later
+  // calls return that tensor. Change it in place: a resume refills it after init_node.
+  virtual at::Tensor state(std::string_view name, const at::Tensor& initial) = 0;
+  virtual int64_t& counter(std::string_view name) = 0;  // starts at 0
+  virtual Work& pending(std::string_view name) = 0;     // for a call that stays in flight across steps
+
+  // True at every `period`-th step: (local_step() + 1) mod period = 0.
+  [[nodiscard]] bool ends_round(int64_t period) const { return (local_step() + 1) % period == 0; }
+};
+
+}  // namespace locogym

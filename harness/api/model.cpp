@@ -1,0 +1,26 @@
+#include "locogym/model.hpp"
+
+namespace locogym {
+
+at::Tensor Model::backward(Pass& pass, double scale) const {
+  const at::Tensor loss = forward(pass).loss;
+  if (loss.requires_grad()) (loss * scale).backward();
+  return loss.detach();
+}
+
+at::Tensor dropout(const at::Tensor& x, double share, Random& random) {
+  if (share == 0) return x;
+  if (!x.is_cuda()) return x * random.uniform(x.sizes()).ge_(share).div_(1 - share).to(x.options());
+  // Masks this large are drawn where they are used.
+  at::Generator generator =
+      at::globalContext().getAcceleratorHooksInterface(at::kCUDA).getNewGenerator(x.device().index());
+  generator.set_current_seed(random.bits());
+  return x * at::empty_like(x).bernoulli_(1 - share, generator).div_(1 - share);
+}
+
+Slot Model::declare(TensorSpec spec) {
+  tensors_.push_back(std::move(spec));
+  return {static_cast<int>(tensors_.size()) - 1};
+}
+
+}  // namespace locogym

@@ -1,0 +1,108 @@
+#include <cmath>
+#include <numbers>
+
+#include "locogym/optimizer.hpp"
+
+namespace locogym {
+
+const std::vector<std::string>& OptimSpec::names() {
+  static const std::vector<std::string> known{"adamw", "adam", "sgd", "rmsprop", "adagrad", "muon"};
+  return known;
+}
+
+OptimSpec::OptimSpec(std::string_view spec) {
+  Spec parsed = Spec::parse(spec);
+  parsed.settings["name"] = parsed.name;
+  Options options("optimizer", std::move(parsed.settings));
+  reset(options.choice("name", "adamw", names(), ""));
+  read(options);
+  options.finish();
+}
+
+OptimSpec::OptimSpec(Options& options, std::string_view key, const OptimSpec& defaults) {
+  Options own = options.group(key);
+  const std::string chosen = own.choice("name", defaults.name, names(), "the optimizer");
+  *this = chosen == defaults.name ? defaults : OptimSpec(chosen);
+  read(own);
+}
+
+// From the members' initial values, which are Adam's, to this optimizer's defaults.
+void OptimSpec::reset(std::string_view optimizer) {
+  name = optimizer;
+  if (name == "adamw") weight_decay = 0.01;
+  if (name == "rmsprop" || name == "adagrad") lr = 0.01;
+  if (name == "adagrad") eps = 1e-10;
+  if (name == "muon") {
+    lr = 0.022;
+    momentum = 0.9;
+    auxiliary = std::make_shared<const OptimSpec>("adamw");
+  }
+}
+
+void OptimSpec::read(Options& options) {
+  const Range not_negative = Range::at_least(0);
+  lr = options.number("lr", lr, not_negative, "learning rate");
+  weight_decay = options.number("weight_decay", weight_decay, not_negative, "weight decay");
+  if (name == "sgd" || name == "rmsprop" || name == "muon") {
+    momentum =
+        options.number("momentum", momentum, name == "muon" ? Range::decay() : not_negative, "momentum");
+  }
+  if (name == "sgd" || name == "muon") {
+    nesterov = options.flag("nesterov", nesterov && momentum > 0, "Nesterov momentum");
+    if (nesterov && momentum == 0) options.refuse("nesterov", "needs a momentum above 0");
+  }
+  if (name == "muon") {
+    auxiliary = std::make_shared<const OptimSpec>(options, "auxiliary", *auxiliary);
+    if (auxiliary->name == "muon") options.refuse("auxiliary.name", "cannot update vectors; choose another");
+    return;
+  }
+  if (name == "sgd") {
+    dampening =
+        options.number("dampening", dampening, Range::between(0, 1), "share of the gradient withheld");
+    if (dampening != 0 && (momentum == 0 || nesterov)) {
+      options.refuse("dampening", "needs a momentum above 0, and nesterov=false");
+    }
+  } else {
+    eps = options.number("eps", eps, not_negative, "added to the denominator");
+  }
+  if (name == "adamw" || name == "adam") {
+    const auto pair =
+        options.numbers("betas", {betas[0], betas[1]}, Range::decay(), "decay of the two moments");
+    betas = {pair[0], pair[1]};
+    amsgrad = options.flag("amsgrad", amsgrad, "keep the largest second moment");
+  }
+  if (name == "rmsprop") {
+    alpha = options.number("alpha", alpha, Range::between(0, 1), "decay of the squared gradient");
+    centered = options.flag("centered", centered, "divide by the variance");
+  }
+  if (name == "adagrad") {
+    lr_decay = options.number("lr_decay", lr_decay, not_negative, "decay of the rate with each step");
+    initial_accumulator_value = options.number("initial_accumulator_value", initial_accumulator_value,
+                                               not_negative, "start of the sum of squares");
+  }
+  maximize = options.flag("maximize", maximize, "climb the gradient");
+}
+
+Schedule::Schedule(Options& options) {
+  Options own = options.group("schedule");
+  cosine_ = own.choice("name", "constant", {"constant", "cosine"}, "how the rate changes") == "cosine";
+  if (cosine_) {
+    warmup_steps_ = own.integer("warmup_steps", 0, Range::at_least(0), "steps of linear warm-up from 0");
+    min_factor_ = own.number("min_factor", 0, Range::between(0, 1), "share of the rate left at the end");
+    return;
+  }
+  for (const char* key : {"warmup_steps", "min_factor"}) {
+    if (own.given(key)) own.refuse(key, "has no effect on a constant rate; add schedule=cosine");
+  }
+}
+
+double Schedule::factor(const Node& node) const {
+  if (!cosine_) return 1;
+  const int64_t step = node.local_step();
+  if (step < warmup_steps_) return static_cast<double>(step) / static_cast<double>(warmup_steps_);
+  const double progress = static_cast<double>(step - warmup_steps_) /
+                          static_cast<double>(std::max<int64_t>(1, node.max_steps() - warmup_steps_));
+  return min_factor_ + (1 - min_factor_) * (1 + std::cos(std::numbers::pi * progress)) / 2;
+}
+
+}  // namespace locogym

@@ -1,0 +1,75 @@
+#include "harness/cli/progress.hpp"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "results/table.hpp"
+
+namespace locogym::cli {
+namespace {
+
+int terminal_width() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+bool is_capable_terminal() {
+  const char* kind = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+}  // namespace
+
+Progress::Progress(const std::string& label, int64_t steps)
+    : label_(results::printable(label)), steps_(steps), on_terminal_(is_capable_terminal()) {}
+
+Progress::~Progress() {
+  if (bar_is_drawn_) std::fputs("\r\033[K", stderr);
+}
+
+void Progress::on_step(const results::StepRecord& record) {
+  using namespace std::chrono_literals;
+  step_ = record.step;
+  wire_bytes_ = record.wire_bytes();
+  train_loss_ = record.train_loss();
+  if (first_step_ < 0) {
+    first_step_ = step_;
+    started_ = last_shown_ = Clock::now();
+  } else if (Clock::now() - last_shown_ >= (on_terminal_ ? 100ms : 5s)) {
+    show();
+  }
+}
+
+void Progress::on_evaluation(const results::Evaluation& evaluation, double /*wall_seconds*/) {
+  val_loss_ = evaluation.mean.loss;
+  const bool is_due = step_ == steps_ || Clock::now() - last_shown_ >= std::chrono::seconds(1);
+  if (step_ > first_step_ && is_due) show();
+}
+
+void Progress::show() {
+  last_shown_ = Clock::now();
+  const double seconds_left = std::chrono::duration<double>(last_shown_ - started_).count() *
+                              static_cast<double>(steps_ - step_) / static_cast<double>(step_ - first_step_);
+  const std::string figures = fmt::format(
+      "step {}/{}  loss {:.3f}{}  sent {}  {} left", step_, steps_, train_loss_,
+      val_loss_ ? fmt::format("  val {:.3f}", *val_loss_) : "",
+      results::format_bytes(static_cast<double>(wire_bytes_)), results::format_seconds(seconds_left));
+  if (!on_terminal_) {
+    std::fputs(fmt::format("{}: {}\n", label_, figures).c_str(), stderr);
+    return;
+  }
+  // A line that wraps could not be drawn over, so the label, then the bar, make way for the figures.
+  const int64_t width = terminal_width() - 1;
+  const int64_t bar = std::clamp<int64_t>(width - std::ssize(figures) - 20, 0, 24);
+  const int64_t filled = bar * step_ / steps_;
+  const std::string line = fmt::format("{:.16} [{}{}] {}", label_, std::string(filled, '='),
+                                       std::string(bar - filled, ' '), figures);
+  std::fputs(fmt::format("\r{:.{}}\033[K", line, width).c_str(), stderr);
+  bar_is_drawn_ = true;
+}
+
+}  // namespace locogym::cli

@@ -1,0 +1,54 @@
+#include <fmt/format.h>
+
+#include "harness/cli/command.hpp"
+#include "harness/cli/output.hpp"
+#include "harness/engine/replay.hpp"
+#include "harness/host/open_strategy.hpp"
+#include "harness/plugins/json_input.hpp"
+
+namespace locogym::cli {
+namespace {
+
+class ReplayCommand final : public Subcommand {
+ public:
+  explicit ReplayCommand(CLI::App& program)
+      : Subcommand(program, "replay", "Feed a case's recorded gradients to a strategy and check the result") {
+    app()
+        .add_option("case", file_, "the case; docs/writing-a-strategy.md gives the format")
+        ->required()
+        ->type_name("FILE");
+    app().add_option("--strategy", strategy_, "replaces the case's strategy and its options");
+  }
+
+  int run() override {
+    const Json replay_case = read_json(file_, "replay case");
+    const Spec spec = app().count("--strategy") > 0 ? Spec::parse(strategy_) : strategy_of_case(replay_case);
+    const ReplayResult result = replay(replay_case, open_strategy(spec, /*sandbox=*/false));
+    if (result.outcome.status != results::Status::finished) {
+      print_message(
+          fmt::format("locogym: replay {}: {}", name_of(result.outcome.status), result.outcome.message));
+      return kFailed;
+    }
+    if (wants_json()) {
+      print_json({{"parameters", result.parameters}, {"wire_bytes", result.wire_bytes}});
+    } else if (!result.mismatch) {
+      print_result(fmt::format("{}; {} wire bytes\n",
+                               replay_case.contains("expected")
+                                   ? "as expected"
+                                   : "the case expects nothing (--json prints the parameters)",
+                               result.wire_bytes));
+    }
+    if (result.mismatch) print_message("locogym: mismatch: " + *result.mismatch);
+    return result.mismatch ? kFailed : kDone;
+  }
+
+ private:
+  std::string file_;
+  std::string strategy_;
+};
+
+const Offer<ReplayCommand> kReplay(42);
+
+}  // namespace
+
+}  // namespace locogym::cli

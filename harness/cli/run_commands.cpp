@@ -1,0 +1,109 @@
+// `run` and `compare`.
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+#include "harness/cli/child_run.hpp"
+#include "harness/cli/output.hpp"
+#include "harness/cli/progress.hpp"
+#include "harness/cli/report.hpp"
+#include "harness/cli/run_flags.hpp"
+#include "harness/cli/run_summary.hpp"
+#include "harness/cli/signals.hpp"
+#include "harness/launch/run.hpp"
+
+namespace locogym::cli {
+namespace {
+
+class RunCommand final : public Subcommand {
+ public:
+  explicit RunCommand(CLI::App& program)
+      : Subcommand(program, "run", "Train one strategy on simulated nodes and record it"), flags_(app()) {
+    app().footer(
+        "Example:\n  locogym run --strategy diloco:H=10,optimizer.lr=1e-3 --nodes 4 --data input.txt\n"
+        "`locogym list` shows the strategies and models with their options.");
+  }
+
+  int run() override {
+    const PreparedRun prepared{RunConfig(flags_.request())};
+    results::Store store = results::Store::open_or_create(database());
+    const PreparedRun::Ended ended = [&] {
+      Progress progress(prepared.config().label, prepared.config().steps);
+      return prepared.execute(store, progress, &catch_interrupts());
+    }();
+    const Json run = store.run(ended.id);
+    const bool finished = run["status"] == "finished";
+    if (!finished) {
+      print_message(fmt::format("locogym: run {} {}: {}", ended.id, run["status"].get<std::string>(),
+                                run["message"].get<std::string>()));
+    }
+    wants_json() ? print_json(run) : print_result(run_summary(run));
+    if (ended.abandoned_threads) std::_Exit(kFailed);
+    return finished ? kDone : kFailed;
+  }
+
+ private:
+  RunFlags flags_;
+};
+
+class CompareCommand final : public Subcommand {
+ public:
+  explicit CompareCommand(CLI::App& program)
+      : Subcommand(program, "compare", "Run several strategies alike, print the table and write the report"),
+        flags_(app(), {"strategy", "label"}) {
+    app()
+        .add_option("strategies", strategies_, "each as for `run --strategy`")
+        ->required()
+        ->type_name("STRATEGY");
+    CLI::Option* out = app().add_option("--out", folder_, "where to write the report")->type_name("FOLDER");
+    out->capture_default_str();
+    app().add_flag("--no-report", skips_report_, "print the table only")->excludes(out);
+    app().footer("Example:\n  locogym compare allreduce diloco:H=10 sparta --steps 200");
+  }
+
+  int run() override {
+    std::vector<Json> requests(strategies_.size(), flags_.request());
+    for (size_t i = 0; i < requests.size(); ++i) {
+      requests[i]["strategy"] = strategies_[i];
+      static_cast<void>(
+          PreparedRun(RunConfig(requests[i])));  // a slip in the last should not cost the first's time
+    }
+    results::Store store = results::Store::open_or_create(database());
+    Json runs = Json::array();
+    std::vector<int64_t> ids;
+    int status = kDone;
+    for (const Json& request : requests) {
+      const ChildRun child = run_in_child(store, request);
+      if (!child.exit.succeeded())
+        status = std::max(status, child.exit.status == kBadInput ? kBadInput : kFailed);
+      if (child.exit.signal != 0) {
+        print_message(
+            fmt::format("locogym: {} {}", request["strategy"].get<std::string>(), child.exit.describe()));
+      }
+      if (child.id) {
+        ids.push_back(*child.id);
+        runs.push_back(store.run(*child.id));
+      }
+      if (catch_interrupts()) break;
+    }
+    wants_json() ? print_json(runs) : print_result(run_table(runs, /*with_workload=*/false));
+    if (catch_interrupts()) return kFailed;
+    if (!skips_report_ && !ids.empty())
+      print_message("report: " + write_report(database(), folder_, ids).string());
+    return status;
+  }
+
+ private:
+  RunFlags flags_;
+  std::vector<std::string> strategies_;
+  std::string folder_ = kDefaultReportFolder;
+  bool skips_report_ = false;
+};
+
+const Offer<RunCommand> kRun(10);
+const Offer<CompareCommand> kCompare(11);
+
+}  // namespace
+
+}  // namespace locogym::cli

@@ -1,0 +1,115 @@
+#include "harness/cli/run_summary.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/plugins/json_input.hpp"
+#include "results/table.hpp"
+
+namespace locogym::cli {
+namespace {
+
+using results::format_fixed;
+using results::Table;
+
+std::string text_of(const Json& value) {
+  if (value.is_null()) return "-";
+  return value.is_string() ? value.get<std::string>() : results::dump(value);
+}
+
+std::string bytes_of(const Json& value) {
+  return value.is_null() ? "-" : results::format_bytes(value.get<double>());
+}
+
+std::string percent_of(const Json& share) {
+  return share.is_null() ? "-" : fmt::format("{:.2f}%", 100 * share.get<double>());
+}
+
+std::string field(std::string_view name, std::string_view value) {
+  return fmt::format("  {:<16} {}\n", name, results::printable(value));
+}
+
+}  // namespace
+
+std::string run_table(const Json& runs, bool with_workload) {
+  const bool with_accuracy =
+      std::ranges::any_of(runs, [](const Json& run) { return !run["val_accuracy"].is_null(); });
+  std::vector<results::Column> columns{{"id", true}, {"strategy"}, {"status"}};
+  if (with_workload) columns.insert(columns.end(), {{"model"}, {"nodes", true}, {"seed", true}});
+  columns.insert(columns.end(), {{"steps", true}, {"val loss", true}});
+  if (with_accuracy) columns.push_back({"accuracy", true});
+  columns.insert(
+      columns.end(),
+      {{"node 0 loss", true}, {"sent", true}, {"merge", true}, {"ms/step", true}, {"wall time", true}});
+  Table table(columns);
+  for (const Json& run : runs) {
+    std::vector<std::string> row{text_of(run["id"]), text_of(run["label"]), text_of(run["status"])};
+    if (with_workload)
+      row.insert(row.end(), {text_of(run["model"]), text_of(run["nodes"]), text_of(run["seed"])});
+    row.insert(row.end(), {text_of(run["steps"]), format_fixed(run["val_loss"], 4)});
+    if (with_accuracy) row.push_back(percent_of(run["val_accuracy"]));
+    row.insert(row.end(),
+               {format_fixed(run["node0_loss"], 4), bytes_of(run["wire_bytes"]), bytes_of(run["merge_bytes"]),
+                format_fixed(run["step_ms"], 1), results::format_seconds(run["wall_seconds"].get<double>())});
+    table.add_row(std::move(row));
+  }
+  return table.text();
+}
+
+std::string run_summary(const Json& run) {
+  std::string text = fmt::format("run {}: {}, {}\n", text_of(run["id"]),
+                                 results::printable(text_of(run["label"])), text_of(run["status"]));
+  text += field("steps", fmt::format("{} of {}, on {} nodes of {} ({} parameters)", text_of(run["steps"]),
+                                     text_of(run["planned_steps"]), text_of(run["nodes"]),
+                                     text_of(run["model"]), text_of(run["parameters"])));
+  if (!run["val_loss"].is_null()) {
+    text += field("validation loss",
+                  fmt::format("{} for the mean replica, {} for node 0", format_fixed(run["val_loss"], 4),
+                              format_fixed(run["node0_loss"], 4)));
+  }
+  if (!run["val_accuracy"].is_null()) text += field("accuracy", percent_of(run["val_accuracy"]));
+  const bool needs_merge = !run["merge_bytes"].is_null() && run["merge_bytes"] != 0;
+  text += field(
+      "sent",
+      bytes_of(run["wire_bytes"]) +
+          (needs_merge ? fmt::format("; the mean replica takes {} more", bytes_of(run["merge_bytes"])) : ""));
+  text += field(
+      "wall time",
+      results::format_seconds(run["wall_seconds"].get<double>()) +
+          (run["step_ms"].is_null() ? "" : fmt::format(", {} ms a step", format_fixed(run["step_ms"], 1))));
+  return text;
+}
+
+std::string run_details(results::Store& store, const Json& run) {
+  std::string text = run_summary(run);
+  if (!run["message"].is_null()) {
+    text += fmt::format("  {:<16} {}\n", "cause",
+                        results::printable(text_of(run["message"]), /*keep_lines=*/true));
+  }
+  for (const char* key : {"started_at", "weights_hash", "data_hash", "plugin_hash"})
+    text += field(key, text_of(run[key]));
+  text += "\nconfiguration\n";
+  for (const auto& [key, value] : run["config"].items()) {
+    text += field(key, value.is_object() ? spec_from_json(value, key).text() : text_of(value));
+  }
+  text += "\nmachine\n";
+  for (const auto& [key, value] : run["environment"].items()) text += field(key, text_of(value));
+
+  const auto id = run["id"].get<int64_t>();
+  Table evaluations(
+      {{"step", true}, {"val loss", true}, {"node 0 loss", true}, {"drift", true}, {"sent", true}});
+  for (const Json& row :
+       store.database().rows("SELECT * FROM evaluations WHERE run_id = ? ORDER BY step", {id})) {
+    evaluations.add_row({text_of(row["step"]), format_fixed(row["val_loss"], 4),
+                         format_fixed(row["node0_loss"], 4), format_fixed(row["drift"], 4),
+                         bytes_of(row["wire_bytes"])});
+  }
+  Table traffic({{"operation"}, {"calls, all nodes", true}, {"bytes", true}});
+  for (const Json& row : store.database().rows("SELECT operation, sum(calls) AS calls, sum(bytes) AS bytes "
+                                               "FROM traffic WHERE run_id = ? GROUP BY operation",
+                                               {id})) {
+    traffic.add_row({text_of(row["operation"]), text_of(row["calls"]), text_of(row["bytes"])});
+  }
+  return fmt::format("{}\n{}\n{}", text, evaluations.text(), traffic.text());
+}
+
+}  // namespace locogym::cli

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <atomic>
+
+namespace locogym::cli {
+
+// From here on the first SIGINT or SIGTERM sets the flag, and a second ends the program at once.
+const std::atomic<bool>& catch_interrupts();
+
+}  // namespace locogym::cli

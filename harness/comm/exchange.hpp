@@ -1,0 +1,71 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "harness/comm/mailbox.hpp"
+#include "harness/comm/meeting.hpp"
+#include "harness/comm/scheduler.hpp"
+
+namespace locogym {
+
+// Carries what concerns nodes in other processes. Its calls only queue work: they come under the
+// exchange's lock, so that their order is the order of the nodes' calls.
+class Remote {
+ public:
+  virtual ~Remote() = default;
+  // All of this process's members have arrived. It ends with Exchange::release for each.
+  virtual void begin(Meeting meeting) = 0;
+  // It ends with Exchange::post in the receiver's process.
+  virtual void forward(std::shared_ptr<PostedCall> send) = 0;
+  // Every node here waits. Whether the run is stuck depends on the other processes.
+  virtual void on_stall() = 0;
+};
+
+// Matches the calls of one process's nodes. Alone it is the thread transport: a collective is carried
+// out in shared memory by its last member to arrive. Thread-safe.
+class Exchange {
+ public:
+  Exchange(Scheduler& scheduler, int nodes);
+
+  [[nodiscard]] int nodes() const { return nodes_; }
+  [[nodiscard]] Scheduler& scheduler() const { return scheduler_; }
+  void connect(Remote* remote) { remote_ = remote; }
+
+  // Never blocks. `completed` fires once the reply is in; a send has none.
+  void post(const std::shared_ptr<PostedCall>& call);
+  // Blocks the thread of `node` until the call completes.
+  void wait(int node, PostedCall& call);
+  void release(PostedCall& call);
+
+  // For the scheduler, when every node waits: meets any-source receives, or fails the run.
+  void on_stall();
+  // Meets one any-source receive a node. Returns false if there was none to meet.
+  bool settle();
+  // Throws if some members have issued a collective that others have not. Call it when no node runs.
+  void require_all_met();
+  // The sends that wait here for `node` to receive them, oldest first.
+  std::vector<std::shared_ptr<PostedCall>> unreceived(int node);
+
+ private:
+  void post_message(const std::shared_ptr<PostedCall>& call);
+  void post_collective(const std::shared_ptr<PostedCall>& call);
+
+  Scheduler& scheduler_;
+  int nodes_;
+  Remote* remote_ = nullptr;
+  std::mutex stall_mutex_;
+  std::mutex mutex_;
+  // By group key, oldest first. A call joins the oldest meeting that its node is not in.
+  std::unordered_map<uint64_t, std::deque<Meeting>> open_meetings_;
+  std::vector<Mailbox> mailboxes_;
+};
+
+// The error for a run in which no node can go on, from what each is doing.
+CommunicationError deadlock(const std::vector<std::string>& phrases);
+CommunicationError unfinished_collective(const std::vector<std::string>& phrases);
+
+}  // namespace locogym

@@ -1,0 +1,114 @@
+#include "harness/comm/meeting.hpp"
+
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+namespace locogym {
+namespace {
+
+void complete_reduction(const Meeting& meeting, const ParallelFor& parallel_for) {
+  const Signature& signature = meeting.calls.front()->request.signature;
+  std::vector<Subtree> leaves;
+  std::vector<at::Tensor> outputs;
+  for (const auto& call : meeting.calls) {
+    leaves.push_back({call->request.rank, 1, call->request.inputs.front()});
+    if (call->request.in_place) outputs.push_back(call->request.inputs.front());
+  }
+  at::Tensor shared;
+  if (outputs.size() < leaves.size()) outputs.push_back(shared = at::empty_like(leaves.front().value));
+  reduce_subtrees(leaves, signature.reduce, outputs, parallel_for);
+
+  const int64_t part = signature.elements / meeting.group->size();
+  for (const auto& call : meeting.calls) {
+    const int rank = call->request.rank;
+    if (signature.operation == Operation::reduce_scatter) {
+      call->reply.pieces = {shared.narrow(0, rank * part, part)};
+    } else if (signature.operation == Operation::reduce ? rank == signature.peer : !call->request.in_place) {
+      call->reply.pieces = {shared};
+    }
+  }
+}
+
+}  // namespace
+
+std::string describe(const Signature& signature, const Group& group, int nodes) {
+  constexpr std::array kReductions{"sum", "mean", "min", "max", "product", "bit_and", "bit_or", "bit_xor"};
+  const Operation operation = signature.operation;
+  std::string text(results::name_of(operation));
+  if (is_reduction(operation))
+    text += fmt::format("({})", kReductions[static_cast<size_t>(signature.reduce)]);
+  if (operation == Operation::all_gather_unequal || operation == Operation::all_to_all) {
+    text += fmt::format(" of {}", at::toString(signature.dtype));
+  } else if (operation != Operation::barrier) {
+    text += fmt::format(" of {} {}", signature.elements, at::toString(signature.dtype));
+  }
+  const std::string peer =
+      signature.peer == kAnySource ? "any node" : fmt::format("node {}", group.members[signature.peer]);
+  if (operation == Operation::broadcast || operation == Operation::scatter || operation == Operation::recv) {
+    text += " from " + peer;
+  } else if (operation == Operation::reduce || operation == Operation::gather ||
+             operation == Operation::send) {
+    text += " to " + peer;
+  }
+  if (signature.tag != 0) text += fmt::format(" with tag {}", signature.tag);
+  if (group.size() < nodes || !std::ranges::is_sorted(group.members)) {
+    text += fmt::format(" in the group [{}]", fmt::join(group.members, ", "));
+  }
+  return text;
+}
+
+void require_agreement(std::span<const Signature> signatures, const Group& group, int nodes) {
+  if (std::ranges::all_of(signatures, [&](const Signature& other) { return other == signatures.front(); }))
+    return;
+  std::vector<std::string> phrases(nodes);
+  for (int rank = 0; rank < group.size(); ++rank) {
+    phrases[group.members[rank]] = "waiting for " + describe(signatures[rank], group, nodes);
+  }
+  throw CommunicationError(fmt::format("mismatched collectives ({}). Every member must make the same call.",
+                                       group_by_phrase(phrases)));
+}
+
+bool is_reduction(Operation operation) {
+  return operation == Operation::all_reduce || operation == Operation::reduce ||
+         operation == Operation::reduce_scatter;
+}
+
+at::Tensor piece_for(const Signature& signature, std::span<const at::Tensor> inputs, int from, int to,
+                     int size) {
+  switch (signature.operation) {
+    case Operation::all_gather:
+    case Operation::all_gather_unequal:
+      return inputs.front();
+    case Operation::broadcast:
+      return from == signature.peer ? inputs.front() : at::Tensor();
+    case Operation::gather:
+      return to == signature.peer ? inputs.front() : at::Tensor();
+    case Operation::scatter:
+      return from == signature.peer ? inputs.front().view({size, signature.elements})[to] : at::Tensor();
+    case Operation::all_to_all:
+      return inputs[to];
+    default:
+      return {};
+  }
+}
+
+void complete(const Meeting& meeting, const ParallelFor& parallel_for) {
+  const Signature& signature = meeting.calls.front()->request.signature;
+  if (is_reduction(signature.operation)) {
+    complete_reduction(meeting, parallel_for);
+    return;
+  }
+  for (const auto& receiver : meeting.calls) {
+    for (const auto& sender : meeting.calls) {
+      at::Tensor piece = piece_for(signature, sender->request.inputs, sender->request.rank,
+                                   receiver->request.rank, meeting.group->size());
+      if (piece.defined()) receiver->reply.pieces.push_back(std::move(piece));
+    }
+  }
+}
+
+}  // namespace locogym

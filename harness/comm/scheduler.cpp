@@ -1,0 +1,218 @@
+#include "harness/comm/scheduler.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+namespace locogym {
+
+Scheduler::Scheduler(NodeShare share, int cores, std::function<void()> prepare_thread)
+    : share_(share),
+      cores_(cores),
+      prepare_thread_(prepare_thread),
+      seats_(share.count),
+      helpers_(std::move(prepare_thread)) {}
+
+Scheduler::~Scheduler() {
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void Scheduler::start(std::function<void(int)> body, std::function<void()> on_stall) {
+  body_ = std::move(body);
+  on_stall_ = std::move(on_stall);
+  const std::scoped_lock lock(mutex_);
+  for (int node = share_.first; node < share_.end(); ++node) {
+    try {
+      threads_.emplace_back([this, node] { run_node(node); });
+      ready_.push_back(node);
+    } catch (const std::system_error& error) {
+      stop_cause_ = std::make_exception_ptr(std::runtime_error(fmt::format(
+          "cannot start a thread for node {} ({}); lower --nodes or raise `ulimit -u`", node, error.what())));
+      ended_ = share_.end() - node;
+      break;
+    }
+  }
+  hand_out_cores();
+}
+
+bool Scheduler::join(std::chrono::milliseconds patience) {
+  std::unique_lock lock(mutex_);
+  if (!all_ended_.wait_for(lock, patience, [&] { return ended_ == share_.count; })) return false;
+  lock.unlock();
+  for (std::thread& thread : std::exchange(threads_, {})) thread.join();
+  return true;
+}
+
+void Scheduler::run_node(int node) {
+  std::unique_lock lock(mutex_);
+  seat_of(node).woken.wait(lock, [&] { return seat_of(node).state == State::running; });
+  const bool wanted = !stop_cause_;
+  lock.unlock();
+  try {
+    prepare_thread_();
+    if (wanted) body_(node);
+  } catch (const RunStopped&) {  // NOLINT(bugprone-empty-catch): the cause is already kept
+  } catch (...) {
+    stop(std::current_exception());
+  }
+  lock.lock();
+  ++ended_;
+  leave_core(lock, node, State::ended);
+  if (ended_ == share_.count) all_ended_.notify_all();
+}
+
+void Scheduler::wait(int node, Signal& signal, const Describe& describe) {
+  std::unique_lock lock(mutex_);
+  if (!signal.fired && !stop_cause_) {
+    Seat& seat = seat_of(node);
+    signal.waiter = node;
+    seat.describe = &describe;
+    leave_core(lock, node, State::waiting);
+    seat.woken.wait(lock, [&] { return seat.state == State::running; });
+    signal.waiter = -1;
+  }
+  if (stop_cause_) throw RunStopped{};
+}
+
+void Scheduler::fire_all(std::span<Signal* const> signals) {
+  const std::scoped_lock lock(mutex_);
+  for (Signal* signal : signals) {
+    signal->fired = true;
+    if (signal->waiter >= 0) make_ready(signal->waiter);
+  }
+  hand_out_cores();
+}
+
+void Scheduler::meet(int node, const Describe& describe, const std::function<void()>& serial) {
+  std::unique_lock lock(mutex_);
+  if (stop_cause_) throw RunStopped{};
+  seat_of(node).met = {};
+  const bool is_last = ++arrived_ == share_.count;
+  if (is_last) arrived_ = 0;
+  lock.unlock();
+  if (!is_last) {
+    wait(node, seat_of(node).met, describe);
+    return;
+  }
+  serial();
+  lock.lock();
+  for (int other = share_.first; other < share_.end(); ++other) {
+    seat_of(other).met.fired = true;
+    make_ready(other);
+  }
+  hand_out_cores();
+}
+
+void Scheduler::parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
+  std::unique_lock lock(mutex_);
+  const int idle_cores = cores_ - std::max(running_, 1);
+  lock.unlock();
+  helpers_.run(count, idle_cores, task);
+}
+
+void Scheduler::stop(std::exception_ptr cause) {
+  const std::scoped_lock lock(mutex_);
+  if (!stop_cause_) stop_cause_ = std::move(cause);
+  hand_out_cores();
+}
+
+std::exception_ptr Scheduler::stop_cause() const {
+  const std::scoped_lock lock(mutex_);
+  return stop_cause_;
+}
+
+bool Scheduler::is_stalled() const {
+  const std::scoped_lock lock(mutex_);
+  return stalled();
+}
+
+std::vector<std::string> Scheduler::describe_nodes() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> phrases;
+  phrases.reserve(seats_.size());
+  for (const Seat& seat : seats_) {
+    if (seat.state == State::waiting) {
+      phrases.push_back((*seat.describe)());
+    } else {
+      phrases.emplace_back(seat.state == State::ended ? "finished" : "computing");
+    }
+  }
+  return phrases;
+}
+
+void Scheduler::leave_core(std::unique_lock<std::mutex>& lock, int node, State state) {
+  seat_of(node).state = state;
+  --running_;
+  hand_out_cores();
+  if (!stalled()) return;
+  lock.unlock();
+  try {
+    on_stall_();
+  } catch (...) {
+    stop(std::current_exception());
+  }
+  lock.lock();
+}
+
+void Scheduler::make_ready(int node) {
+  if (seat_of(node).state != State::waiting) return;
+  seat_of(node).state = State::ready;
+  ready_.push_back(node);
+}
+
+void Scheduler::hand_out_cores() {
+  // Waiting nodes unwind only once no other runs: it may be writing a collective's result into theirs.
+  if (stop_cause_ && running_ == 0) {
+    for (int node = share_.first; node < share_.end(); ++node) make_ready(node);
+  }
+  for (; running_ < cores_ && !ready_.empty(); ready_.pop_front()) {
+    Seat& seat = seat_of(ready_.front());
+    seat.state = State::running;
+    ++running_;
+    seat.woken.notify_one();
+  }
+}
+
+bool Scheduler::stalled() const { return running_ == 0 && ended_ < share_.count && !stop_cause_; }
+
+std::string group_by_phrase(const std::vector<std::string>& phrases) {
+  constexpr size_t kMostGroups = 12;
+  std::vector<std::string> groups;
+  std::vector<bool> listed(phrases.size());
+  for (size_t first = 0; first < phrases.size(); ++first) {
+    if (listed[first] || phrases[first].empty()) continue;
+    if (groups.size() == kMostGroups) {
+      groups.emplace_back("and more");
+      break;
+    }
+    std::vector<std::string> ranges;
+    size_t count = 0;
+    for (size_t node = first; node < phrases.size(); ++node) {
+      const size_t start = node;
+      for (; node < phrases.size() && phrases[node] == phrases[first]; ++node, ++count) listed[node] = true;
+      if (node > start)
+        ranges.push_back(node - start > 1 ? fmt::format("{}-{}", start, node - 1) : fmt::to_string(start));
+    }
+    groups.push_back(
+        fmt::format("{} {}: {}", count > 1 ? "nodes" : "node", fmt::join(ranges, ", "), phrases[first]));
+  }
+  return fmt::to_string(fmt::join(groups, "; "));
+}
+
+int available_cores() {
+  cpu_set_t mask;
+  const bool has_mask = sched_getaffinity(0, sizeof mask, &mask) == 0;
+  int cores = has_mask ? CPU_COUNT(&mask) : static_cast<int>(std::thread::hardware_concurrency());
+  double quota = 0;
+  double period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
+    cores = std::min(cores, static_cast<int>(std::ceil(quota / period)));
+  }
+  return std::max(cores, 1);
+}
+
+}  // namespace locogym

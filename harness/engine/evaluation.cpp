@@ -1,0 +1,126 @@
+#include "harness/engine/evaluation.hpp"
+
+#include <cmath>
+#include <cstring>
+
+#include "locogym/hash.hpp"
+#include "locogym/linalg.hpp"
+
+namespace locogym {
+namespace {
+
+bool same_bits(const at::Tensor& a, const at::Tensor& b) {
+  if (a.numel() == 0) return true;
+  if (a.is_cpu() && b.is_cpu()) return std::memcmp(a.const_data_ptr(), b.const_data_ptr(), a.nbytes()) == 0;
+  return a.view(at::kInt).equal(b.to(a.device()).view(at::kInt));
+}
+
+std::vector<at::Tensor> each(const std::vector<Weights>& local, at::Tensor Weights::* region) {
+  std::vector<at::Tensor> tensors;
+  tensors.reserve(local.size());
+  for (const Weights& weights : local) tensors.push_back(weights.*region);
+  return tensors;
+}
+
+// Adds up one table that the processes filled in disjoint places. Adding zeros changes no bit.
+at::Tensor pooled(HarnessTraffic& traffic, const at::Tensor& table, size_t local_nodes) {
+  if (traffic.processes() == 1) return table;
+  std::vector<at::Tensor> inputs(local_nodes, at::zeros({table.numel()}, table.options()));
+  inputs.front() = table.view({-1});
+  return traffic.all_reduce(inputs, Reduce::sum).view(table.sizes());
+}
+
+results::Quality score(HarnessTraffic& traffic, Scheduler& scheduler, const Workload& workload,
+                       const Weights& weights) {
+  // A row a batch: summed loss, summed accuracy, samples, samples with an accuracy.
+  const int64_t batches = workload.validation_batches();
+  const at::Tensor table = at::zeros({batches, 4}, at::kDouble);
+  auto* rows = table.data_ptr<double>();
+  scheduler.parallel_for(batches, [&](int64_t batch) {
+    if (batch % traffic.processes() != traffic.process()) return;
+    if (scheduler.stop_cause()) throw RunStopped{};
+    const BatchScore result = workload.validate(weights, batch);
+    const auto samples = static_cast<double>(result.samples);
+    const std::array row{result.loss * samples, result.accuracy.value_or(0) * samples, samples,
+                         result.accuracy ? samples : 0};
+    std::ranges::copy(row, rows + batch * 4);
+  });
+  const at::Tensor totals = pooled(traffic, table, scheduler.share().count).sum(0);
+  const auto* total = totals.const_data_ptr<double>();
+  return {total[0] / total[2], total[3] > 0 ? std::optional(total[1] / total[3]) : std::nullopt};
+}
+
+double drift(HarnessTraffic& traffic, Exchange& exchange, const std::vector<Weights>& local,
+             const Weights& mean) {
+  std::vector<at::Tensor> squares(local.size());
+  exchange.scheduler().parallel_for(std::ssize(local), [&](int64_t i) {
+    const at::Tensor& own = local[i].parameters;
+    squares[i] = euclidean_norm(own - mean.parameters.to(own.device())).square().cpu().view({1});
+  });
+  return std::sqrt(traffic.all_reduce(squares, Reduce::mean).item<double>());
+}
+
+}  // namespace
+
+Merged merge_replicas(HarnessTraffic& traffic, const std::vector<Weights>& local) {
+  const at::Device device = local.front().parameters.device();
+  Weights node0 = local.front();
+  for (const auto region : {&Weights::parameters, &Weights::buffers, &Weights::counters}) {
+    node0.*region = traffic.from_node0(node0.*region).to(device);
+  }
+  const auto& entries = node0.layout->entries();
+  const auto is_averaged = [&](int slot) {
+    return entries[slot].is_trained() || entries[slot].spec.kind == TensorKind::buffer;
+  };
+  at::Tensor differs = at::zeros({std::ssize(entries)}, at::kInt);
+  for (int slot = 0; slot < std::ssize(entries); ++slot) {
+    differs.data_ptr<int>()[slot] = is_averaged(slot) && std::ranges::any_of(local, [&](const Weights& own) {
+                                      return !same_bits(own.view(slot), node0.view(slot));
+                                    });
+  }
+  differs = pooled(traffic, differs, local.size());
+  Merged merged{node0, node0};
+  if (!differs.any().item<bool>()) return merged;
+
+  for (const auto region : {&Weights::parameters, &Weights::buffers}) {
+    merged.mean.*region = traffic.all_reduce(each(local, region), Reduce::mean).to(device);
+  }
+  for (int slot = 0; slot < std::ssize(entries); ++slot) {
+    if (differs.const_data_ptr<int>()[slot] != 0) {
+      merged.differing_bytes += entries[slot].elements * static_cast<int64_t>(sizeof(float));
+    } else if (is_averaged(slot)) {
+      merged.mean.view(slot).copy_(node0.view(slot));  // (x + x + x) / 3 need not be x
+    }
+  }
+  return merged;
+}
+
+results::Evaluation evaluate(HarnessTraffic& traffic, Exchange& exchange, const Workload& workload,
+                             const std::vector<Weights>& local) {
+  const Merged merged = merge_replicas(traffic, local);
+  const results::Quality mean = score(traffic, exchange.scheduler(), workload, merged.mean);
+  if (merged.differing_bytes == 0) return {.mean = mean, .node0 = mean};
+  return {.mean = mean,
+          .node0 = score(traffic, exchange.scheduler(), workload, merged.node0),
+          .drift = drift(traffic, exchange, local, merged.mean),
+          .merge_bytes = int64_t{2} * (exchange.nodes() - 1) * merged.differing_bytes};
+}
+
+std::string weights_hash(HarnessTraffic& traffic, Scheduler& scheduler, const std::vector<Weights>& local) {
+  std::vector<std::string> digests(local.size());
+  scheduler.parallel_for(std::ssize(local), [&](int64_t i) {
+    Sha256 hash;
+    for (const at::Tensor& region : {local[i].parameters, local[i].buffers, local[i].counters}) {
+      const at::Tensor on_host = region.cpu();
+      hash.add(on_host.const_data_ptr(), on_host.nbytes());
+    }
+    digests[i] = hash.hex();
+  });
+  std::string own;
+  for (const std::string& digest : digests) own += digest;
+  Sha256 hash;
+  for (const std::string& part : traffic.all_gather(own)) hash.add(part);
+  return hash.hex();
+}
+
+}  // namespace locogym

@@ -1,0 +1,29 @@
+#pragma once
+
+// Measures the replicas of all nodes without changing them. Every process calls each function, inside
+// Scheduler::meet, with its own nodes' weights in order.
+
+#include <string>
+#include <vector>
+
+#include "harness/comm/harness_traffic.hpp"
+#include "harness/engine/workload.hpp"
+#include "results/records.hpp"
+
+namespace locogym {
+
+struct Merged {
+  Weights mean;  // a tensor that is the same on all nodes is kept as it is; counters are node 0's
+  Weights node0;
+  int64_t differing_bytes = 0;  // the size of the tensors that differ between replicas
+};
+
+Merged merge_replicas(HarnessTraffic& traffic, const std::vector<Weights>& local);
+
+results::Evaluation evaluate(HarnessTraffic& traffic, Exchange& exchange, const Workload& workload,
+                             const std::vector<Weights>& local);
+
+// The SHA-256 of the nodes' own SHA-256 hex digests, each over parameters, buffers and counters.
+std::string weights_hash(HarnessTraffic& traffic, Scheduler& scheduler, const std::vector<Weights>& local);
+
+}  // namespace locogym

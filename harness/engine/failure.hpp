@@ -1,0 +1,26 @@
+#pragma once
+
+// The words for why a run ended early. Steps in them count from 0, as Node::local_step() does.
+
+#include <exception>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "harness/engine/node_runner.hpp"
+
+namespace locogym {
+
+// Runs `work`, and ties any exception from it to `node`.
+void blame_node(int node, const std::function<void()>& work);
+
+void rethrow_if_usage_error(const std::exception_ptr& cause);
+
+// `step` is -1 during init_node.
+std::string describe_failure(const std::exception_ptr& cause, int64_t step);
+
+// From each node's finding. It names the earliest sign, which the others may have caught from it.
+std::optional<std::string> describe_divergence(std::span<const NotFinite> findings, int64_t step);
+
+}  // namespace locogym

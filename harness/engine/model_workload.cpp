@@ -1,0 +1,135 @@
+#include "harness/engine/model_workload.hpp"
+
+#include <ATen/core/grad_mode.h>
+
+#include "harness/engine/streams.hpp"
+
+namespace locogym {
+namespace {
+
+Batch batch_on(at::Device device, const Samples& samples, std::span<const int64_t> indices) {
+  Batch batch = samples.batch(indices);
+  for (at::Tensor* tensor : {&batch.inputs, &batch.targets, &batch.documents}) {
+    if (!tensor->defined() || device.is_cpu()) continue;
+    // From pinned memory the copy is queued, and the host goes on.
+    *tensor =
+        (device.is_cuda() ? tensor->pin_memory() : *tensor).to(device, /*non_blocking=*/device.is_cuda());
+  }
+  return batch;
+}
+
+class TrainingPass final : public Pass {
+ public:
+  TrainingPass(Replica& replica, Batch batch, Random random)
+      : replica_(replica), batch_(std::move(batch)), random_(std::move(random)) {}
+
+  [[nodiscard]] const Batch& batch() const override { return batch_; }
+  [[nodiscard]] bool training() const override { return true; }
+  Random& random() override { return random_; }
+  const at::Tensor& weight(Slot slot) override { return replica_.leaf(slot.index); }
+  const at::Tensor& gradient(Slot slot) override { return replica_.gradient(slot.index); }
+
+  at::Tensor rows(Slot table, const at::Tensor& ids) override {
+    if (replica_.layout().entries().at(table.index).spec.kind != TensorKind::row_sparse) {
+      throw std::invalid_argument("Pass::rows needs a tensor declared as row_sparse");
+    }
+    lookups_.push_back({table.index, ids, weight(table).index_select(0, ids).requires_grad_()});
+    return lookups_.back().rows;
+  }
+
+  void add_row_gradients() {
+    for (const Lookup& lookup : lookups_) {
+      if (lookup.rows.grad().defined())
+        replica_.add_row_gradients(lookup.slot, lookup.ids, lookup.rows.grad());
+    }
+  }
+
+ private:
+  struct Lookup {
+    int slot;
+    at::Tensor ids;
+    at::Tensor rows;
+  };
+
+  Replica& replica_;
+  Batch batch_;
+  Random random_;
+  std::vector<Lookup> lookups_;
+};
+
+class EvaluationPass final : public Pass {
+ public:
+  EvaluationPass(const Weights& weights, Batch batch) : batch_(std::move(batch)) {
+    for (int slot = 0; slot < std::ssize(weights.layout->entries()); ++slot)
+      views_.push_back(weights.view(slot));
+  }
+
+  [[nodiscard]] const Batch& batch() const override { return batch_; }
+  [[nodiscard]] bool training() const override { return false; }
+  Random& random() override { return random_; }
+  const at::Tensor& weight(Slot slot) override { return views_[slot.index]; }
+  at::Tensor rows(Slot table, const at::Tensor& ids) override { return weight(table).index_select(0, ids); }
+  const at::Tensor& gradient(Slot /*slot*/) override {
+    throw std::logic_error("evaluation has no gradients");
+  }
+
+ private:
+  Batch batch_;
+  Random random_{0};
+  std::vector<at::Tensor> views_;
+};
+
+std::span<const int64_t> piece_of(const std::vector<int64_t>& indices, int64_t piece, int64_t size) {
+  return std::span(indices).subspan(piece * size, std::min(size, std::ssize(indices) - piece * size));
+}
+
+}  // namespace
+
+ModelWorkload::ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<Model> model,
+                             const RunConfig& config)
+    : dataset_(std::move(dataset)),
+      model_(std::move(model)),
+      layout_(std::make_shared<Layout>(model_->tensors())),
+      training_(dataset_->samples(Split::train, model_->sample_shape())),
+      validation_(dataset_->samples(Split::validation, model_->sample_shape())),
+      sampler_(training_->size(), config.nodes, config.batch, config.seed),
+      validation_indices_(evenly_spaced(validation_->size(), config.eval_samples)),
+      micro_batch_(config.micro_batch),
+      seed_(config.seed) {
+  if (validation_indices_.empty()) throw UsageError("the data has no validation samples; give it some");
+}
+
+at::Tensor ModelWorkload::compute_gradients(Replica& replica, int node, int64_t step) const {
+  const std::vector<int64_t> indices = sampler_.indices(node, step);
+  at::Tensor loss;
+  for (int64_t piece = 0; piece * micro_batch_ < std::ssize(indices); ++piece) {
+    const std::span<const int64_t> chosen = piece_of(indices, piece, micro_batch_);
+    const double share = static_cast<double>(chosen.size()) / static_cast<double>(indices.size());
+    TrainingPass pass(replica, batch_on(replica.gradients().device(), *training_, chosen),
+                      random_stream(seed_, Stream::dropout, node, step, piece));
+    at::Tensor part;
+    {
+      const at::AutoGradMode with_autograd(true);
+      part = model_->backward(pass, share);
+    }
+    pass.add_row_gradients();
+    loss = loss.defined() ? loss.add(part, share) : part * share;
+  }
+  return loss;
+}
+
+int64_t ModelWorkload::validation_batches() const {
+  return (std::ssize(validation_indices_) + micro_batch_ - 1) / micro_batch_;
+}
+
+BatchScore ModelWorkload::validate(const Weights& weights, int64_t batch) const {
+  const at::NoGradGuard no_autograd;
+  const std::span<const int64_t> chosen = piece_of(validation_indices_, batch, micro_batch_);
+  EvaluationPass pass(weights, batch_on(weights.parameters.device(), *validation_, chosen));
+  const Score score = model_->forward(pass);
+  return {.loss = score.loss.item<double>(),
+          .accuracy = score.accuracy.defined() ? std::optional(score.accuracy.item<double>()) : std::nullopt,
+          .samples = std::ssize(chosen)};
+}
+
+}  // namespace locogym

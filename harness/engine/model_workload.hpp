@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "harness/engine/run_config.hpp"
+#include "harness/engine/sampler.hpp"
+#include "harness/engine/workload.hpp"
+
+namespace locogym {
+
+// A model on a data set.
+class ModelWorkload final : public Workload {
+ public:
+  // Throws UsageError if the data is too short for the model or the nodes.
+  ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<Model> model, const RunConfig& config);
+
+  [[nodiscard]] const Layout& layout() const override { return *layout_; }
+  [[nodiscard]] int64_t training_samples() const override { return training_->size(); }
+  [[nodiscard]] double flops_a_sample() const override { return model_->flops_a_sample(); }
+
+  [[nodiscard]] Weights initial_weights() const override { return Weights::initial(layout_, seed_); }
+  at::Tensor compute_gradients(Replica& replica, int node, int64_t step) const override;
+  [[nodiscard]] int64_t validation_batches() const override;
+  [[nodiscard]] BatchScore validate(const Weights& weights, int64_t batch) const override;
+
+ private:
+  std::unique_ptr<Dataset> dataset_;
+  std::unique_ptr<Model> model_;
+  std::shared_ptr<const Layout> layout_;
+  std::unique_ptr<Samples> training_;
+  std::unique_ptr<Samples> validation_;
+  Sampler sampler_;
+  std::vector<int64_t> validation_indices_;
+  int64_t micro_batch_;
+  int64_t seed_;
+};
+
+}  // namespace locogym

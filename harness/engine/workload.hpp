@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "harness/engine/replica.hpp"
+
+namespace locogym {
+
+struct BatchScore {
+  double loss = 0;  // the mean over the batch
+  std::optional<double> accuracy{};
+  int64_t samples = 0;
+};
+
+// Where gradients come from: a model on data, or a recording. All nodes call one object at once.
+class Workload {
+ public:
+  virtual ~Workload() = default;
+
+  [[nodiscard]] virtual const Layout& layout() const = 0;
+  [[nodiscard]] virtual Weights initial_weights() const = 0;
+  [[nodiscard]] virtual int64_t training_samples() const { return 0; }
+  // Of a forward and backward pass; 0 if it is not known.
+  [[nodiscard]] virtual double flops_a_sample() const { return 0; }
+  // Adds this node's gradient for this step to the replica's, and returns the loss as a scalar.
+  virtual at::Tensor compute_gradients(Replica& replica, int node, int64_t step) const = 0;
+
+  // 0 if there is nothing to evaluate on.
+  [[nodiscard]] virtual int64_t validation_batches() const { return 0; }
+  [[nodiscard]] virtual BatchScore validate(const Weights& /*weights*/, int64_t /*batch*/) const {
+    return {};
+  }
+};
+
+}  // namespace locogym

@@ -1,0 +1,1 @@
+# Adds to the library locogym_host, which the folder above defines.

@@ -1,0 +1,15 @@
+#include "harness/host/open_workload.hpp"
+
+#include "harness/engine/model_workload.hpp"
+
+namespace locogym {
+
+OpenWorkload open_workload(const RunConfig& config) {
+  Built<Dataset> data = build_dataset(config.data);
+  Built<Model> model = build_model(config.model, data.object->shape());
+  std::string data_hash = data.object->content_hash();
+  return {std::make_shared<ModelWorkload>(std::move(data.object), std::move(model.object), config),
+          std::move(model.provenance), std::move(data.provenance), std::move(data_hash)};
+}
+
+}  // namespace locogym

@@ -1,0 +1,185 @@
+#include "harness/plugins/catalogue.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "harness/plugins/json_input.hpp"
+#include "harness/plugins/loader.hpp"
+#include "locogym/model.hpp"
+#include "locogym/strategy.hpp"
+
+namespace locogym {
+namespace {
+
+// In the order of Component::factory's alternatives.
+constexpr std::array<std::string_view, 4> kKinds{"strategy", "module", "model", "data"};
+
+std::string extension_of(const std::string& name) {
+  std::string extension = std::filesystem::path(name).extension().string();
+  std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
+  return extension;
+}
+
+template <class Factory>
+struct Found {
+  Factory factory;
+  std::string name;
+  std::string sha256;
+};
+
+template <class Factory>
+std::vector<Found<Factory>> offered_by(const std::vector<const PluginLibrary*>& libraries) {
+  std::vector<Found<Factory>> offered;
+  for (const PluginLibrary* library : libraries) {
+    for (const Component& component : library->components) {
+      if (const auto* factory = std::get_if<Factory>(&component.factory)) {
+        offered.push_back({*factory, component.name, library->sha256});
+      }
+    }
+  }
+  return offered;
+}
+
+// Finds the component that `spec` names. In a library that holds several, the setting `use` picks
+// one, and is taken out of the spec.
+template <class Factory>
+Found<Factory> find_component(Spec& spec, std::string_view kind) {
+  const bool is_library = extension_of(spec.name) == ".so";
+  const auto offered =
+      offered_by<Factory>(is_library ? std::vector{&load_plugin(spec.name)} : builtin_plugins());
+  std::vector<std::string> names;
+  names.reserve(offered.size());
+  for (const auto& found : offered) names.push_back(found.name);
+  std::string wanted = spec.name;
+  if (is_library) {
+    if (offered.empty()) throw UsageError(fmt::format("'{}' registers no {}", spec.name, kind));
+    const auto use = spec.settings.extract("use");
+    if (use.empty() && offered.size() > 1) {
+      throw UsageError(fmt::format("'{0}' holds more than one {1}; pick one with {0}:use=NAME. {2}",
+                                   spec.name, kind, suggest("", names)));
+    }
+    wanted = use.empty() ? names.front() : use.mapped();
+  }
+  const auto found = std::ranges::find(offered, wanted, &Found<Factory>::name);
+  if (found == offered.end())
+    throw UsageError(fmt::format("unknown {} '{}'. {}", kind, wanted, suggest(wanted, names)));
+  return *found;
+}
+
+template <class Factory, class... Arguments>
+auto build_component(const Found<Factory>& found, std::string_view kind, const Settings& settings,
+                     const Arguments&... arguments) {
+  Options options(fmt::format("{} '{}'", kind, found.name), settings);
+  auto object = found.factory(options, arguments...);
+  options.finish();
+  return Built<typename decltype(object)::element_type>{std::move(object),
+                                                        {found.name, options.declared(), found.sha256}};
+}
+
+// A JSON file of a stack's options, with the command line's settings laid over them.
+Spec stack_from_file(const Spec& spec) {
+  Spec stack{"stack", spec.settings};
+  stack.settings.merge(settings_from_json(read_json(spec.name, "strategy file"),
+                                          fmt::format("strategy file '{}'", spec.name)));
+  return stack;
+}
+
+// Options are declared by reading them, so a listing builds the component. One that cannot be built
+// from defaults alone, such as a reader without a path, has declared its options by then.
+template <class Build>
+std::vector<OptionInfo> options_read_by(Build build) {
+  Options options("");
+  try {
+    build(options);
+  } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch)
+  }
+  return options.declared();
+}
+
+}  // namespace
+
+StrategySource strategy_from(StrategyFactory factory, const Spec& spec) {
+  struct Instance {
+    Options options;  // outlives the strategy, which may hold a reference to it
+    std::unique_ptr<Strategy> strategy;
+  };
+  const auto instantiate = [factory, spec] {
+    auto instance =
+        std::make_shared<Instance>(Instance{Options("strategy '" + spec.name + "'", spec.settings), {}});
+    instance->strategy = factory(instance->options);
+    instance->options.finish();
+    return instance;
+  };
+  return {.create =
+              [instantiate] {
+                const auto instance = instantiate();
+                return std::shared_ptr<Strategy>(instance, instance->strategy.get());
+              },
+          .provenance = {spec.name, instantiate()->options.declared(), ""}};
+}
+
+StrategySource find_strategy(const Spec& spec) {
+  Spec named = extension_of(spec.name) == ".json" ? stack_from_file(spec) : spec;
+  const auto found = find_component<StrategyFactory>(named, "strategy");
+  StrategySource source = strategy_from(found.factory, {found.name, named.settings});
+  source.provenance.sha256 = found.sha256;
+  if (extension_of(spec.name) == ".so") source.provenance.name = spec.name;
+  return source;
+}
+
+Built<Model> build_model(const Spec& spec, const DataShape& data) {
+  Spec named = spec;
+  const auto found = find_component<ModelFactory>(named, "model");
+  return build_component(found, "model", named.settings, data);
+}
+
+Built<Dataset> build_dataset(const Spec& spec) {
+  Spec named = spec;
+  const auto offered = offered_by<DatasetFactory>(builtin_plugins());
+  const bool is_builtin =
+      std::ranges::find(offered, spec.name, &Found<DatasetFactory>::name) != offered.end();
+  const bool looks_like_path =
+      spec.name.find_first_of("/.*~") != std::string::npos || std::filesystem::exists(spec.name);
+  if (!is_builtin && looks_like_path && extension_of(spec.name) != ".so") {
+    if (!named.settings.emplace("path", spec.name).second) {
+      throw UsageError(fmt::format("'{}' is already a path; leave out path=", spec.name));
+    }
+    named.name = "files";
+  }
+  const auto found = find_component<DatasetFactory>(named, "data set");
+  return build_component(found, "data", named.settings);
+}
+
+std::vector<Listing> list_builtins() {
+  const DataShape bytes_or_images{.vocabulary = 256, .classes = 10, .input = {1, 28, 28}};
+  std::vector<Listing> listings;
+  for (const PluginLibrary* library : builtin_plugins()) {
+    for (const Component& component : library->components) {
+      const auto build = [&](Options& options) {
+        std::visit(
+            [&]<class Factory>(Factory factory) {
+              if constexpr (std::is_same_v<Factory, ModelFactory>) {
+                factory(options, bytes_or_images);
+              } else {
+                factory(options);
+              }
+            },
+            component.factory);
+      };
+      listings.push_back({std::string(kKinds[component.factory.index()]), component.name, component.summary,
+                          options_read_by(build)});
+    }
+  }
+  std::ranges::stable_sort(listings, {},
+                           [](const Listing& listing) { return std::ranges::find(kKinds, listing.kind); });
+  for (const std::string& name : OptimSpec::names()) {
+    listings.push_back({"optimizer", name, "", options_read_by([&](Options& options) {
+                          static_cast<void>(OptimSpec(options, "optimizer", OptimSpec(name)));
+                        })});
+  }
+  return listings;
+}
+
+}  // namespace locogym

@@ -1,0 +1,53 @@
+#pragma once
+
+// From what the user typed to components that are ready to use. Every function throws UsageError for
+// an unknown name, a bad option or an unusable file.
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "locogym/plugin.hpp"
+
+namespace locogym {
+
+// What a run records of a component.
+struct Provenance {
+  std::string name;  // as registered; for a strategy in a library of its own, the path
+  std::vector<OptionInfo> options;
+  std::string sha256;  // of its library or source file
+};
+
+template <class T>
+struct Built {
+  std::unique_ptr<T> object;
+  Provenance provenance;
+};
+
+// Makes each node's instance of a strategy. Its options have been checked.
+struct StrategySource {
+  std::function<std::shared_ptr<Strategy>()> create;
+  Provenance provenance;
+};
+
+// The name is a built-in strategy, a library (.so), or a stack of modules (.json).
+StrategySource find_strategy(const Spec& spec);
+// For a factory that is already in this process.
+StrategySource strategy_from(StrategyFactory factory, const Spec& spec);
+
+Built<Model> build_model(const Spec& spec, const DataShape& data);
+// The name is a built-in data set, a library, or a file or folder of data.
+Built<Dataset> build_dataset(const Spec& spec);
+
+// One entry of `locogym list`.
+struct Listing {
+  std::string kind;  // strategy, module, model, data or optimizer
+  std::string name;
+  std::string summary;
+  std::vector<OptionInfo> options;
+};
+
+std::vector<Listing> list_builtins();
+
+}  // namespace locogym

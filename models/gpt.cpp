@@ -1,0 +1,194 @@
+// GPT-2: pre-norm blocks with biases, learned positions, and a head tied to the token table. Tensors
+// carry nanoGPT's names.
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "locogym/model.hpp"
+
+namespace locogym::models {
+namespace {
+
+struct GptSize {
+  int layers;
+  int heads;
+  int width;
+  int context;
+};
+
+class Gpt final : public Model {
+ public:
+  Gpt(Options& options, const DataShape& data, GptSize preset)
+      : size_{options.positive("layers", preset.layers, "transformer blocks"),
+              options.positive("heads", preset.heads, "attention heads"),
+              options.positive("width", preset.width, "features a token"),
+              options.positive("context", preset.context, "tokens a sample")},
+        dropout_(options.number("dropout", 0, Range::decay(), "share of activations dropped in training")),
+        tanh_gelu_(options.choice("gelu", "exact", {"exact", "tanh"}, "GELU's form; GPT-2 used tanh") ==
+                   "tanh") {
+    if (size_.width % size_.heads != 0) {
+      options.refuse("heads",
+                     fmt::format("must divide the width: {} does not divide {}", size_.heads, size_.width));
+    }
+    if (data.vocabulary < 1)
+      throw UsageError("a GPT reads text or tokens, and this data is neither; choose another model");
+    const int64_t width = size_.width;
+    tokens_ = declare({.name = "transformer.wte.weight",
+                       .shape = {data.vocabulary, width},
+                       .role = Role::embedding,
+                       .initialise = normal(kDeviation),
+                       .aliases = {"lm_head.weight"}});
+    positions_ = declare({.name = "transformer.wpe.weight",
+                          .shape = {size_.context, width},
+                          .role = Role::embedding,
+                          .initialise = normal(kDeviation)});
+    const double residual_deviation = kDeviation / std::sqrt(2.0 * size_.layers);
+    for (int i = 0; i < size_.layers; ++i) {
+      const std::string name = fmt::format("transformer.h.{}.", i);
+      blocks_.push_back({declare_norm(name + "ln_1", i),
+                         declare_linear(name + "attn.c_attn", i, width, 3 * width, kDeviation),
+                         declare_linear(name + "attn.c_proj", i, width, width, residual_deviation),
+                         declare_norm(name + "ln_2", i),
+                         declare_linear(name + "mlp.c_fc", i, width, 4 * width, kDeviation),
+                         declare_linear(name + "mlp.c_proj", i, 4 * width, width, residual_deviation)});
+    }
+    final_norm_ = declare_norm("transformer.ln_f", -1);
+    declare_documents(options);
+  }
+
+  [[nodiscard]] SampleShape sample_shape() const override { return {size_.context, documents_}; }
+
+  // Two operations a weight forward and four backward; attention counts its causal half.
+  [[nodiscard]] double flops_a_sample() const override {
+    const double width = size_.width;
+    const auto vocabulary = static_cast<double>(tensors()[tokens_.index].shape[0]);
+    return 6.0 * size_.context * width * (size_.layers * (12 * width + size_.context) + vocabulary);
+  }
+
+  Score forward(Pass& pass) const override {
+    const Batch& batch = pass.batch();
+    // x: [batch, context, width]
+    at::Tensor x = at::embedding(pass.weight(tokens_), batch.inputs) + pass.weight(positions_);
+    if (documents_ > 0) x = x + pass.rows(document_table_, batch.documents).to(x.scalar_type()).unsqueeze(1);
+    x = drop(pass, x);
+    for (const Block& block : blocks_) {
+      const at::Tensor mixed = attend(pass, linear(pass, block.qkv, norm(pass, block.attention_norm, x)));
+      x = x + drop(pass, linear(pass, block.attention_out, mixed));
+      const at::Tensor hidden = linear(pass, block.mlp_in, norm(pass, block.mlp_norm, x));
+      x = x + drop(pass, linear(pass, block.mlp_out, at::gelu(hidden, tanh_gelu_ ? "tanh" : "none")));
+    }
+    const at::Tensor logits = at::linear(norm(pass, final_norm_, x), pass.weight(tokens_));
+    return {at::cross_entropy_loss(logits.flatten(0, 1), batch.targets.flatten())};
+  }
+
+ private:
+  static constexpr double kDeviation = 0.02;
+
+  struct Layer {
+    Slot weight;
+    Slot bias;
+  };
+  struct Block {
+    Layer attention_norm, qkv, attention_out, mlp_norm, mlp_in, mlp_out;
+  };
+
+  static std::function<void(const at::Tensor&, Random&)> normal(double deviation) {
+    return
+        [=](const at::Tensor& tensor, Random& random) { tensor.normal_(0, deviation, random.generator()); };
+  }
+
+  Layer declare_linear(const std::string& name, int block, int64_t inputs, int64_t outputs,
+                       double deviation) {
+    return {declare({.name = name + ".weight",
+                     .shape = {outputs, inputs},
+                     .role = Role::hidden,
+                     .block = block,
+                     .initialise = normal(deviation)}),
+            declare({.name = name + ".bias", .shape = {outputs}, .block = block})};
+  }
+
+  Layer declare_norm(const std::string& name, int block) {
+    return {declare({.name = name + ".weight",
+                     .shape = {size_.width},
+                     .block = block,
+                     .initialise = [](const at::Tensor& tensor, Random&) { tensor.fill_(1); }}),
+            declare({.name = name + ".bias", .shape = {size_.width}, .block = block})};
+  }
+
+  void declare_documents(Options& options) {
+    documents_ = options.integer("documents", 0, Range::between(0, INT32_MAX),
+                                 "cut the corpus into this many documents, and learn an embedding of each");
+    if (documents_ == 0) {
+      if (options.given("document_rows")) options.refuse("document_rows", "needs documents above 0");
+      return;
+    }
+    const int64_t rows = options.integer("document_rows", documents_,
+                                         Range::between(static_cast<double>(documents_), INT32_MAX),
+                                         "rows of the document table; the extra ones are never read");
+    // A normal distribution cut at two deviations, by the inverse of its distribution function.
+    const auto truncated_normal = [](const at::Tensor& table, Random& random) {
+      const double edge = std::erf(std::numbers::sqrt2);
+      table.uniform_(-edge, edge, random.generator()).erfinv_().mul_(kDeviation * std::numbers::sqrt2);
+    };
+    document_table_ = declare({.name = "transformer.wde.weight",
+                               .shape = {rows, size_.width},
+                               .kind = TensorKind::row_sparse,
+                               .role = Role::embedding,
+                               .initialise = truncated_normal});
+  }
+
+  static at::Tensor linear(Pass& pass, Layer layer, const at::Tensor& x) {
+    return at::linear(x, pass.weight(layer.weight), pass.weight(layer.bias));
+  }
+
+  [[nodiscard]] at::Tensor norm(Pass& pass, Layer layer, const at::Tensor& x) const {
+    return at::layer_norm(x, {size_.width}, pass.weight(layer.weight), pass.weight(layer.bias));
+  }
+
+  // Causal attention. qkv: [batch, context, 3 × width]
+  [[nodiscard]] at::Tensor attend(Pass& pass, const at::Tensor& qkv) const {
+    // each: [batch, heads, context, width / heads]
+    const std::vector<at::Tensor> parts =
+        qkv.unflatten(2, {3, size_.heads, -1}).permute({2, 0, 3, 1, 4}).unbind();
+    const at::Tensor &query = parts[0], &key = parts[1], &value = parts[2];
+    at::Tensor mixed;
+    if (dropout_ > 0 && pass.training()) {
+      // The fused operator's dropout would draw from the generator that all nodes share.
+      const at::Tensor future =
+          at::ones({size_.context, size_.context}, qkv.options().dtype(at::kBool)).triu(1);
+      const at::Tensor scores = query.matmul(key.mT()) / std::sqrt(static_cast<double>(query.size(3)));
+      mixed = drop(pass, scores.masked_fill(future, -INFINITY).softmax(-1)).matmul(value);
+    } else {
+      mixed = at::scaled_dot_product_attention(query, key, value, {}, 0, /*is_causal=*/true);
+    }
+    return mixed.transpose(1, 2).flatten(2);
+  }
+
+  [[nodiscard]] at::Tensor drop(Pass& pass, const at::Tensor& x) const {
+    return pass.training() ? locogym::dropout(x, dropout_, pass.random()) : x;
+  }
+
+  GptSize size_;
+  double dropout_;
+  bool tanh_gelu_;
+  int64_t documents_ = 0;
+  Slot tokens_, positions_, document_table_;
+  std::vector<Block> blocks_;
+  Layer final_norm_;
+};
+
+template <GptSize Preset>
+std::unique_ptr<Model> gpt(Options& options, const DataShape& data) {
+  return std::make_unique<Gpt>(options, data, Preset);
+}
+
+}  // namespace
+
+LOCOGYM_MODEL("gpt-tiny", gpt<GptSize{2, 2, 64, 64}>, "a GPT for trials: 0.12 million parameters on text")
+LOCOGYM_MODEL("gpt-small", gpt<GptSize{4, 4, 128, 128}>, "a GPT for CPUs: 0.84 million parameters on text")
+LOCOGYM_MODEL("gpt-base", gpt<GptSize{12, 12, 768, 1024}>, "the size of GPT-2")
+LOCOGYM_MODEL("gpt-medium", gpt<GptSize{24, 16, 1024, 1024}>, "the size of GPT-2 medium")
+LOCOGYM_MODEL("gpt-large", gpt<GptSize{36, 20, 1280, 1024}>, "the size of GPT-2 large")
+
+}  // namespace locogym::models

@@ -1,0 +1,94 @@
+#pragma once
+
+// What a run hands to the store. `step` counts completed steps; bytes and seconds are cumulative.
+// The wall time of steps and evaluations is training alone; an Outcome's includes evaluation.
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "results/operation.hpp"
+
+namespace locogym::results {
+
+enum class Status : uint8_t { running, finished, diverged, failed, interrupted };
+
+constexpr std::string_view name_of(Status status) {
+  return std::array{"running", "finished", "diverged", "failed", "interrupted"}[static_cast<size_t>(status)];
+}
+
+struct Traffic {
+  int64_t calls = 0;
+  int64_t bytes = 0;
+};
+using TrafficByOperation = std::array<Traffic, kOperationNames.size()>;
+
+struct CurvePoint {
+  std::string name;
+  double value = 0;
+};
+
+// One node's news since its last report.
+struct NodeReport {
+  double loss = 0;
+  std::optional<double> learning_rate{};
+  TrafficByOperation traffic{};  // cumulative
+  std::string trace{};
+  std::vector<CurvePoint> curves{};
+  std::vector<std::string> log{};
+};
+
+struct StepRecord {
+  int64_t step = 0;  // 0 reports on init_node
+  double wall_seconds = 0;
+  std::optional<double> step_ms{};
+  std::vector<NodeReport> nodes{};
+
+  [[nodiscard]] double train_loss() const {
+    double sum = 0;
+    for (const NodeReport& node : nodes) sum += node.loss;
+    return sum / static_cast<double>(nodes.size());
+  }
+  [[nodiscard]] int64_t wire_bytes() const {
+    int64_t sum = 0;
+    for (const NodeReport& node : nodes) {
+      for (const Traffic& traffic : node.traffic) sum += traffic.bytes;
+    }
+    return sum;
+  }
+};
+
+struct Quality {
+  double loss = 0;
+  std::optional<double> accuracy{};
+};
+
+struct Evaluation {
+  Quality mean;  // of the mean replica
+  Quality node0;
+  double drift = 0;  // the root mean square distance of the replicas from their mean
+  int64_t merge_bytes = 0;
+};
+
+struct Outcome {
+  Status status = Status::finished;
+  std::string message{};
+  std::optional<std::string> weights_hash{};
+  double wall_seconds = 0;
+  // What the nodes printed in a step that did not complete, by node.
+  std::vector<std::vector<std::string>> last_log{};
+};
+
+// Told of a run's progress, by one thread at a time.
+class RunObserver {
+ public:
+  virtual ~RunObserver() = default;
+  virtual void on_step(const StepRecord& record) = 0;
+  // Of the replicas as the last on_step left them.
+  virtual void on_evaluation(const Evaluation& evaluation, double wall_seconds) = 0;
+};
+
+}  // namespace locogym::results

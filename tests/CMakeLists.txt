@@ -1,0 +1,50 @@
+# Nothing here is built by default: `make test` asks for the target `tests`.
+find_package(GTest)
+if(NOT GTest_FOUND)
+  message(STATUS "GoogleTest was not found, so there is no target `tests`")
+  return()
+endif()
+add_custom_target(tests)
+
+function(locogym_test_target name)
+  set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+                                           LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_compile_options(${name} PRIVATE -O0) # they spend their time in the libraries
+  add_dependencies(tests ${name})
+endfunction()
+
+# One GoogleTest program for the C++ files of a folder.
+function(locogym_unit_tests folder library)
+  locogym_sources(sources ${folder})
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${folder}_tests ${sources})
+  locogym_test_target(${folder}_tests)
+  target_link_libraries(${folder}_tests PRIVATE ${library} GTest::gmock GTest::gtest_main)
+  target_compile_definitions(${folder}_tests PRIVATE LOCOGYM_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+  add_dependencies(${folder}_tests strategies workloads)
+  add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1)
+  set_tests_properties(${folder} PROPERTIES TIMEOUT 600)
+endfunction()
+
+locogym_unit_tests(results locogym_results)
+locogym_unit_tests(api locogym_engine)
+locogym_unit_tests(comm locogym_engine)
+locogym_unit_tests(engine locogym_engine)
+locogym_unit_tests(host locogym_host)
+locogym_unit_tests(workloads locogym_engine)
+
+# Strategies that misbehave on purpose, for the command-line tests: build/tests/probes.so:use=NAME.
+locogym_sources(probe_sources plugins)
+add_library(probes MODULE ${probe_sources})
+locogym_test_target(probes)
+target_link_libraries(probes PRIVATE locogym)
+set_target_properties(probes PROPERTIES PREFIX "")
+
+# Each Python file is one test, so that ctest can run them side by side.
+file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+foreach(file IN LISTS python_tests)
+  add_test(NAME ${file} COMMAND Python3::Interpreter -B -m pytest -q tests/${file} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${file} PROPERTIES ENVIRONMENT LOCOGYM_BUILD=${PROJECT_BINARY_DIR} TIMEOUT 900)
+endforeach()

@@ -1,0 +1,76 @@
+"""Runs the built program as a user would, in a folder of the test's own."""
+
+import json
+import os
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("LOCOGYM_BUILD", ROOT / "build"))
+PROGRAM = BUILD / "bin/locogym"
+CORPUS = BUILD / "share/locogym/corpus.txt"
+CASES = ROOT / "tests/conformance"
+
+# A GPT of 5,264 parameters, for tests that are not about the model.
+SMALL_MODEL = "gpt-tiny:layers=1,heads=2,width=12,context=24"
+
+
+def probe(name, **options):
+    """A strategy from tests/plugins."""
+    return ",".join([f"{BUILD}/tests/probes.so:use={name}", *(f"{k}={v}" for k, v in options.items())])
+
+
+def flags(**settings):
+    """eval_every=5 as --eval-every 5; True as a bare flag; None as nothing."""
+    words = []
+    for key, value in settings.items():
+        if value is not None:
+            words += ["--" + key.replace("_", "-")] + ([] if value is True else [str(value)])
+    return words
+
+
+def small_run(**settings):
+    """The arguments of a run that takes a few milliseconds."""
+    defaults = {"model": SMALL_MODEL, "nodes": 2, "steps": 6, "batch": 2, "eval_every": 0, "eval_samples": 8}
+    return ["run", *flags(**defaults | settings)]
+
+
+class Gym:
+    def __init__(self, folder):
+        self.folder = folder
+        self.database = folder / "locogym.db"
+        self.environment = {k: v for k, v in os.environ.items() if k != "LOCOGYM_DB"}
+        self.environment["XDG_CACHE_HOME"] = str(BUILD / "tests/cache")
+
+    def start(self, *arguments, launcher=(), **popen):
+        settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL} | popen
+        command = [*map(str, launcher), PROGRAM, *map(str, arguments)]
+        return subprocess.Popen(command, cwd=self.folder, env=self.environment, text=True, **settings)
+
+    def __call__(self, *arguments, status=0, launcher=(), timeout=300):
+        """Runs it to the end, and checks the exit status."""
+        with self.start(*arguments, launcher=launcher) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=timeout)
+            finally:
+                process.kill()
+        assert process.returncode == status, stderr
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    def json(self, *arguments, **how):
+        return json.loads(self(*arguments, "--json", **how).stdout)
+
+    def run(self, status=0, **settings):
+        return self.json(*small_run(**settings), status=status)
+
+    def refusal(self, *arguments):
+        """The message for bad input, which must exit 2 and print no result."""
+        result = self(*arguments, status=2)
+        assert result.stdout == ""
+        return result.stderr
+
+    def query(self, sql, *values):
+        with closing(sqlite3.connect(self.database, timeout=30)) as connection:
+            return connection.execute(sql, values).fetchall()
