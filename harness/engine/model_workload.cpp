@@ -83,6 +83,18 @@ std::span<const int64_t> piece_of(const std::vector<int64_t>& indices, int64_t p
   return std::span(indices).subspan(piece * size, std::min(size, std::ssize(indices) - piece * size));
 }
 
+std::vector<int64_t> labels_of(const Dataset& dataset, const Samples& samples) {
+  constexpr int64_t kAtOnce = 256;
+  if (dataset.shape().classes == 0) return {};
+  const std::vector<int64_t> all = evenly_spaced(samples.size(), samples.size());
+  std::vector<int64_t> labels;
+  for (int64_t piece = 0; piece * kAtOnce < samples.size(); ++piece) {
+    const at::Tensor targets = samples.batch(piece_of(all, piece, kAtOnce)).targets.contiguous();
+    std::copy_n(targets.const_data_ptr<int64_t>(), targets.numel(), std::back_inserter(labels));
+  }
+  return labels;
+}
+
 }  // namespace
 
 ModelWorkload::ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<Model> model,
@@ -92,8 +104,9 @@ ModelWorkload::ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<M
       layout_(std::make_shared<Layout>(model_->tensors())),
       training_(dataset_->samples(Split::train, model_->sample_shape())),
       validation_(dataset_->samples(Split::validation, model_->sample_shape())),
-      sampler_(training_->size(), config.nodes, config.batch, config.seed),
-      validation_indices_(evenly_spaced(validation_->size(), config.eval_samples)),
+      sampler_(training_->size(), config, [this] { return labels_of(*dataset_, *training_); }),
+      validation_limit_(config.validation_limit(validation_->size(), dataset_->shape().classes > 0)),
+      validation_indices_(evenly_spaced(validation_->size(), validation_limit_)),
       micro_batch_(config.micro_batch),
       seed_(config.seed) {
   if (validation_indices_.empty()) throw UsageError("the data has no validation samples; give it some");

@@ -17,6 +17,8 @@ class ModelWorkload final : public Workload {
 
   [[nodiscard]] const Layout& layout() const override { return *layout_; }
   [[nodiscard]] int64_t training_samples() const override { return training_->size(); }
+  // See RunConfig::validation_limit.
+  [[nodiscard]] int64_t validation_limit() const { return validation_limit_; }
   [[nodiscard]] double flops_a_sample() const override { return model_->flops_a_sample(); }
 
   [[nodiscard]] Weights initial_weights() const override { return Weights::initial(layout_, seed_); }
@@ -31,6 +33,7 @@ class ModelWorkload final : public Workload {
   std::unique_ptr<Samples> training_;
   std::unique_ptr<Samples> validation_;
   Sampler sampler_;
+  int64_t validation_limit_;
   std::vector<int64_t> validation_indices_;
   int64_t micro_batch_;
   int64_t seed_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "harness/comm/scheduler.hpp"
 #include "harness/plugins/json_input.hpp"
@@ -15,7 +16,9 @@ constexpr int kMostNodes = 16384;
 constexpr int64_t kMostSamples = int64_t{1} << 24U;
 constexpr int64_t kMostSteps = int64_t{1} << 36U;
 
-constexpr std::array<std::string_view, 3> kComponentKeys{"strategy", "model", "data"};
+constexpr std::array<std::string_view, 4> kComponentKeys{"strategy", "model", "data", "sharding"};
+// Other ways to give the batch and the steps, which are recorded in their place.
+constexpr std::array<std::string_view, 2> kDerivedKeys{"global_batch", "epochs"};
 // They change how a run is carried out or named, and never its results.
 constexpr std::array<std::string_view, 5> kUnrecordedKeys{"label", "network", "sandbox", "cores", "timeout"};
 
@@ -23,27 +26,41 @@ bool is_one_of(std::span<const std::string_view> keys, std::string_view key) {
   return std::ranges::find(keys, key) != keys.end();
 }
 
+Range count_range(int64_t least, int64_t most) {
+  return Range::between(static_cast<double>(least), static_cast<double>(most));
+}
+
+int64_t a_tenth_of(int64_t steps) { return (steps + 9) / 10; }
+
 }  // namespace
 
 void RunConfig::read(Options& options) {
-  const auto count = [](int64_t least, int64_t most) {
-    return Range::between(static_cast<double>(least), static_cast<double>(most));
-  };
   strategy.name =
       options.text("strategy", "allreduce", "what the nodes exchange: NAME[:key=value,...] or a file");
   model.name = options.text("model", "gpt-tiny", "the model: NAME[:key=value,...]");
-  data.name = options.text("data", "corpus", "a text file or folder, or a data set's NAME");
-  nodes = static_cast<int>(options.integer("nodes", 4, count(1, kMostNodes), "simulated nodes"));
-  steps = options.integer("steps", 300, count(1, kMostSteps), "training steps");
-  batch = options.integer("batch", 8, count(1, kMostSamples), "samples a node and step");
-  micro_batch = options.integer("micro_batch", batch, count(1, batch),
+  data.name = options.text("data", "corpus",
+                           "a file, folder or glob of text, tokens or images, or a data set's NAME");
+  options.text("sharding", "iid",
+               "how the samples are dealt to the nodes: iid, contiguous or dirichlet:alpha=0.5");
+  nodes = static_cast<int>(options.integer("nodes", 4, count_range(1, kMostNodes), "simulated nodes"));
+  steps = options.integer("steps", 300, count_range(1, kMostSteps), "training steps");
+  epochs_ =
+      options.optional_number("epochs", std::nullopt, Range::above(0),
+                              "in place of --steps: passes over the training data, by all nodes together");
+  if (epochs_ && options.given("steps"))
+    options.refuse("epochs", "and steps both set the run's length; keep one");
+  read_batch(options);
+  micro_batch = options.integer("micro_batch", batch, count_range(1, batch),
                                 "samples a forward pass, whose gradients add up; by default the whole batch");
   seed = options.integer("seed", 0, Range::at_least(0), "sets weights and batches, never the validation set");
   eval_every =
-      options.integer("eval_every", (steps + 9) / 10, Range::at_least(0),
+      options.integer("eval_every", a_tenth_of(steps), Range::at_least(0),
                       "steps between evaluations, by default a tenth of the run; 0: only at the end");
-  eval_samples = options.integer("eval_samples", 256, count(1, kMostSamples),
-                                 "the most validation samples to score, evenly spaced");
+  eval_samples = options.integer(
+      "eval_samples", 256, count_range(1, kMostSamples),
+      "the most validation samples to score, evenly spaced; by default 256, or all for a classifier");
+  has_default_eval_every_ = !options.given("eval_every");
+  has_default_eval_samples_ = !options.given("eval_samples");
   cores = options.positive("cores", available_cores(), "nodes that compute at once; by default one a core");
   timeout =
       options.optional_number("timeout", std::nullopt, Range::above(0), "seconds after which the run fails");
@@ -51,6 +68,53 @@ void RunConfig::read(Options& options) {
   network = options.text("network", "",
                          "price the run on a preset, a JSON topology or link:bandwidth=100Mbit,latency=20ms");
   label = options.text("label", "", "the run's name in tables and plots; by default the strategy as typed");
+}
+
+void RunConfig::read_batch(Options& options) {
+  batch = options.integer("batch", 8, count_range(1, kMostSamples), "samples a node and step");
+  const int64_t global =
+      options.integer("global_batch", batch * nodes, count_range(1, kMostSamples * nodes),
+                      "in place of --batch: samples a step over all nodes; by default nodes × batch");
+  if (!options.given("global_batch")) return;
+  if (options.given("batch")) options.refuse("global_batch", "and batch both set the batch; keep one");
+  if (global % nodes != 0) {
+    options.refuse("global_batch",
+                   fmt::format("cannot be shared equally by {} nodes; use a multiple, such as {}", nodes,
+                               (global / nodes + 1) * nodes));
+  }
+  batch = global / nodes;
+}
+
+void RunConfig::read_sharding(const Spec& spec) {
+  const std::vector<std::string> kinds{"iid", "contiguous", "dirichlet"};
+  const auto found = std::ranges::find(kinds, spec.name);
+  if (found == kinds.end())
+    throw UsageError(fmt::format("unknown sharding '{}'. {}", spec.name, suggest(spec.name, kinds)));
+  sharding.kind = static_cast<Sharding::Kind>(found - kinds.begin());
+  Options options(fmt::format("sharding '{}'", spec.name), spec.settings);
+  if (sharding.kind == Sharding::Kind::dirichlet)
+    sharding.alpha = options.number("alpha", 0.5, Range::between(1e-6, 1e9), "the concentration");
+  options.finish();
+  recorded["sharding"] = resolved_json(spec.name, options.declared());
+}
+
+int64_t RunConfig::validation_limit(int64_t available, bool labelled) const {
+  return labelled && has_default_eval_samples_ ? std::min(available, kMostSamples) : eval_samples;
+}
+
+void RunConfig::settle(int64_t training_samples, int64_t scored) {
+  if (epochs_) {
+    if (training_samples < 1) throw UsageError("--epochs needs data of a known size; use --steps");
+    const double exact =
+        *epochs_ * static_cast<double>(training_samples) / static_cast<double>(batch * nodes);
+    if (exact > static_cast<double>(kMostSteps))
+      throw UsageError(fmt::format("--epochs {} is more than the limit of {} steps", *epochs_, kMostSteps));
+    // Rounds up, but not for the excess of a decimal such as 0.1 over its true value.
+    steps = std::max<int64_t>(1, static_cast<int64_t>(std::ceil(exact * (1 - 1e-14))));
+    if (has_default_eval_every_) eval_every = a_tenth_of(steps);
+  }
+  eval_samples = scored;
+  recorded.update(Json{{"steps", steps}, {"eval_every", eval_every}, {"eval_samples", eval_samples}});
 }
 
 std::vector<OptionInfo> RunConfig::keys() {
@@ -75,8 +139,10 @@ RunConfig::RunConfig(const Json& request) {
   }
   for (const OptionInfo& option : options.declared()) {
     if (is_one_of(kComponentKeys, option.key) || is_one_of(kUnrecordedKeys, option.key)) continue;
-    recorded[option.key] = typed_value(option, option.value);
+    if (!is_one_of(kDerivedKeys, option.key)) recorded[option.key] = typed_value(option, option.value);
   }
+  recorded["batch"] = batch;
+  read_sharding(spec_from_json(request.value("sharding", Json("iid")), "'sharding'"));
 }
 
 }  // namespace locogym

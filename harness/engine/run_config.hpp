@@ -9,6 +9,14 @@
 
 namespace locogym {
 
+// How the training samples are dealt to the nodes.
+struct Sharding {
+  enum class Kind : uint8_t { iid, contiguous, dirichlet };
+
+  Kind kind = Kind::iid;
+  double alpha = 0;  // of dirichlet: the smaller, the fewer classes a node has
+};
+
 // Everything that a user sets for one run. A request is the JSON object of a --config file, with the
 // command line's flags laid over it: `--eval-every 5` is the key "eval_every".
 struct RunConfig {
@@ -18,12 +26,19 @@ struct RunConfig {
   // Every key of a request, for the command line to offer as flags.
   static std::vector<OptionInfo> keys();
 
+  // The most validation samples to score: by default 256 of a text's, and all of a classifier's.
+  [[nodiscard]] int64_t validation_limit(int64_t available, bool labelled) const;
+  // Fixes what depends on the data, here and in `recorded`. Until then `steps` and `eval_every` do not
+  // reflect `epochs`. `scored` is the validation limit that the workload applied.
+  void settle(int64_t training_samples, int64_t scored);
+
   std::string label;
   Spec strategy;
   Spec model;
   Spec data;
+  Sharding sharding;
   int nodes = 0;
-  int64_t batch = 0;
+  int64_t batch = 0;  // a node's, whether it was given or follows from the global batch
   int64_t micro_batch = 0;
   int64_t steps = 0;
   int64_t seed = 0;
@@ -40,6 +55,12 @@ struct RunConfig {
  private:
   RunConfig() = default;
   void read(Options& options);
+  void read_batch(Options& options);
+  void read_sharding(const Spec& spec);
+
+  std::optional<double> epochs_;
+  bool has_default_eval_every_ = true;
+  bool has_default_eval_samples_ = true;
 };
 
 }  // namespace locogym

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "harness/engine/machine.hpp"
-
+#include "harness/engine/model_workload.hpp"
 #include "harness/engine/training.hpp"
 #include "harness/host/open_strategy.hpp"
 #include "harness/host/open_workload.hpp"
@@ -56,6 +56,9 @@ PreparedRun::PreparedRun(RunConfig config) : config_(std::move(config)), parts_(
   const auto [workload, model, data, data_hash] = open_workload(config_);
   parts_->workload = workload;
   description_.data_hash = data_hash;
+  const auto* native = dynamic_cast<const ModelWorkload*>(workload.get());
+  config_.settle(workload->training_samples(),
+                 native != nullptr ? native->validation_limit() : config_.eval_samples);
   require_memory_for(parts_->workload->layout(), config_.nodes);
 
   const Provenance& strategy = parts_->strategy.provenance;
