@@ -27,7 +27,7 @@ environment:
 	  rm -f "$(BUILD)/CMakeCache.txt" "$(BUILD)/build.ninja" && cp environment.yml "$(ENVIRONMENT)"; }
 
 configure: environment
-	@test -f "$(BUILD)/build.ninja" || cmake -S . -B "$(BUILD)" -G Ninja -Wno-dev --log-level=ERROR \
+	@test -f "$(BUILD)/build.ninja" || cmake -S . -B "$(BUILD)" -G Ninja --log-level=ERROR \
 	  -DCMAKE_PREFIX_PATH="$(DEPS)" -DCMAKE_CXX_COMPILER="$(DEPS)/bin/g++" \
 	  -DCMAKE_CXX_COMPILER_LAUNCHER="$(DEPS)/bin/ccache" -DPython3_EXECUTABLE="$(DEPS)/bin/python" \
 	  -DLOCOGYM_WERROR=ON

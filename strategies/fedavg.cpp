@@ -1,4 +1,5 @@
-// FedAvg, or local SGD. McMahan et al., arXiv 1602.05629.
+// FedAvg, or local SGD. "Communication-Efficient Learning of Deep Networks from Decentralized Data",
+// arXiv 1602.05629.
 //
 // Rule: every H steps, θ ← mean θ. With islands, each round shuffles the nodes, cuts them into groups
 //   of island_size (the last may be smaller) and averages within each. Optimizer state stays local.

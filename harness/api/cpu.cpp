@@ -47,12 +47,14 @@ std::string_view name_of(InstructionSet set) {
   return set == InstructionSet::avx2 ? "avx2" : "avx512";
 }
 
-void gemm(const Gemm& product) { LOCOGYM_DISPATCH(gemm)(product); }
+void gemm(const Gemm& product) { LOCOGYM_DISPATCH(cpu, gemm)(product); }
 
 double sum_of_squares(const float* values, int64_t count) {
-  return LOCOGYM_DISPATCH(sum_of_squares)(values, count);
+  return LOCOGYM_DISPATCH(cpu, sum_of_squares)(values, count);
 }
 
-bool all_finite(const float* values, int64_t count) { return LOCOGYM_DISPATCH(all_finite)(values, count); }
+bool all_finite(const float* values, int64_t count) {
+  return LOCOGYM_DISPATCH(cpu, all_finite)(values, count);
+}
 
 }  // namespace locogym::cpu

@@ -5,25 +5,34 @@
 #include <cmath>
 
 #include "locogym/cpu.hpp"
+#include "locogym/fast_path.hpp"
 
 namespace locogym {
 namespace {
 
-bool is_cpu_float(const at::Tensor& tensor) { return tensor.is_cpu() && tensor.scalar_type() == at::kFloat; }
-
-bool fits_gemm(const at::Tensor& a, const at::Tensor& b) {
-  return is_cpu_float(a) && is_cpu_float(b) && a.dim() == 2 && b.dim() == 2 && a.size(1) == b.size(0) &&
-         !a.requires_grad() && !b.requires_grad();
+bool is_cpu_float(const at::Tensor& tensor) {
+  return takes_fast_path(tensor) && tensor.scalar_type() == at::kFloat;
 }
 
-cpu::Gemm gemm_of(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b) {
-  return {.m = a.size(0),
-          .n = b.size(1),
-          .k = a.size(1),
-          .a = {a.const_data_ptr<float>(), a.stride(0), a.stride(1)},
-          .b = {b.const_data_ptr<float>(), b.stride(0), b.stride(1)},
-          .c = out.data_ptr<float>(),
-          .c_stride = out.stride(0)};
+// out = scale × a·b, plus out if `accumulate`
+void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, double scale,
+              bool accumulate) {
+  const bool fits = is_cpu_float(out) && is_cpu_float(a) && is_cpu_float(b) && a.dim() == 2 && b.dim() == 2 &&
+                    a.size(1) == b.size(0) && out.is_contiguous() &&
+                    out.sizes() == at::IntArrayRef{a.size(0), b.size(1)};
+  if (!fits || a.requires_grad() || b.requires_grad()) {
+    out.addmm_(a, b, accumulate ? 1 : 0, scale);
+    return;
+  }
+  cpu::gemm({.m = a.size(0),
+             .n = b.size(1),
+             .k = a.size(1),
+             .a = {a.const_data_ptr<float>(), a.stride(0), a.stride(1)},
+             .b = {b.const_data_ptr<float>(), b.stride(0), b.stride(1)},
+             .c = out.data_ptr<float>(),
+             .c_stride = b.size(1),
+             .scale = static_cast<float>(scale),
+             .accumulate = accumulate});
 }
 
 }  // namespace
@@ -36,23 +45,18 @@ bool is_hidden_matrix(const Parameter& parameter) {
   return parameter.role == Role::hidden && parameter.value.dim() >= 2 && parameter.value.numel() > 0;
 }
 
-at::Tensor matmul(const at::Tensor& a, const at::Tensor& b) {
-  if (!fits_gemm(a, b)) return at::mm(a, b);
-  at::Tensor out = at::empty({a.size(0), b.size(1)}, a.options());
-  cpu::gemm(gemm_of(out, a, b));
+at::Tensor product(const at::Tensor& a, const at::Tensor& b) {
+  at::Tensor out = at::empty({a.size(0), b.size(-1)}, a.options());
+  matmul_into(out, a, b);
   return out;
 }
 
+void matmul_into(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b) {
+  multiply(out, a, b, 1, /*accumulate=*/false);
+}
+
 void add_matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, double scale) {
-  if (!fits_gemm(a, b) || !is_cpu_float(out) || !out.is_contiguous() ||
-      out.sizes() != at::IntArrayRef{a.size(0), b.size(1)}) {
-    out.addmm_(a, b, 1, scale);
-    return;
-  }
-  cpu::Gemm product = gemm_of(out, a, b);
-  product.scale = static_cast<float>(scale);
-  product.accumulate = true;
-  cpu::gemm(product);
+  multiply(out, a, b, scale, /*accumulate=*/true);
 }
 
 at::Tensor euclidean_norm(const at::Tensor& tensor) {
@@ -70,11 +74,11 @@ at::Tensor newton_schulz(const at::Tensor& matrix) {
   const bool tall = matrix.size(0) > matrix.size(1);
   at::Tensor x = matrix / (euclidean_norm(matrix) + 1e-7).to(matrix.scalar_type());
   for (int iteration = 0; iteration < 5; ++iteration) {
-    const at::Tensor gram = tall ? locogym::matmul(x.t(), x) : locogym::matmul(x, x.t());
+    const at::Tensor gram = tall ? product(x.t(), x) : product(x, x.t());
     const at::Tensor polynomial = gram * kCubic;
     add_matmul(polynomial, gram, gram, kQuintic);
     polynomial.diagonal().add_(kLinear);
-    x = tall ? locogym::matmul(x, polynomial) : locogym::matmul(polynomial, x);
+    x = tall ? product(x, polynomial) : product(polynomial, x);
   }
   return x;
 }

@@ -5,6 +5,8 @@
 
 #include <stdexcept>
 
+#include "harness/api/kernels/kernels.hpp"
+
 namespace locogym {
 
 Random::Random(std::initializer_list<uint64_t> key) {
@@ -22,17 +24,9 @@ at::Tensor Random::uniform(at::IntArrayRef shape) {
   at::Tensor result = at::empty(shape, at::kFloat);
   auto* values = result.data_ptr<float>();
   const int64_t count = result.numel();
-  // Each value hashes its own index in 32-bit arithmetic, which vectorises where bits() does not.
   constexpr int64_t kRun = 4096;
   for (int64_t start = 0; start < count; start += kRun) {
-    const uint64_t key = bits();
-    const auto length = static_cast<uint32_t>(std::min(kRun, count - start));
-    for (uint32_t i = 0; i < length; ++i) {
-      uint32_t x = static_cast<uint32_t>(key) + i * 0x9E3779B9U;
-      x = (x ^ (x >> 16U)) * 0x85EBCA6BU + static_cast<uint32_t>(key >> 32U);
-      x = (x ^ (x >> 13U)) * 0xC2B2AE35U;
-      values[start + i] = static_cast<float>(static_cast<int32_t>((x ^ (x >> 16U)) >> 8U)) * 0x1p-24F;
-    }
+    LOCOGYM_DISPATCH(cpu, uniform)(values + start, std::min(kRun, count - start), bits());
   }
   return result;
 }

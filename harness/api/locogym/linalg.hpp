@@ -13,7 +13,9 @@ at::Tensor as_matrix(const at::Tensor& tensor);
 bool is_hidden_matrix(const Parameter& parameter);
 
 // As at::mm, through the kernels of cpu.hpp for fp32 on a CPU.
-at::Tensor matmul(const at::Tensor& a, const at::Tensor& b);
+at::Tensor product(const at::Tensor& a, const at::Tensor& b);
+// out = a·b, where out overlaps neither
+void matmul_into(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b);
 // out += scale × a·b
 void add_matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, double scale = 1);
 

@@ -8,6 +8,10 @@
 #include <cstring>
 #include <utility>
 
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
 #ifndef LOCOGYM_ISA
 #define LOCOGYM_ISA portable
 #endif
@@ -52,6 +56,17 @@ inline Ints lane_numbers() {
   return []<int... Lane>(std::integer_sequence<int, Lane...>) {
     return Ints{Lane...};
   }(std::make_integer_sequence<int, kLanes>());
+}
+
+// Bit i says whether lane i of a comparison is true.
+inline uint32_t lane_mask(Ints truths) {
+#if defined(__AVX512F__)
+  return _mm512_movepi32_mask(__builtin_bit_cast(__m512i, truths));
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(from_bits(truths));
+#else
+  return (truths[0] & 1) | (truths[1] & 2) | (truths[2] & 4) | (truths[3] & 8);
+#endif
 }
 
 template <int Distance = kLanes / 2, class Combine>
@@ -110,14 +125,14 @@ template <class Visit>
 
 }  // namespace locogym::simd::LOCOGYM_ISA
 
-// Calls function(...) in the copy for this CPU. Each copy's namespace must declare it.
+// The copy of space::function for this CPU. Each copy's namespace, inside `space`, must declare it.
 #if defined(__x86_64__)
-#define LOCOGYM_DISPATCH(function)                                                                \
-  (::locogym::cpu::instruction_set() == ::locogym::cpu::InstructionSet::avx512 ? avx512::function \
-   : ::locogym::cpu::instruction_set() == ::locogym::cpu::InstructionSet::avx2 ? avx2::function   \
-                                                                               : portable::function)
+#define LOCOGYM_DISPATCH(space, function)                                                                \
+  (::locogym::cpu::instruction_set() == ::locogym::cpu::InstructionSet::avx512 ? space::avx512::function \
+   : ::locogym::cpu::instruction_set() == ::locogym::cpu::InstructionSet::avx2 ? space::avx2::function   \
+                                                                               : space::portable::function)
 #else
-#define LOCOGYM_DISPATCH(function) portable::function
+#define LOCOGYM_DISPATCH(space, function) space::portable::function
 #endif
 
 // Repeats declarations in the namespace of every copy.

@@ -1,0 +1,146 @@
+#include "locogym/codecs/bits.hpp"
+
+#include <ATen/ATen.h>
+
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "locogym/fast_path.hpp"
+
+namespace locogym {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "messages are read a word at a time");
+
+void require_width(int bits) { TORCH_CHECK(bits >= 1 && bits <= 32, "a code has 1 to 32 bits, not ", bits); }
+
+// Regroups a stream of `from`-bit values into `count` values of `to` bits, by way of single bits.
+at::Tensor regroup_plainly(const at::Tensor& values, int from, int to, int64_t count) {
+  const auto shifts = [&](int bits) { return at::arange(bits, values.options().dtype(at::kLong)); };
+  const at::Tensor stream =
+      values.to(at::kLong).unsqueeze(1).bitwise_right_shift(shifts(from)).bitwise_and(1).flatten();
+  const at::Tensor fitted =
+      at::constant_pad_nd(stream, {0, std::max<int64_t>(count * to - stream.numel(), 0)});
+  return fitted.narrow(0, 0, count * to).view({count, to}).bitwise_left_shift(shifts(to)).sum(1);
+}
+
+// Eight one-byte codes at a time: neighbours merge into pairs, then fours, then one word.
+void pack_bytes(const uint8_t* codes, int64_t count, unsigned bits, uint8_t* packed) {
+  const auto squeeze = [bits](uint64_t word) {
+    word = (word & 0x00FF00FF00FF00FFU) | (word & 0xFF00FF00FF00FF00U) >> (8 - bits);
+    word = (word & 0x0000FFFF0000FFFFU) | (word & 0xFFFF0000FFFF0000U) >> (16 - 2 * bits);
+    return (word & 0x00000000FFFFFFFFU) | (word & 0xFFFFFFFF00000000U) >> (32 - 4 * bits);
+  };
+  for (int64_t at = 0; at < count; at += 8, packed += bits) {
+    uint64_t word = 0;
+    if (at + 64 <= count) {  // far enough from the end to write a whole word
+      std::memcpy(&word, codes + at, 8);
+      word = squeeze(word);
+      std::memcpy(packed, &word, 8);
+    } else {
+      const int64_t length = std::min<int64_t>(8, count - at);
+      std::memcpy(&word, codes + at, length);
+      word = squeeze(word);
+      std::memcpy(packed, &word, packed_size(length, static_cast<int>(bits)));
+    }
+  }
+}
+
+void pack_words(const int64_t* codes, int64_t count, unsigned bits, uint8_t* packed) {
+  uint64_t waiting = 0;
+  unsigned held = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    waiting |= static_cast<uint64_t>(codes[i]) << held;
+    for (held += bits; held >= 8; held -= 8, waiting >>= 8U) *packed++ = static_cast<uint8_t>(waiting);
+  }
+  if (held > 0) *packed = static_cast<uint8_t>(waiting);
+}
+
+// A table gives the levels of all the codes in a byte at once.
+template <unsigned Bits>
+void add_levels_by_byte(float* __restrict values, int64_t count, const uint8_t* packed, const float* levels,
+                        const float* scales, int64_t bucket) {
+  constexpr int64_t kPerByte = 8 / Bits;
+  std::array<std::array<float, kPerByte>, 256> table;  // NOLINT(*-member-init)
+  for (unsigned byte = 0; byte < 256; ++byte) {
+    for (unsigned i = 0; i < kPerByte; ++i) table[byte][i] = levels[byte >> (i * Bits) & ((1U << Bits) - 1)];
+  }
+  for (int64_t start = 0; start < count; start += bucket) {
+    const float scale = scales != nullptr ? *scales++ : 1;
+    const int64_t end = std::min(count, start + bucket);
+    int64_t at = start;
+    for (; at + kPerByte <= end; at += kPerByte) {
+      const auto& row = table[*packed++];
+      for (int64_t i = 0; i < kPerByte; ++i) values[at + i] += row[i] * scale;
+    }
+    for (int64_t i = 0; at + i < end; ++i) values[at + i] += table[*packed][i] * scale;
+  }
+}
+
+}  // namespace
+
+at::Tensor pack_bits(const at::Tensor& codes, int bits) {
+  require_width(bits);
+  const int64_t count = codes.numel();
+  if (!takes_fast_path(codes))
+    return regroup_plainly(codes.flatten(), bits, 8, packed_size(count, bits)).to(at::kByte);
+  at::Tensor packed = at::empty({packed_size(count, bits)}, at::kByte);
+  if (codes.element_size() == 1 && bits <= 8) {
+    pack_bytes(static_cast<const uint8_t*>(codes.contiguous().const_data_ptr()), count, bits,
+               packed.data_ptr<uint8_t>());
+  } else {
+    pack_words(codes.to(at::kLong).contiguous().const_data_ptr<int64_t>(), count, bits,
+               packed.data_ptr<uint8_t>());
+  }
+  return packed;
+}
+
+at::Tensor unpack_bits(const at::Tensor& packed, int bits, int64_t count) {
+  require_width(bits);
+  const int64_t size = packed_size(count, bits);
+  TORCH_CHECK(packed.numel() == size, count, " codes of ", bits, " bits take ", size, " bytes, not ",
+              packed.numel());
+  if (!takes_fast_path(packed)) return regroup_plainly(packed, 8, bits, count);
+  const at::Tensor source = packed.contiguous();
+  const auto* bytes = source.const_data_ptr<uint8_t>();
+  at::Tensor codes = at::empty({count}, at::kLong);
+  auto* code = codes.data_ptr<int64_t>();
+  const uint64_t mask = (uint64_t{1} << static_cast<unsigned>(bits)) - 1;
+  for (int64_t bit = 0; bit < count * bits; bit += bits) {
+    uint64_t word = 0;
+    if (bit / 8 + 8 <= size) {
+      std::memcpy(&word, bytes + bit / 8, 8);
+    } else {
+      std::memcpy(&word, bytes + bit / 8, size - bit / 8);
+    }
+    *code++ = static_cast<int64_t>(word >> static_cast<unsigned>(bit % 8) & mask);
+  }
+  return codes;
+}
+
+void add_levels(const at::Tensor& values, const at::Tensor& packed, int bits, const at::Tensor& levels,
+                const at::Tensor& scales, int64_t bucket) {
+  const int64_t count = values.numel();
+  TORCH_CHECK(packed.numel() == packed_size(count, bits) && levels.numel() == int64_t{1} << bits &&
+                  (!scales.defined() || (bucket > 0 && scales.numel() == (count + bucket - 1) / bucket)),
+              "add_levels: the codes, levels and scales do not fit ", count, " values of ", bits, " bits");
+  const bool buckets_end_on_bytes =
+      bits <= 8 && 8 % bits == 0 && (!scales.defined() || bucket * bits % 8 == 0);
+  if (!takes_fast_path(values) || !values.is_contiguous() || !buckets_end_on_bytes) {
+    const at::Tensor decoded = levels.to(values.device()).index_select(0, unpack_bits(packed, bits, count));
+    if (scales.defined())
+      decoded.mul_(scales.unsqueeze(1).expand({-1, std::min(bucket, count)}).flatten().narrow(0, 0, count));
+    values.add_(decoded.view_as(values));
+    return;
+  }
+  constexpr std::array kByWidth{add_levels_by_byte<1>, add_levels_by_byte<2>, add_levels_by_byte<4>,
+                                add_levels_by_byte<8>};
+  kByWidth[std::countr_zero(static_cast<unsigned>(bits))](
+      values.data_ptr<float>(), count, packed.contiguous().const_data_ptr<uint8_t>(),
+      levels.contiguous().const_data_ptr<float>(),
+      scales.defined() ? scales.contiguous().const_data_ptr<float>() : nullptr,
+      scales.defined() ? bucket : count);
+}
+
+}  // namespace locogym

@@ -1,0 +1,66 @@
+// "NoLoCo: No-all-reduce Low Communication Training Method for Large Models", arXiv 2506.10911.
+//
+// Rule: every H steps the nodes form random groups, and with avg taken over its own group each does
+//   δ ← μδ + η·avg(θ − φ) + γ·(avg φ − φ);  φ ← φ + δ;  θ ← φ. Replicas never coincide.
+// Cost: one all-reduce a round within each group, of 8d bytes; of 4d if γ = η, as avg φ then cancels.
+// Departures: no random pipeline routing. If group_size does not divide the node count, the last
+//   group is smaller.
+
+#include <fmt/format.h>
+
+#include "strategies/shared/groups.hpp"
+
+namespace locogym::strategies {
+namespace {
+
+class Noloco final : public CommunicationModule {
+ public:
+  explicit Noloco(Options& options)
+      : period_(options.positive("H", 50, "local steps a round")),
+        group_size_(options.positive("group_size", 2, "nodes that meet in a round")),
+        size_was_given_(options.given("group_size")),
+        eta_(options.number("outer_lr", 0.7, Range::at_least(0), "η, the weight of the group's progress")),
+        gamma_(options.number("gamma", 0.7, Range::at_least(0), "γ, the pull towards the group's anchors")),
+        mu_(options.number("outer_momentum", 0.5, Range::decay(), "μ")) {}
+
+  static StepDefaults step_defaults() { return {.optimizer = OptimSpec("adam:lr=6e-4")}; }
+
+  void init_node(Node& node) override {
+    if (size_was_given_ && group_size_ > node.num_nodes()) {
+      throw UsageError(
+          fmt::format("noloco: group_size={} exceeds the {} nodes; lower it", group_size_, node.num_nodes()));
+    }
+    anchor_ = node.state("anchor", node.flat_parameters());
+    momentum_ = node.state("momentum", at::zeros_like(anchor_));
+  }
+
+  void communicate(Node& node) override {
+    if (!node.ends_round(period_)) return;
+    const at::Tensor weights = node.flat_parameters();
+    const at::Tensor means = gamma_ == eta_ ? weights.unsqueeze(0) : at::stack({weights, anchor_});
+    random_group(node, group_size_).all_reduce(means, Reduce::mean);
+    // The rule, regrouped: η·(avg θ − φ) + (γ − η)·(avg φ − φ).
+    means.sub_(anchor_);
+    momentum_.mul_(mu_).add_(means[0], eta_);
+    if (gamma_ != eta_) momentum_.add_(means[1], gamma_ - eta_);
+    weights.copy_(anchor_.add_(momentum_));
+  }
+
+ private:
+  int period_;
+  int group_size_;
+  bool size_was_given_;
+  double eta_;
+  double gamma_;
+  double mu_;
+  at::Tensor anchor_;
+  at::Tensor momentum_;
+};
+
+}  // namespace
+
+LOCOGYM_STRATEGY("noloco", communicate_optimize<Noloco>,
+                 "outer steps between random pairs, with no global collective")
+LOCOGYM_MODULE("noloco", make<Noloco>, "outer steps between random pairs")
+
+}  // namespace locogym::strategies

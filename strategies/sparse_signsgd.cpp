@@ -1,0 +1,79 @@
+// Sign descent on the touched rows of embedding tables, after the PyTorch optimizer
+// CastedSparseEmbeddingSignSGD_Distributed.
+//
+// Rule: all-gather each table's touched rows and sum the gradients of equal ids; for those rows only,
+//   row ← row·(1 − table_lr·table_weight_decay) − table_lr·sign(sum). The rest follows `allreduce`.
+// Cost: an all-reduce of the dense parameters, and for each table an unequal all-gather of 4 + 4·width
+//   bytes a touched row. Time, bytes and optimizer state do not depend on a table's size.
+// Departures: a node merges its repeated ids before sending.
+
+#include "locogym/codecs.hpp"
+#include "locogym/strategy.hpp"
+
+namespace locogym::strategies {
+namespace {
+
+class SparseSignSgd final : public Strategy {
+ public:
+  explicit SparseSignSgd(Options& options)
+      : local_step_(options),
+        lr_(options.number("table_lr", 1e-3, Range::at_least(0), "learning rate of row-sparse tables")),
+        weight_decay_(
+            options.number("table_weight_decay", 0.01, Range::at_least(0), "weight decay of touched rows")),
+        expects_table_(options.given("table_lr") || options.given("table_weight_decay")) {}
+
+  void init_node(Node& node) override {
+    const std::span<Parameter> all = node.parameters();
+    const auto first_table = std::ranges::find_if(all, &Parameter::row_sparse);
+    tables_ = {first_table, all.end()};
+    if (tables_.empty() && expects_table_) {
+      throw UsageError(
+          "sparse-signsgd: table_lr and table_weight_decay have no effect, as the model has no "
+          "row-sparse table; try --model gpt-tiny:documents=256");
+    }
+    local_step_.init_node(node, {all.begin(), first_table});
+  }
+
+  void zero_grad(Node& node) override { node.zero_touched_gradients(); }
+
+  void step(Node& node) override {
+    node.comm().all_reduce(node.dense_gradients(), Reduce::mean);
+    local_step_.step(node);
+    for (const Parameter& table : tables_) step_table(node, table, lr_ * local_step_.schedule().factor(node));
+  }
+
+ private:
+  void step_table(Node& node, const Parameter& table, double lr) const {
+    const int64_t width = table.value.size(1);
+    const at::Tensor touched = node.touched_rows(table);
+    std::vector<at::Tensor> ids;
+    std::vector<at::Tensor> gradients;
+    for (const at::Tensor& message : node.comm().all_gather_unequal(
+             join_bytes({touched.to(at::kInt), table.grad.index_select(0, touched)}))) {
+      const int64_t count = message.numel() / (4 + 4 * width);
+      MessageReader reader(message);
+      ids.push_back(reader.take(count, at::kInt).to(at::kLong));
+      gradients.push_back(reader.take(count * width, at::kFloat).view({count, width}));
+    }
+    const at::Tensor rows = std::get<0>(at::_unique(at::cat(ids)));
+    const at::Tensor sums = at::zeros({rows.numel(), width}, table.value.options());
+    for (size_t sender = 0; sender < ids.size(); ++sender) {
+      sums.index_add_(0, at::searchsorted(rows, ids[sender]), gradients[sender]);
+    }
+    table.value.index_copy_(
+        0, rows, table.value.index_select(0, rows).mul_(1 - lr * weight_decay_).add_(sums.sign_(), -lr));
+  }
+
+  LocalStep local_step_;
+  double lr_;
+  double weight_decay_;
+  bool expects_table_;
+  std::span<Parameter> tables_;
+};
+
+}  // namespace
+
+LOCOGYM_STRATEGY("sparse-signsgd", make<SparseSignSgd>,
+                 "send only the touched rows of embedding tables; step them by sign")
+
+}  // namespace locogym::strategies

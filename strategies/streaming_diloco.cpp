@@ -1,0 +1,105 @@
+// "Streaming DiLoCo with overlapping communication", arXiv 2501.18512.
+//
+// Rule: the model is dealt into P fragments. After pH/P + kH steps (k ≥ 1), fragment p starts sending
+//   Δ = φ − θ. `delay` steps later the mean is awaited, the outer optimizer steps φ, and
+//   θ ← alpha·θ + (1 − alpha)·φ. Training goes on in between.
+// Cost: every H/P steps, an all-gather of d/2P bytes plus 4 for each 256 values; without the codec, an
+//   all-reduce of 4d/P.
+// Departures: Δ is taken from φ, as in torchft. Tensors outside any block are dealt out one by one.
+// Unverified: delay = 1 and alpha = 0.5 as the paper's defaults, and the codec's scaling and rounding.
+
+#include <fmt/format.h>
+
+#include "locogym/codecs.hpp"
+#include "locogym/strategy.hpp"
+
+namespace locogym::strategies {
+namespace {
+
+class StreamingDiloco final : public CommunicationModule {
+ public:
+  explicit StreamingDiloco(Options& options)
+      : period_(options.positive("H", 30, "steps between a fragment's rounds")),
+        count_(options.positive("fragments", 2, "parts of the model, which take turns")),
+        delay_(options.integer("delay", 1, Range::at_least(0),
+                               "steps of training while a fragment is in flight")),
+        alpha_(options.number("alpha", 0.5, Range::between(0, 1), "weight of the local copy when merging")),
+        quantised_(options.choice("codec", "e3m0", {"e3m0", "none"}, "four-bit floats, or fp32") == "e3m0"),
+        outer_(options, "outer_optimizer", OptimSpec("sgd:lr=0.4,momentum=0.9,nesterov=true")) {
+    if (period_ % count_ != 0) options.refuse("H", fmt::format("must be a multiple of fragments={}", count_));
+    if (delay_ >= period_ / count_) {
+      options.refuse("delay",
+                     fmt::format("must be below H/fragments = {}, and is {}", period_ / count_, delay_));
+    }
+  }
+
+  void init_node(Node& node) override {
+    int loose_tensors = 0;
+    for (const Parameter& parameter : node.parameters()) {
+      fragments_[(parameter.block >= 0 ? parameter.block : loose_tensors++) % count_].parameters.push_back(
+          parameter);
+    }
+    for (auto& [index, fragment] : fragments_) {
+      fragment.anchor = node.state(fmt::format("fragment{}.anchor", index), fragment.weights());
+      fragment.optimizer =
+          outer_.build(node, fmt::format("fragment{}.outer_optimizer", index), fragment.parameters);
+    }
+  }
+
+  void communicate(Node& node) override {
+    Work& in_flight = node.pending("fragment");
+    if (const Fragment* due = due_after(node.local_step() + 1)) {
+      const at::Tensor delta = due->anchor - due->weights();
+      in_flight = quantised_ ? node.comm().start_all_gather(E3m0().encode(delta, node.random()))
+                             : node.comm().start_all_reduce(delta, Reduce::mean);
+    }
+    if (const Fragment* due = due_after(node.local_step() + 1 - delay_)) merge(*due, in_flight.wait());
+  }
+
+ private:
+  struct Fragment {
+    std::vector<Parameter> parameters;
+    at::Tensor anchor;
+    std::unique_ptr<Optimizer> optimizer;
+
+    [[nodiscard]] at::Tensor weights() const {
+      std::vector<at::Tensor> parts;
+      parts.reserve(parameters.size());
+      for (const Parameter& parameter : parameters) parts.push_back(parameter.value.flatten());
+      return at::cat(parts);
+    }
+  };
+
+  // The fragment that starts sending once this many steps are done, if any.
+  [[nodiscard]] const Fragment* due_after(int64_t steps) const {
+    const int64_t spacing = period_ / count_;
+    const auto found = fragments_.find(steps % period_ / spacing);
+    return steps >= period_ && steps % spacing == 0 && found != fragments_.end() ? &found->second : nullptr;
+  }
+
+  void merge(const Fragment& fragment, const at::Tensor& received) const {
+    const at::Tensor delta = quantised_ ? at::empty_like(fragment.anchor) : received;
+    if (quantised_) decode_mean(E3m0(), received, delta);
+    fragment.optimizer->step(fragment.anchor, delta, 1);
+    const std::vector<at::Tensor> anchors = fragment.anchor.split_with_sizes(sizes_of(fragment.parameters));
+    for (size_t i = 0; i < anchors.size(); ++i) {
+      fragment.parameters[i].value.view({-1}).mul_(alpha_).add_(anchors[i], 1 - alpha_);
+    }
+  }
+
+  int period_;
+  int count_;
+  int64_t delay_;
+  double alpha_;
+  bool quantised_;
+  OptimSpec outer_;
+  std::map<int64_t, Fragment> fragments_;  // by index; one that got no tensor is left out
+};
+
+}  // namespace
+
+LOCOGYM_STRATEGY("streaming-diloco", communicate_optimize<StreamingDiloco>,
+                 "DiLoCo a fragment at a time, in four bits, while training goes on")
+LOCOGYM_MODULE("streaming-diloco", make<StreamingDiloco>, "DiLoCo a fragment at a time, without blocking")
+
+}  // namespace locogym::strategies
