@@ -111,12 +111,16 @@ Json Store::runs() {
   return all;
 }
 
-std::vector<std::string> Store::trace(int64_t id) {
-  std::vector<std::string> events(run(id)["nodes"].get<size_t>());
-  database_.for_each(
-      "SELECT events FROM trace_rows WHERE run_id = ? ORDER BY last_step", {id},
-      [&](const Json& row) { unpack_trace(row["events"].get_ref<const std::string&>(), events); });
-  return events;
+std::vector<std::string> Store::trace(int64_t id) { return run_with_trace(id).second; }
+
+std::pair<Json, std::vector<std::string>> Store::run_with_trace(int64_t id) {
+  Json row_of_run = run(id);
+  std::vector<std::string> events(row_of_run["nodes"].get<size_t>());
+  database_.for_each("SELECT events FROM trace_rows WHERE run_id = ? AND last_step <= ? ORDER BY last_step",
+                     {id, row_of_run["steps"].get<int64_t>()}, [&](const Json& row) {
+                       unpack_trace(row["events"].get_ref<const std::string&>(), events);
+                     });
+  return {std::move(row_of_run), std::move(events)};
 }
 
 }  // namespace locogym::results

@@ -24,6 +24,8 @@ class Store {
   Json runs();  // oldest first
   // Every node's trace events (trace.hpp), for the steps that the run completed.
   std::vector<std::string> trace(int64_t id);
+  // Both, agreeing with each other even while the run goes on.
+  std::pair<Json, std::vector<std::string>> run_with_trace(int64_t id);
 
  private:
   explicit Store(Database database);

@@ -72,6 +72,11 @@ std::string format_seconds(double seconds) {
                       : fmt::format("{}h{:02}m", whole / 3600, whole % 3600 / 60);
 }
 
+std::string format_precise_seconds(double seconds) {
+  const int whole_digits = seconds > 0 ? static_cast<int>(std::floor(std::log10(seconds))) + 1 : 4;
+  return fmt::format("{:.{}f} s", seconds, std::clamp(4 - whole_digits, 0, 9));
+}
+
 std::string format_fixed(const Json& value, int decimals) {
   return value.is_number() ? fmt::format("{:.{}f}", value.get<double>(), decimals) : "-";
 }

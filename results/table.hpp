@@ -16,6 +16,8 @@ std::string printable(std::string_view text, bool keep_lines = false);
 
 std::string format_bytes(double bytes);      // 868.1 MB: powers of 1,000
 std::string format_seconds(double seconds);  // 12.3 s, 4m05s, 2h07m
+// Four significant digits, always in seconds so that a column compares at a glance: 1.479 s, 2310 s.
+std::string format_precise_seconds(double seconds);
 // `value` with that many decimals, or "-" for null.
 std::string format_fixed(const Json& value, int decimals);
 

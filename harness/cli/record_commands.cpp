@@ -4,6 +4,7 @@
 
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
+#include "harness/cli/pricing.hpp"
 #include "harness/cli/run_summary.hpp"
 #include "locogym/error.hpp"
 #include "results/table.hpp"
@@ -36,17 +37,21 @@ class ShowCommand final : public Subcommand {
  public:
   explicit ShowCommand(CLI::App& program) : Subcommand(program, "show", "Show one run in full") {
     app().add_option("id", id_, "as `locogym runs` lists it")->required()->type_name("ID");
+    app()
+        .add_option("--network", network_, fmt::format("price it on {}", kNetworkHelp))
+        ->type_name("NETWORK");
   }
 
   int run() override {
     results::Store store = results::Store::open(database());
-    const Json run = store.run(id_);
+    const Json run = Pricing(network_).run(store, id_);
     wants_json() ? print_json(run) : print_result(run_details(store, run));
     return kDone;
   }
 
  private:
   int64_t id_ = 0;
+  std::string network_;
 };
 
 class ExportCommand final : public Subcommand {

@@ -22,8 +22,8 @@ class ReportCommand final : public Subcommand {
   }
 
   int run() override {
-    results::Store::open(database());  // upgrades it, and marks the runs that were killed
-    const std::string page = write_report(database(), folder_, runs_);
+    results::Store store = results::Store::open(database());
+    const std::string page = report_runs(store, folder_, runs_, Pricing(""));
     wants_json() ? print_json({{"report", page}}) : print_result(page + "\n");
     return kDone;
   }
@@ -37,11 +37,11 @@ const Offer<ReportCommand> kReport(53);
 
 }  // namespace
 
-std::filesystem::path write_report(const std::filesystem::path& database, const std::filesystem::path& folder,
-                                   const std::vector<int64_t>& runs) {
+std::filesystem::path report_runs(results::Store& store, const std::filesystem::path& folder,
+                                  const std::vector<int64_t>& runs, const Pricing& /*pricing*/) {
   // -P keeps the working folder's files from shadowing modules.
   Command command{.arguments = {Installation::python(), "-P", "-B", "-m", "locogym_plots",
-                                "--db=" + database.string(), "--out=" + folder.string()},
+                                "--db=" + store.database().path().string(), "--out=" + folder.string()},
                   .environment = {{"PYTHONPATH", Installation::python_packages()}}};
   if (!runs.empty()) command.arguments.push_back(fmt::format("--runs={}", fmt::join(runs, ",")));
   const Exit exit = wait_for_exit(spawn(command));

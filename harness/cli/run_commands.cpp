@@ -6,6 +6,7 @@
 
 #include "harness/cli/child_run.hpp"
 #include "harness/cli/output.hpp"
+#include "harness/cli/pricing.hpp"
 #include "harness/cli/progress.hpp"
 #include "harness/cli/report.hpp"
 #include "harness/cli/run_flags.hpp"
@@ -27,12 +28,14 @@ class RunCommand final : public Subcommand {
 
   int run() override {
     const PreparedRun prepared{RunConfig(flags_.request())};
+    const Pricing pricing(prepared.config().network);
+    pricing.require_fit(prepared.description());
     results::Store store = results::Store::open_or_create(database());
     const PreparedRun::Ended ended = [&] {
       Progress progress(prepared.config().label, prepared.config().steps);
       return prepared.execute(store, progress, &catch_interrupts());
     }();
-    const Json run = store.run(ended.id);
+    const Json run = pricing.run(store, ended.id);
     const bool finished = run["status"] == "finished";
     if (!finished) {
       print_message(fmt::format("locogym: run {} {}: {}", ended.id, run["status"].get<std::string>(),
@@ -64,10 +67,11 @@ class CompareCommand final : public Subcommand {
 
   int run() override {
     std::vector<Json> requests(strategies_.size(), flags_.request());
+    const Pricing pricing(RunConfig(requests.front()).network);
     for (size_t i = 0; i < requests.size(); ++i) {
       requests[i]["strategy"] = strategies_[i];
-      static_cast<void>(
-          PreparedRun(RunConfig(requests[i])));  // a slip in the last should not cost the first's time
+      // Checked now, so that a slip in the last does not cost the first's time.
+      pricing.require_fit(PreparedRun(RunConfig(requests[i])).description());
     }
     results::Store store = results::Store::open_or_create(database());
     Json runs = Json::array();
@@ -83,14 +87,14 @@ class CompareCommand final : public Subcommand {
       }
       if (child.id) {
         ids.push_back(*child.id);
-        runs.push_back(store.run(*child.id));
+        runs.push_back(pricing.run(store, *child.id));
       }
       if (catch_interrupts()) break;
     }
     wants_json() ? print_json(runs) : print_result(run_table(runs, /*with_workload=*/false));
     if (catch_interrupts()) return kFailed;
     if (!skips_report_ && !ids.empty())
-      print_message("report: " + write_report(database(), folder_, ids).string());
+      print_message("report: " + report_runs(store, folder_, ids, pricing).string());
     return status;
   }
 

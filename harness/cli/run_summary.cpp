@@ -40,6 +40,8 @@ std::string run_table(const Json& runs, bool with_workload) {
   columns.insert(
       columns.end(),
       {{"node 0 loss", true}, {"sent", true}, {"merge", true}, {"ms/step", true}, {"wall time", true}});
+  const bool is_priced = !runs.empty() && runs.front().contains("sim_seconds");
+  if (is_priced) columns.push_back({"simulated time", true});
   Table table(columns);
   for (const Json& run : runs) {
     std::vector<std::string> row{text_of(run["id"]), text_of(run["label"]), text_of(run["status"])};
@@ -50,6 +52,7 @@ std::string run_table(const Json& runs, bool with_workload) {
     row.insert(row.end(),
                {format_fixed(run["node0_loss"], 4), bytes_of(run["wire_bytes"]), bytes_of(run["merge_bytes"]),
                 format_fixed(run["step_ms"], 1), results::format_seconds(run["wall_seconds"].get<double>())});
+    if (is_priced) row.push_back(results::format_precise_seconds(run["sim_seconds"]));
     table.add_row(std::move(row));
   }
   return table.text();
@@ -76,6 +79,15 @@ std::string run_summary(const Json& run) {
       "wall time",
       results::format_seconds(run["wall_seconds"].get<double>()) +
           (run["step_ms"].is_null() ? "" : fmt::format(", {} ms a step", format_fixed(run["step_ms"], 1))));
+  if (run.contains("sim_seconds")) {
+    const auto seconds = [&](const char* key) { return results::format_precise_seconds(run[key]); };
+    text +=
+        field("simulated time",
+              fmt::format(
+                  "{} on {}, {} of it waiting{}", seconds("sim_seconds"), text_of(run["network"]),
+                  seconds("sim_waiting_seconds"),
+                  needs_merge ? fmt::format("; the merge takes {} more", seconds("sim_merge_seconds")) : ""));
+  }
   return text;
 }
 

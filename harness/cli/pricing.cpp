@@ -1,0 +1,39 @@
+#include "harness/cli/pricing.hpp"
+
+#include "harness/cli/network_input.hpp"
+#include "results/network_clock.hpp"
+
+namespace locogym::cli {
+
+using results::Json;
+
+Pricing::Pricing(const std::string& network) {
+  if (!network.empty()) network_ = network_from(topology_of(network), network);
+}
+
+void Pricing::require_fit(const results::RunDescription& description) const {
+  require_fit(Json{{"nodes", description.config["nodes"]}, {"environment", description.environment}});
+}
+
+void Pricing::require_fit(const Json& run) const {
+  if (!network_) return;
+  static_cast<void>(
+      network_->fixed_step(run["nodes"].get<int>(), run["environment"].value("step_flops", 0.0)));
+}
+
+Json Pricing::run(results::Store& store, int64_t id) const {
+  if (!network_) return store.run(id);
+  auto [run, trace] = store.run_with_trace(id);
+  const results::Timeline timeline = results::replay_run(run, trace, *network_);
+  const Json merge_bytes = run["merge_bytes"];
+  const int nodes = run["nodes"].get<int>();
+  run["network"] = network_->name;
+  run["sim_seconds"] = timeline.seconds();
+  run["sim_compute_seconds"] = timeline.compute_seconds;
+  run["sim_waiting_seconds"] = timeline.waiting_seconds();
+  run["sim_merge_seconds"] =
+      merge_bytes.is_null() ? Json() : Json(results::merge_seconds(merge_bytes, nodes, *network_));
+  return run;
+}
+
+}  // namespace locogym::cli

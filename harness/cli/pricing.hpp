@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "results/network.hpp"
+#include "results/run_writer.hpp"
+
+namespace locogym::cli {
+
+inline constexpr const char* kNetworkHelp =
+    "a preset (datacenter, lan, cloud, wan, broadband), a JSON topology or "
+    "link:bandwidth=100Mbit,latency=20ms";
+
+// What --network does for a command that prints runs.
+class Pricing {
+ public:
+  // `network` is the flag's text, or empty for none. Refuses a bad one.
+  explicit Pricing(const std::string& network);
+
+  // Refuses, before it trains, a run that the network cannot price.
+  void require_fit(const results::RunDescription& description) const;
+  // The same for a row of the view `runs`.
+  void require_fit(const results::Json& run) const;
+
+  // The run's row of the view `runs`. With a network it also has `network`, `sim_seconds`,
+  // `sim_compute_seconds`, `sim_waiting_seconds` and `sim_merge_seconds`.
+  results::Json run(results::Store& store, int64_t id) const;
+
+  [[nodiscard]] const std::optional<results::Network>& network() const { return network_; }
+
+ private:
+  std::optional<results::Network> network_;
+};
+
+}  // namespace locogym::cli
