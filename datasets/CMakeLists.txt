@@ -7,3 +7,5 @@ add_library(locogym_reading STATIC ${reading_sources})
 target_include_directories(locogym_reading PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/harness/api)
 target_link_libraries(locogym_reading PRIVATE fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB CURL::libcurl)
 target_link_libraries(workloads PRIVATE locogym_reading)
+
+locogym_provide(datasets/locogym_prepare share/locogym/python/locogym_prepare)

@@ -1,0 +1,29 @@
+#include "harness/launch/describe_data.hpp"
+
+#include "harness/plugins/catalogue.hpp"
+#include "harness/plugins/json_input.hpp"
+#include "locogym/dataset.hpp"
+
+namespace locogym {
+
+Json describe_data(const Spec& spec) {
+  const auto [dataset, provenance] = build_dataset(spec);
+  const DataShape shape = dataset->shape();
+  Json description{{"data", resolved_json(provenance.name, provenance.options)},
+                   {"data_hash", dataset->content_hash()}};
+  if (shape.vocabulary > 0) {
+    // Every token but the first is the target of one window of one token.
+    const auto tokens = [&](Split split) { return dataset->samples(split, {.context = 1})->size() + 1; };
+    description.update(Json{{"vocabulary", shape.vocabulary},
+                            {"training_tokens", tokens(Split::train)},
+                            {"validation_tokens", tokens(Split::validation)}});
+  } else {
+    description.update(Json{{"classes", shape.classes},
+                            {"input", shape.input},
+                            {"training_samples", dataset->samples(Split::train, {})->size()},
+                            {"validation_samples", dataset->samples(Split::validation, {})->size()}});
+  }
+  return description;
+}
+
+}  // namespace locogym

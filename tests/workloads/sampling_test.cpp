@@ -1,0 +1,133 @@
+#include <ATen/ATen.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "harness/engine/sampler.hpp"
+#include "harness/plugins/catalogue.hpp"
+#include "locogym/dataset.hpp"
+#include "locogym/files.hpp"
+#include "locogym/installation.hpp"
+
+namespace locogym {
+namespace {
+
+constexpr int kClasses = 10;
+
+Sampler sampler_of(int64_t samples, int nodes, const std::string& sharding, int seed = 0) {
+  const RunConfig config(
+      results::Json{{"nodes", nodes}, {"batch", 1}, {"seed", seed}, {"sharding", sharding}});
+  return {samples, config, [samples] {
+            std::vector<int64_t> labels(samples);
+            for (int64_t i = 0; i < samples; ++i) labels[i] = i % kClasses;
+            return labels;
+          }};
+}
+
+// A node's first epoch ends where a sample comes up again.
+std::vector<int64_t> first_epoch(const Sampler& sampler, int node) {
+  std::vector<int64_t> order;
+  for (std::set<int64_t> seen;;) {
+    const int64_t sample = sampler.indices(node, std::ssize(order)).front();
+    if (!seen.insert(sample).second) return order;
+    order.push_back(sample);
+  }
+}
+
+std::vector<int64_t> counting(int64_t first, int64_t count) {
+  std::vector<int64_t> values(count);
+  std::iota(values.begin(), values.end(), first);
+  return values;
+}
+
+TEST(Sharding, EverySampleGoesToExactlyOneNode) {
+  for (const char* sharding : {"iid", "contiguous", "dirichlet:alpha=0.1"}) {
+    for (const int nodes : {1, 3, 7}) {
+      const Sampler sampler = sampler_of(1009, nodes, sharding);
+      std::vector<int64_t> all;
+      for (int node = 0; node < nodes; ++node)
+        std::ranges::copy(first_epoch(sampler, node), std::back_inserter(all));
+      std::ranges::sort(all);
+      EXPECT_EQ(all, counting(0, 1009)) << sharding << " on " << nodes;
+    }
+  }
+}
+
+TEST(Sharding, ContiguousBlocksAreShuffledAnewEachEpoch) {
+  const Sampler sampler = sampler_of(62, 3, "contiguous");
+  EXPECT_THAT(first_epoch(sampler, 0), testing::UnorderedElementsAreArray(counting(0, 21)));
+  EXPECT_THAT(first_epoch(sampler, 2), testing::UnorderedElementsAreArray(counting(42, 20)));
+  std::vector<int64_t> second;
+  for (const int64_t step : counting(21, 21)) second.push_back(sampler.indices(0, step).front());
+  EXPECT_THAT(second, testing::UnorderedElementsAreArray(counting(0, 21)));
+  EXPECT_NE(second, first_epoch(sampler, 0));
+}
+
+// A share p of Dirichlet(α) over n nodes has E[p²] = (α + 1) / (n (nα + 1)).
+TEST(Sharding, ClassSharesHaveTheDirichletDistributionsSecondMoment) {
+  constexpr int kNodes = 4;
+  constexpr int kSeeds = 40;
+  constexpr int64_t kOfEachClass = 100;
+  for (const double alpha : {0.2, 1.0, 100.0}) {
+    double squares = 0;
+    for (int seed = 0; seed < kSeeds; ++seed) {
+      const Sampler sampler =
+          sampler_of(kClasses * kOfEachClass, kNodes, "dirichlet:alpha=" + std::to_string(alpha), seed);
+      for (int node = 0; node < kNodes; ++node) {
+        std::map<int64_t, double> shares;
+        for (const int64_t sample : first_epoch(sampler, node))
+          shares[sample % kClasses] += 1.0 / kOfEachClass;
+        for (const auto& [label, share] : shares) squares += share * share;
+      }
+    }
+    const double expected = (alpha + 1) / (kNodes * (kNodes * alpha + 1));
+    EXPECT_NEAR(squares / (kSeeds * kNodes * kClasses), expected, 0.05 * expected) << alpha;
+  }
+}
+
+Batch corpus_windows(const std::string& spec, Split split, const std::vector<int64_t>& indices) {
+  const auto dataset = build_dataset(Spec::parse(spec)).object;
+  return dataset->samples(split, {.context = 16})->batch(indices);
+}
+
+TEST(TokenSamples, AreWindowsWithTheNextTokenAsTarget) {
+  const std::string text = read_text(installation_prefix() / "share/locogym/corpus.txt", "corpus");
+  for (const auto& [split, start] :
+       {std::pair{Split::train, size_t{0}}, {Split::validation, text.size() * 9 / 10}}) {
+    const Batch batch = corpus_windows("corpus", split, {5});
+    for (int i = 0; i < 16; ++i) {
+      EXPECT_EQ(batch.inputs[0][i].item<int64_t>(), static_cast<uint8_t>(text[start + 80 + i]));
+      EXPECT_EQ(batch.targets[0][i].item<int64_t>(), static_cast<uint8_t>(text[start + 81 + i]));
+    }
+  }
+}
+
+TEST(TokenSamples, APermutedVocabularyIsOneBijectionForInputsAndTargetsOfBothSplits) {
+  std::set<std::pair<int64_t, int64_t>> pairs;
+  for (const Split split : {Split::train, Split::validation}) {
+    const auto tokens = [&](const std::string& spec) {
+      const Batch batch = corpus_windows(spec, split, counting(0, 200));
+      const at::Tensor all = at::cat({batch.inputs, batch.targets});
+      return std::vector(all.const_data_ptr<int64_t>(), all.const_data_ptr<int64_t>() + all.numel());
+    };
+    const std::vector<int64_t> plain = tokens("corpus");
+    const std::vector<int64_t> permuted = tokens("corpus:permute_vocabulary=7");
+    for (size_t i = 0; i < plain.size(); ++i) pairs.emplace(plain[i], permuted[i]);
+  }
+  std::set<int64_t> before;
+  std::set<int64_t> after;
+  for (const auto& [plain, permuted] : pairs) {
+    before.insert(plain);
+    after.insert(permuted);
+  }
+  EXPECT_EQ(before.size(), pairs.size());
+  EXPECT_EQ(after.size(), pairs.size());
+  EXPECT_NE(before, after);
+  EXPECT_LT(*after.rbegin(), 256);
+}
+
+}  // namespace
+}  // namespace locogym
