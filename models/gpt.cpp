@@ -1,11 +1,13 @@
 // GPT-2: pre-norm blocks with biases, learned positions, and a head tied to the token table. Tensors
-// carry nanoGPT's names.
+// carry nanoGPT's names. forward() is the definition; gpt_fused.hpp is its fast twin for CPUs.
 
+#include <ATen/autocast_mode.h>
 #include <fmt/format.h>
 
 #include <cmath>
 
 #include "locogym/model.hpp"
+#include "models/gpt_fused.hpp"
 
 namespace locogym::models {
 namespace {
@@ -19,79 +21,92 @@ struct GptSize {
 
 class Gpt final : public Model {
  public:
-  Gpt(Options& options, const DataShape& data, GptSize preset)
-      : size_{options.positive("layers", preset.layers, "transformer blocks"),
-              options.positive("heads", preset.heads, "attention heads"),
-              options.positive("width", preset.width, "features a token"),
-              options.positive("context", preset.context, "tokens a sample")},
-        dropout_(options.number("dropout", 0, Range::decay(), "share of activations dropped in training")),
-        tanh_gelu_(options.choice("gelu", "exact", {"exact", "tanh"}, "GELU's form; GPT-2 used tanh") ==
-                   "tanh") {
-    if (size_.width % size_.heads != 0) {
-      options.refuse("heads",
-                     fmt::format("must divide the width: {} does not divide {}", size_.heads, size_.width));
+  Gpt(Options& options, const DataShape& data, GptSize preset) {
+    const int layers = static_cast<int>(
+        options.integer("layers", preset.layers, Range::between(1, 4096), "transformer blocks"));
+    gpt_.heads = options.positive("heads", preset.heads, "attention heads");
+    const int64_t width = gpt_.width = options.positive("width", preset.width, "features a token");
+    gpt_.context = options.positive("context", preset.context, "tokens a sample");
+    gpt_.vocabulary = data.vocabulary;
+    gpt_.tanh_gelu =
+        options.choice("gelu", "exact", {"exact", "tanh"}, "GELU's form; GPT-2 used tanh") == "tanh";
+    dropout_ = options.number("dropout", 0, Range::decay(), "share of activations dropped in training");
+    const bool fused =
+        options.choice("kernels", "fused", {"fused", "aten"},
+                       "for fp32 on a CPU without dropout; anything else always uses aten") == "fused";
+    if (width % gpt_.heads != 0) {
+      options.refuse("heads", fmt::format("must divide the width: {} does not divide {}", gpt_.heads, width));
     }
     if (data.vocabulary < 1)
       throw UsageError("a GPT reads text or tokens, and this data is neither; choose another model");
-    const int64_t width = size_.width;
-    tokens_ = declare({.name = "transformer.wte.weight",
-                       .shape = {data.vocabulary, width},
-                       .role = Role::embedding,
-                       .initialise = normal(kDeviation),
-                       .aliases = {"lm_head.weight"}});
-    positions_ = declare({.name = "transformer.wpe.weight",
-                          .shape = {size_.context, width},
-                          .role = Role::embedding,
-                          .initialise = normal(kDeviation)});
-    const double residual_deviation = kDeviation / std::sqrt(2.0 * size_.layers);
-    for (int i = 0; i < size_.layers; ++i) {
+
+    gpt_.tokens = declare({.name = "transformer.wte.weight",
+                           .shape = {data.vocabulary, width},
+                           .role = Role::embedding,
+                           .initialise = normal(kDeviation),
+                           .aliases = {"lm_head.weight"}});
+    gpt_.positions = declare({.name = "transformer.wpe.weight",
+                              .shape = {gpt_.context, width},
+                              .role = Role::embedding,
+                              .initialise = normal(kDeviation)});
+    const double residual_deviation = kDeviation / std::sqrt(2.0 * layers);
+    for (int i = 0; i < layers; ++i) {
       const std::string name = fmt::format("transformer.h.{}.", i);
-      blocks_.push_back({declare_norm(name + "ln_1", i),
-                         declare_linear(name + "attn.c_attn", i, width, 3 * width, kDeviation),
-                         declare_linear(name + "attn.c_proj", i, width, width, residual_deviation),
-                         declare_norm(name + "ln_2", i),
-                         declare_linear(name + "mlp.c_fc", i, width, 4 * width, kDeviation),
-                         declare_linear(name + "mlp.c_proj", i, 4 * width, width, residual_deviation)});
+      gpt_.blocks.push_back({declare_norm(name + "ln_1", i),
+                             declare_linear(name + "attn.c_attn", i, width, 3 * width, kDeviation),
+                             declare_linear(name + "attn.c_proj", i, width, width, residual_deviation),
+                             declare_norm(name + "ln_2", i),
+                             declare_linear(name + "mlp.c_fc", i, width, 4 * width, kDeviation),
+                             declare_linear(name + "mlp.c_proj", i, 4 * width, width, residual_deviation)});
     }
-    final_norm_ = declare_norm("transformer.ln_f", -1);
+    gpt_.final_norm = declare_norm("transformer.ln_f", -1);
     declare_documents(options);
+    if (fused) fused_.emplace(gpt_);
   }
 
-  [[nodiscard]] SampleShape sample_shape() const override { return {size_.context, documents_}; }
+  [[nodiscard]] SampleShape sample_shape() const override { return {gpt_.context, documents_}; }
 
   // Two operations a weight forward and four backward; attention counts its causal half.
   [[nodiscard]] double flops_a_sample() const override {
-    const double width = size_.width;
-    const auto vocabulary = static_cast<double>(tensors()[tokens_.index].shape[0]);
-    return 6.0 * size_.context * width * (size_.layers * (12 * width + size_.context) + vocabulary);
+    const int64_t per_width = std::ssize(gpt_.blocks) * (12 * gpt_.width + gpt_.context) + gpt_.vocabulary;
+    return 6.0 * static_cast<double>(gpt_.context * gpt_.width) * static_cast<double>(per_width);
   }
 
   Score forward(Pass& pass) const override {
+    if (!pass.training() && can_fuse(pass)) return {fused_->run(pass, document_rows(pass), std::nullopt)};
     const Batch& batch = pass.batch();
     // x: [batch, context, width]
-    at::Tensor x = at::embedding(pass.weight(tokens_), batch.inputs) + pass.weight(positions_);
-    if (documents_ > 0) x = x + pass.rows(document_table_, batch.documents).to(x.scalar_type()).unsqueeze(1);
+    at::Tensor x = at::embedding(pass.weight(gpt_.tokens), batch.inputs) + pass.weight(gpt_.positions);
+    if (documents_ > 0) x = x + document_rows(pass).to(x.scalar_type()).unsqueeze(1);
     x = drop(pass, x);
-    for (const Block& block : blocks_) {
+    for (const Block& block : gpt_.blocks) {
       const at::Tensor mixed = attend(pass, linear(pass, block.qkv, norm(pass, block.attention_norm, x)));
       x = x + drop(pass, linear(pass, block.attention_out, mixed));
       const at::Tensor hidden = linear(pass, block.mlp_in, norm(pass, block.mlp_norm, x));
-      x = x + drop(pass, linear(pass, block.mlp_out, at::gelu(hidden, tanh_gelu_ ? "tanh" : "none")));
+      x = x + drop(pass, linear(pass, block.mlp_out, at::gelu(hidden, gpt_.tanh_gelu ? "tanh" : "none")));
     }
-    const at::Tensor logits = at::linear(norm(pass, final_norm_, x), pass.weight(tokens_));
+    const at::Tensor logits = at::linear(norm(pass, gpt_.final_norm, x), pass.weight(gpt_.tokens));
     return {at::cross_entropy_loss(logits.flatten(0, 1), batch.targets.flatten())};
   }
 
+  at::Tensor backward(Pass& pass, double scale) const override {
+    return can_fuse(pass) ? fused_->run(pass, document_rows(pass), scale) : Model::backward(pass, scale);
+  }
+
  private:
+  using Layer = GptArchitecture::Layer;
+  using Block = GptArchitecture::Block;
+
   static constexpr double kDeviation = 0.02;
 
-  struct Layer {
-    Slot weight;
-    Slot bias;
-  };
-  struct Block {
-    Layer attention_norm, qkv, attention_out, mlp_norm, mlp_in, mlp_out;
-  };
+  [[nodiscard]] bool can_fuse(Pass& pass) const {
+    return fused_ && pass.batch().inputs.is_cpu() && !at::autocast::is_autocast_enabled(at::kCPU) &&
+           (dropout_ == 0 || !pass.training());
+  }
+
+  [[nodiscard]] at::Tensor document_rows(Pass& pass) const {
+    return documents_ > 0 ? pass.rows(document_table_, pass.batch().documents) : at::Tensor();
+  }
 
   static std::function<void(const at::Tensor&, Random&)> normal(double deviation) {
     return
@@ -110,10 +125,10 @@ class Gpt final : public Model {
 
   Layer declare_norm(const std::string& name, int block) {
     return {declare({.name = name + ".weight",
-                     .shape = {size_.width},
+                     .shape = {gpt_.width},
                      .block = block,
                      .initialise = [](const at::Tensor& tensor, Random&) { tensor.fill_(1); }}),
-            declare({.name = name + ".bias", .shape = {size_.width}, .block = block})};
+            declare({.name = name + ".bias", .shape = {gpt_.width}, .block = block})};
   }
 
   void declare_documents(Options& options) {
@@ -132,7 +147,7 @@ class Gpt final : public Model {
       table.uniform_(-edge, edge, random.generator()).erfinv_().mul_(kDeviation * std::numbers::sqrt2);
     };
     document_table_ = declare({.name = "transformer.wde.weight",
-                               .shape = {rows, size_.width},
+                               .shape = {rows, gpt_.width},
                                .kind = TensorKind::row_sparse,
                                .role = Role::embedding,
                                .initialise = truncated_normal});
@@ -143,20 +158,20 @@ class Gpt final : public Model {
   }
 
   [[nodiscard]] at::Tensor norm(Pass& pass, Layer layer, const at::Tensor& x) const {
-    return at::layer_norm(x, {size_.width}, pass.weight(layer.weight), pass.weight(layer.bias));
+    return at::layer_norm(x, {gpt_.width}, pass.weight(layer.weight), pass.weight(layer.bias));
   }
 
   // Causal attention. qkv: [batch, context, 3 × width]
   [[nodiscard]] at::Tensor attend(Pass& pass, const at::Tensor& qkv) const {
     // each: [batch, heads, context, width / heads]
     const std::vector<at::Tensor> parts =
-        qkv.unflatten(2, {3, size_.heads, -1}).permute({2, 0, 3, 1, 4}).unbind();
+        qkv.unflatten(2, {3, gpt_.heads, -1}).permute({2, 0, 3, 1, 4}).unbind();
     const at::Tensor &query = parts[0], &key = parts[1], &value = parts[2];
     at::Tensor mixed;
     if (dropout_ > 0 && pass.training()) {
       // The fused operator's dropout would draw from the generator that all nodes share.
       const at::Tensor future =
-          at::ones({size_.context, size_.context}, qkv.options().dtype(at::kBool)).triu(1);
+          at::ones({gpt_.context, gpt_.context}, qkv.options().dtype(at::kBool)).triu(1);
       const at::Tensor scores = query.matmul(key.mT()) / std::sqrt(static_cast<double>(query.size(3)));
       mixed = drop(pass, scores.masked_fill(future, -INFINITY).softmax(-1)).matmul(value);
     } else {
@@ -169,13 +184,11 @@ class Gpt final : public Model {
     return pass.training() ? locogym::dropout(x, dropout_, pass.random()) : x;
   }
 
-  GptSize size_;
-  double dropout_;
-  bool tanh_gelu_;
+  GptArchitecture gpt_;
+  double dropout_ = 0;
   int64_t documents_ = 0;
-  Slot tokens_, positions_, document_table_;
-  std::vector<Block> blocks_;
-  Layer final_norm_;
+  Slot document_table_;
+  std::optional<FusedGpt> fused_;
 };
 
 template <GptSize Preset>

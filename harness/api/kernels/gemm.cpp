@@ -172,8 +172,10 @@ void gemm(const Gemm& g) {
             .c = c,
             .c_stride = g.c_stride,
             .columns = least(kPanelWidth, g.n - column)};
-        const bool usable_as_it_is = b.column_stride == 1 && tile.columns % kLanes == 0 &&
-                                     (rows <= kTileRows || b.row_stride <= kPanelWidth);
+        // Rows an odd number of cache lines apart do not evict one another.
+        const bool usable_as_it_is =
+            b.column_stride == 1 && tile.columns % kLanes == 0 &&
+            (rows <= kTileRows || b.row_stride <= kPanelWidth || b.row_stride % 32 == 16);
         if (!usable_as_it_is) {
           pack_panel(b, tile.depth, tile.columns, panel);
           tile.panel = panel;

@@ -1,0 +1,13 @@
+# Not built by default: `make bench` asks for the target `benchmarks`.
+find_package(benchmark QUIET)
+if(NOT benchmark_FOUND)
+  message(STATUS "Google Benchmark was not found, so there is no target `benchmarks`")
+  return()
+endif()
+
+locogym_sources(sources micro)
+add_executable(benchmarks EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(benchmarks PRIVATE locogym_launch benchmark::benchmark)
+locogym_add_kernels(benchmarks micro/kernels)
+add_dependencies(benchmarks strategies workloads)
+set_target_properties(benchmarks PROPERTIES OUTPUT_NAME micro RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
