@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "harness/plugins/compiler.hpp"
 #include "harness/plugins/json_input.hpp"
 #include "harness/plugins/loader.hpp"
 #include "locogym/model.hpp"
@@ -15,12 +16,6 @@ namespace {
 
 // In the order of Component::factory's alternatives.
 constexpr std::array<std::string_view, 4> kKinds{"strategy", "module", "model", "data"};
-
-std::string extension_of(const std::string& name) {
-  std::string extension = std::filesystem::path(name).extension().string();
-  std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
-  return extension;
-}
 
 template <class Factory>
 struct Found {
@@ -43,12 +38,12 @@ std::vector<Found<Factory>> offered_by(const std::vector<const PluginLibrary*>& 
 }
 
 // Finds the component that `spec` names. In a library that holds several, the setting `use` picks
-// one, and is taken out of the spec.
+// one, and is taken out of the spec. `file` is that library, if it has been built already.
 template <class Factory>
-Found<Factory> find_component(Spec& spec, std::string_view kind) {
-  const bool is_library = extension_of(spec.name) == ".so";
-  const auto offered =
-      offered_by<Factory>(is_library ? std::vector{&load_plugin(spec.name)} : builtin_plugins());
+Found<Factory> find_component(Spec& spec, std::string_view kind, std::optional<PluginFile> file = {}) {
+  if (!file && is_native(form_of(spec.name))) file = plugin_file(spec.name, /*sandbox=*/false);
+  const bool is_library = file.has_value();
+  const auto offered = offered_by<Factory>(is_library ? std::vector{&load_plugin(file->library, spec.name)} : builtin_plugins());
   std::vector<std::string> names;
   names.reserve(offered.size());
   for (const auto& found : offered) names.push_back(found.name);
@@ -65,7 +60,7 @@ Found<Factory> find_component(Spec& spec, std::string_view kind) {
   const auto found = std::ranges::find(offered, wanted, &Found<Factory>::name);
   if (found == offered.end())
     throw UsageError(fmt::format("unknown {} '{}'. {}", kind, wanted, suggest(wanted, names)));
-  return *found;
+  return {found->factory, found->name, is_library ? file->sha256 : found->sha256};
 }
 
 template <class Factory, class... Arguments>
@@ -76,14 +71,6 @@ auto build_component(const Found<Factory>& found, std::string_view kind, const S
   options.finish();
   return Built<typename decltype(object)::element_type>{std::move(object),
                                                         {found.name, options.declared(), found.sha256}};
-}
-
-// A JSON file of a stack's options, with the command line's settings laid over them.
-Spec stack_from_file(const Spec& spec) {
-  Spec stack{"stack", spec.settings};
-  stack.settings.merge(settings_from_json(read_json(spec.name, "strategy file"),
-                                          fmt::format("strategy file '{}'", spec.name)));
-  return stack;
 }
 
 // Options are declared by reading them, so a listing builds the component. One that cannot be built
@@ -99,6 +86,13 @@ std::vector<OptionInfo> options_read_by(Build build) {
 }
 
 }  // namespace
+
+Spec stack_from_file(const Spec& spec) {
+  Spec stack{"stack", spec.settings};
+  stack.settings.merge(settings_from_json(read_json(spec.name, "strategy file"),
+                                          fmt::format("strategy file '{}'", spec.name)));
+  return stack;
+}
 
 StrategySource strategy_from(StrategyFactory factory, const Spec& spec) {
   struct Instance {
@@ -120,12 +114,12 @@ StrategySource strategy_from(StrategyFactory factory, const Spec& spec) {
           .provenance = {spec.name, instantiate()->options.declared(), ""}};
 }
 
-StrategySource find_strategy(const Spec& spec) {
-  Spec named = extension_of(spec.name) == ".json" ? stack_from_file(spec) : spec;
-  const auto found = find_component<StrategyFactory>(named, "strategy");
+StrategySource find_strategy(const Spec& spec, const std::optional<PluginFile>& file) {
+  Spec named = form_of(spec.name) == Form::json ? stack_from_file(spec) : spec;
+  const auto found = find_component<StrategyFactory>(named, "strategy", file);
   StrategySource source = strategy_from(found.factory, {found.name, named.settings});
   source.provenance.sha256 = found.sha256;
-  if (extension_of(spec.name) == ".so") source.provenance.name = spec.name;
+  if (is_native(form_of(spec.name))) source.provenance.name = spec.name;
   return source;
 }
 
@@ -142,7 +136,7 @@ Built<Dataset> build_dataset(const Spec& spec) {
       std::ranges::find(offered, spec.name, &Found<DatasetFactory>::name) != offered.end();
   const bool looks_like_path =
       spec.name.find_first_of("/.*~") != std::string::npos || std::filesystem::exists(spec.name);
-  if (!is_builtin && looks_like_path && extension_of(spec.name) != ".so") {
+  if (!is_builtin && looks_like_path && !is_native(form_of(spec.name))) {
     if (!named.settings.emplace("path", spec.name).second) {
       throw UsageError(fmt::format("'{}' is already a path; leave out path=", spec.name));
     }

@@ -5,9 +5,11 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "harness/plugins/compiler.hpp"
 #include "locogym/plugin.hpp"
 
 namespace locogym {
@@ -31,13 +33,16 @@ struct StrategySource {
   Provenance provenance;
 };
 
-// The name is a built-in strategy, a library (.so), or a stack of modules (.json).
-StrategySource find_strategy(const Spec& spec);
+// The name is a built-in strategy, a C++ file, a library, or a stack of modules (.json). It runs in this
+// process. `file` is the name's library, if it has been built already.
+StrategySource find_strategy(const Spec& spec, const std::optional<PluginFile>& file = {});
+// A JSON file of a stack's options, with the command line's settings laid over them.
+Spec stack_from_file(const Spec& spec);
 // For a factory that is already in this process.
 StrategySource strategy_from(StrategyFactory factory, const Spec& spec);
 
 Built<Model> build_model(const Spec& spec, const DataShape& data);
-// The name is a built-in data set, a library, or a file or folder of data.
+// The name is a built-in data set, a C++ file, a library, or a file or folder of data.
 Built<Dataset> build_dataset(const Spec& spec);
 
 // One entry of `locogym list`.

@@ -40,16 +40,17 @@ void require_compatible_plugin(std::string_view bytes, const std::string& name) 
   }
 }
 
-const PluginLibrary& load_plugin(const std::filesystem::path& path) {
+const PluginLibrary& load_plugin(const std::filesystem::path& path, std::string name) {
+  if (name.empty()) name = path.string();
   static std::mutex mutex;
   static std::map<void*, PluginLibrary> loaded;  // by dlopen's handle, which is the same for one file
   const std::string bytes = read_bytes(path, "plugin");
-  require_compatible_plugin(bytes, path.string());
+  require_compatible_plugin(bytes, name);
 
   const std::scoped_lock lock(mutex);
   const auto known = static_cast<ptrdiff_t>(registered_components().size());
   void* handle = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) throw UsageError(fmt::format("cannot load '{}': {}", path.string(), dlerror()));
+  if (handle == nullptr) throw UsageError(fmt::format("cannot load '{}': {}", name, dlerror()));
   if (const auto found = loaded.find(handle); found != loaded.end()) return found->second;
   return loaded[handle] = {path,
                            Sha256().add(bytes).hex(),

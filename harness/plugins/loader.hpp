@@ -16,8 +16,9 @@ struct PluginLibrary {
 };
 
 // Loads the library, once. Before any of its code runs, it throws UsageError, saying why, for a file
-// that is no plugin or was built for another interface version, LibTorch or C++ ABI.
-const PluginLibrary& load_plugin(const std::filesystem::path& path);
+// that is no plugin or was built for another interface version, LibTorch or C++ ABI. Messages
+// call it `name`, if there is one.
+const PluginLibrary& load_plugin(const std::filesystem::path& path, std::string name = "");
 
 // That check alone, on a file's bytes.
 void require_compatible_plugin(std::string_view bytes, const std::string& name);

@@ -1,0 +1,128 @@
+#include "harness/host/hosted_strategy.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/comm/endpoint.hpp"
+#include "harness/host/region.hpp"
+#include "harness/host/relay.hpp"
+
+namespace locogym {
+namespace {
+
+// The replica itself is never shared: it is copied in before a call and out after it, so the child
+// cannot touch it during the forward pass or an evaluation.
+//
+// The node is charged the child's CPU time. What this thread spends on copying and on the socket is the
+// simulator's, so each restart_clock() below drops it.
+class HostedStrategy final : public Strategy {
+ public:
+  explicit HostedStrategy(std::shared_ptr<const Hosting> hosting) : hosting_(std::move(hosting)) {}
+
+  void init_node(Node& node) override {
+    node_ = &dynamic_cast<LocalNode&>(node);
+    endpoint_ = &dynamic_cast<Endpoint&>(*node_->channel());
+    const Layout& layout = node_->replica().layout();
+    region_.emplace(layout);
+    region_->copy_from(node_->replica());
+    std::optional<SandboxLimits> limits;
+    if (hosting_->sandbox) limits = SandboxLimits::for_model(layout.trained_elements(), node.num_nodes());
+    guest_.emplace(hosting_->start, region_->descriptor(), limits,
+                   Guest::Hooks{.label = fmt::format("node {}", node.rank()),
+                                .on_line = [this](std::string line) { node_->print(std::move(line)); },
+                                .while_waiting = [this] { if (endpoint_->run_has_stopped()) throw RunStopped{}; }});
+    relay_.emplace(*node_, guest_->memory_bytes());
+
+    Message load = hosting_->load;
+    const LocalNode::Place& place = node_->place();
+    load.head.update({{"kind", "load"}, {"rank", place.rank}, {"nodes", place.nodes}, {"steps", place.steps},
+                      {"seed", place.seed}, {"model", region_->describe(layout)}});
+    call_outside_training(load);
+    call("init_node");
+  }
+
+  void zero_grad(Node& /*node*/) override { call("zero_grad"); }
+  void step(Node& /*node*/) override { call("step"); }
+
+  std::string save_state(Node& /*node*/) override { return call_outside_training({{{"kind", "save_state"}}}).bytes(); }
+
+  void load_state(Node& /*node*/, std::string_view saved) override {
+    region_->copy_from(node_->replica());
+    call_outside_training({{{"kind", "load_state"}}, {tensor_of_bytes(saved)}});
+  }
+
+ private:
+  // It is not charged, and so may not communicate or change the replica.
+  Message call_outside_training(const Message& request) {
+    Message done = guest_->call(request);
+    guest_->take_nanoseconds();
+    return done;
+  }
+
+  void call(const char* kind) {
+    const Replica& replica = node_->replica();
+    region_->copy_from(replica);
+    Message request{{{"kind", kind}, {"step", node_->local_step()}}};
+    for (const int table : replica.layout().slots(TensorKind::row_sparse)) request.tensors.push_back(replica.touched_rows(table));
+    const Message done = guest_->call(request, [this](const Message& message) { serve(message); });
+    relay_->forget(done);
+    record_news(done);
+    region_->copy_to(replica);
+    charge();
+  }
+
+  void charge() {
+    endpoint_->charge(guest_->take_nanoseconds());
+    endpoint_->restart_clock();
+  }
+
+  void serve(const Message& message) {
+    const std::string kind = message.text("kind");
+    if (kind != "issue" && kind != "wait") throw MalformedMessage(fmt::format("'{:.40}' was not expected", kind));
+    relay_->forget(message);
+    if (hosting_->inspect) std::ranges::for_each(message.tensors, hosting_->inspect);
+    charge();
+    if (kind == "wait") {
+      guest_->send(relay_->wait(message));
+      return;
+    }
+    try {
+      relay_->issue(message);
+    } catch (const std::invalid_argument& misuse) {
+      if (!message.head.contains("where")) throw;
+      throw std::invalid_argument(fmt::format("{} (at {})", misuse.what(), message.text("where")));
+    }
+  }
+
+  // {curves: names}, with their values as one tensor, and perhaps {learning_rate}.
+  void record_news(const Message& done) {
+    constexpr size_t kMostPoints = 10000;
+    constexpr size_t kLongestName = 256;
+    const std::vector<std::string> names = done.texts("curves");
+    if (!names.empty() && (done.tensors.size() != 1 || done.tensors[0].scalar_type() != at::kDouble ||
+                           done.tensors[0].numel() != std::ssize(names))) {
+      throw MalformedMessage("each curve needs one value");
+    }
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (i >= kMostPoints || names[i].size() > kLongestName) {
+        throw std::runtime_error(fmt::format("log: one call may add {} points, with names of up to {} bytes", kMostPoints, kLongestName));
+      }
+      node_->log(names[i], done.tensors[0].const_data_ptr<double>()[i]);
+    }
+    if (const Json rate = done.head.value("learning_rate", Json()); rate.is_number()) node_->report_learning_rate(rate.get<double>());
+  }
+
+  std::shared_ptr<const Hosting> hosting_;
+  LocalNode* node_ = nullptr;
+  Endpoint* endpoint_ = nullptr;
+  std::optional<Region> region_;
+  std::optional<Relay> relay_;
+  std::optional<Guest> guest_;
+};
+
+}  // namespace
+
+std::shared_ptr<Strategy> hosted_strategy(std::shared_ptr<const Hosting> hosting) {
+  return std::make_shared<HostedStrategy>(std::move(hosting));
+}
+
+}  // namespace locogym

@@ -1,0 +1,86 @@
+#include "harness/host/hosting.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/host/python.hpp"
+#include "harness/plugins/installation.hpp"
+#include "harness/plugins/json_input.hpp"
+
+namespace locogym {
+namespace {
+
+constexpr const char* kLibraryInSandbox = "/locogym/plugin.so";
+
+// `library` is empty for a built-in strategy.
+GuestStarter native_starter(const std::filesystem::path& library) {
+  return [library](const std::map<int, int>& descriptors, const std::optional<SandboxLimits>& limits) {
+    const Command command{.arguments = {Installation::plugin_host()}, .environment = single_threaded_environment(), .descriptors = descriptors};
+    if (!limits) return std::make_unique<ChildProcess>(command, nullptr);
+    Sandbox sandbox(Sandbox::Tenant::strategy, *limits);
+    sandbox.show_own_libraries();
+    sandbox.show(Installation::builtin_plugins());
+    if (!library.empty()) sandbox.show_at(library, kLibraryInSandbox);
+    return std::make_unique<ChildProcess>(command, &sandbox);
+  };
+}
+
+// Options are declared by building the strategy, so a child builds one and says what it read.
+std::vector<OptionInfo> options_declared_in_child(const Hosting& hosting, const std::string& name) {
+  constexpr size_t kFields = 6;
+  constexpr size_t kMostOptions = 1000;
+  constexpr size_t kLongestField = 2000;
+  std::optional<SandboxLimits> limits;
+  if (hosting.sandbox) limits = SandboxLimits::for_model(0, 1);
+  Message request = hosting.load;
+  request.head["kind"] = "describe";
+  try {
+    const std::vector<std::string> fields = Guest(hosting.start, -1, limits, {.label = "loading"}).call(request).texts("options");
+    if (fields.size() % kFields != 0 || fields.size() > kFields * kMostOptions ||
+        std::ranges::any_of(fields, [](const std::string& field) { return field.size() > kLongestField; })) {
+      throw MalformedMessage("its options are too many or too long");
+    }
+    std::vector<OptionInfo> options;
+    for (auto field = fields.begin(); field != fields.end(); field += kFields) {
+      const OptionInfo& option = options.emplace_back(OptionInfo{field[0], field[1], field[2], field[3], field[4], field[5]});
+      typed_value(option, option.fallback);
+    }
+    resolved_json(name, options);  // throws now, rather than when the run is recorded
+    return options;
+  } catch (const UsageError&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw UsageError(fmt::format("cannot load '{}': {}", name, error.what()));
+  }
+}
+
+HostedSource host_python(const Spec& spec, bool sandbox) {
+  if (!spec.settings.empty()) {
+    throw UsageError(fmt::format("'{}' is a Python file, which takes no options; set '{}' where it builds STRATEGY", spec.name,
+                                 spec.settings.begin()->first));
+  }
+  PythonFile file(spec.name, "STRATEGY", sandbox);
+  return {{python_starter(), sandbox, std::move(file.load)}, {spec.name, {}, file.sha256}};
+}
+
+}  // namespace
+
+HostedSource host_strategy(const Spec& spec, bool sandbox) {
+  if (sandbox) require_sandbox();
+  const Form form = form_of(spec.name);
+  if (form == Form::python) return host_python(spec, sandbox);
+
+  const Spec named = form == Form::json ? stack_from_file(spec) : spec;
+  Message load{{{"name", named.name}, {"settings", named.settings}}};
+  if (!is_native(form)) return {{native_starter(""), sandbox, load}, find_strategy(spec).provenance};
+
+  const PluginFile file = plugin_file(spec.name, sandbox);
+  load.head["library"] = sandbox ? kLibraryInSandbox : file.library.string();
+  const Hosting hosting{native_starter(file.library), sandbox, load};
+  return {hosting, {spec.name, options_declared_in_child(hosting, spec.name), file.sha256}};
+}
+
+StrategySource source_of(const HostedSource& hosted) {
+  return {[hosting = std::make_shared<const Hosting>(hosted.hosting)] { return hosted_strategy(hosting); }, hosted.provenance};
+}
+
+}  // namespace locogym

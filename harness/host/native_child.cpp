@@ -1,0 +1,236 @@
+#include "harness/host/native_child.hpp"
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+#include <ATen/core/grad_mode.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "harness/comm/endpoint.hpp"
+#include "harness/engine/machine.hpp"
+#include "harness/host/region.hpp"
+#include "harness/host/relay.hpp"
+#include "harness/plugins/catalogue.hpp"
+#include "locogym/strategy.hpp"
+
+namespace locogym {
+namespace {
+
+// `move` is read or write. Once the harness has hung up there is nothing left to do.
+template <class Move, class Byte>
+void move_all(Move move, Byte* bytes, size_t size) {
+  while (size > 0) {
+    const ssize_t count = move(kChildSocket, bytes, size);
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) std::_Exit(0);
+    bytes += count;
+    size -= count;
+  }
+}
+
+Message hear_harness() {
+  return read_message([](char* bytes, size_t size) { move_all(::read, bytes, size); });
+}
+
+// A Channel whose calls are made by the harness.
+class SocketChannel final : public Channel {
+ public:
+  struct Call final : Ticket {
+    Call(SocketChannel& owner, int64_t number, bool awaits_result) : channel(owner), id(number), in_flight(awaits_result) {}
+    ~Call() override {
+      if (in_flight) channel.dropped.push_back(id);
+    }
+
+    SocketChannel& channel;
+    int64_t id;
+    bool in_flight;
+  };
+
+  std::shared_ptr<Ticket> issue(Request request) override {
+    tell(message_for(request, next_id));
+    return std::make_shared<Call>(*this, next_id++, request.signature.operation != Operation::send);
+  }
+
+  Reply wait(Ticket& ticket) override {
+    auto& call = dynamic_cast<Call&>(ticket);
+    call.in_flight = false;
+    tell({{{"kind", "wait"}, {"id", call.id}}});
+    Message result = hear_harness();
+    return {std::move(result.tensors), result.head["source"]};
+  }
+
+  void tell(Message message) {
+    std::fflush(nullptr);
+    message.head["dropped"] = std::exchange(dropped, {});
+    // The kernel then brings this process's CPU time up to date for the harness to read.
+    ThreadClock().nanoseconds();
+    write_message(message, [](const char* bytes, size_t size) { move_all(::write, bytes, size); });
+  }
+
+  int64_t next_id = 0;
+  std::vector<int64_t> dropped;
+};
+
+StrategySource strategy_asked_for(const Message& request) {
+  std::optional<PluginFile> file;
+  if (request.head.contains("library")) file = PluginFile{request.text("library"), ""};
+  return find_strategy({request.text("name"), request.head["settings"]}, file);
+}
+
+class NativeNode {
+ public:
+  NativeNode(const Message& load, std::shared_ptr<SocketChannel> channel)
+      : channel_(std::move(channel)),
+        layout_(std::make_shared<Layout>(Region::layout_from(load.head["model"]))),
+        region_(*layout_, Descriptor(kChildRegion)),
+        replica_({layout_, region_.parameters, region_.buffers, region_.counters, at::empty({0})}),
+        node_({load.head["rank"], load.head["nodes"], load.head["steps"], load.head["seed"]}, replica_, channel_, Group::world(load.head["nodes"])),
+        strategy_(strategy_asked_for(load).create()) {
+    // Every view of the replica's gradients follows its storage into the region.
+    replica_.gradients().storage().set_data_ptr_noswap({region_.gradients.storage().mutable_data(), at::kCPU});
+  }
+
+  Message train(const std::string& kind, const Message& request) {
+    touch_rows(request.tensors);
+    if (kind == "init_node") {
+      strategy_->init_node(node_);
+    } else if (kind == "zero_grad") {
+      node_.begin_step(request.integer("step"));
+      strategy_->zero_grad(node_);
+    } else {
+      strategy_->step(node_);
+    }
+    node_.adopt_rebound();
+
+    const results::NodeReport news = node_.take_news();
+    Message done{Json::object()};
+    std::vector<double> values;
+    for (const results::CurvePoint& point : news.curves) {
+      done.head["curves"].push_back(point.name);
+      values.push_back(point.value);
+    }
+    if (!values.empty()) done.tensors = {at::tensor(values, at::kDouble)};
+    if (news.learning_rate) done.head["learning_rate"] = *news.learning_rate;
+    return done;
+  }
+
+  // One message, whose tensors are the strategy's own bytes and then the node's state.
+  std::string save() {
+    const NodeState& state = node_.saved_state();
+    Message saved{{{"next_id", channel_->next_id}}, {tensor_of_bytes(strategy_->save_state(node_))}};
+    saved.head.update({{"counters", state.counters}, {"state", Json::array()}, {"pending", Json::array()}});
+    for (const auto& [name, tensor] : state.tensors) {
+      saved.head["state"].push_back({{"name", name}, {"shape", tensor.sizes().vec()}});
+      saved.tensors.push_back(tensor);
+    }
+    for (const auto& [name, work] : state.pending) {
+      if (!work.pending()) continue;
+      const WorkState& call = *work.state();
+      saved.head["pending"].push_back({{"name", name}, {"id", dynamic_cast<SocketChannel::Call&>(*call.ticket).id},
+                                       {"operation", call.operation}, {"shape", call.result_shape}});
+    }
+    std::string bytes;
+    write_message(saved, [&](const char* more, size_t size) { bytes.append(more, size); });
+    return bytes;
+  }
+
+  void load(std::string_view bytes) {
+    const Message saved = read_message([&](char* next, size_t size) {
+      if (bytes.copy(next, size) != size) throw std::runtime_error("the checkpoint is not of a hosted C++ strategy");
+      bytes.remove_prefix(size);
+    });
+    for (const auto& [name, count] : saved.head["counters"].items()) node_.counter(name) = count;
+    size_t next = 1;
+    for (const Json& entry : saved.head["state"]) {
+      const at::Tensor tensor = saved.tensors[next++].view(entry["shape"].get<std::vector<int64_t>>());
+      node_.state(entry["name"].get<std::string>(), tensor).resize_as_(tensor).copy_(tensor);
+    }
+    for (auto& [name, work] : node_.saved_state().pending) work = {};
+    channel_->dropped.clear();  // the harness has restored its side
+    channel_->next_id = saved.head["next_id"];
+    for (const Json& call : saved.head["pending"]) {
+      node_.pending(call["name"].get<std::string>()) = Work(std::make_shared<WorkState>(
+          WorkState{channel_, std::make_shared<SocketChannel::Call>(*channel_, call["id"], true), call["operation"], call["shape"]}));
+    }
+    strategy_->load_state(node_, Message{{}, {saved.tensors[0]}}.bytes());
+    node_.adopt_rebound();
+  }
+
+ private:
+  void touch_rows(const std::vector<at::Tensor>& rows_by_table) {
+    replica_.forget_touched_rows();
+    auto rows = rows_by_table.begin();
+    for (const int table : layout_->slots(TensorKind::row_sparse)) {
+      // Adding -0 changes no bit.
+      replica_.add_row_gradients(table, *rows, at::full({rows->numel(), replica_.gradient(table).size(1)}, -0.0F));
+      ++rows;
+    }
+  }
+
+  std::shared_ptr<SocketChannel> channel_;
+  std::shared_ptr<const Layout> layout_;
+  Region region_;
+  Replica replica_;
+  LocalNode node_;
+  std::shared_ptr<Strategy> strategy_;
+};
+
+// {options}: the six fields of each, end to end.
+Message describe_options(const Message& request) {
+  Json fields = Json::array();
+  for (const StrategySource source = strategy_asked_for(request); const OptionInfo& option : source.provenance.options) {
+    for (const std::string& field : {option.key, option.type, option.allowed, option.fallback, option.value, option.help}) fields.push_back(field);
+  }
+  return {{{"options", fields}}};
+}
+
+Message answer(const Message& request, const std::shared_ptr<SocketChannel>& channel, std::optional<NativeNode>& node) {
+  const std::string kind = request.text("kind");
+  if (kind == "describe") return describe_options(request);
+  if (kind == "save_state") return {Json::object(), {tensor_of_bytes(node->save())}};
+  if (kind == "load") {
+    node.emplace(request, channel);
+  } else if (kind == "load_state") {
+    node->load(request.bytes());
+  } else {
+    return node->train(kind, request);
+  }
+  return {Json::object()};
+}
+
+Message failure(const char* reason, bool is_usage_error = false) {
+  return {{{"kind", "failed"}, {"reason", reason}, {"is_usage_error", is_usage_error ? 1 : 0}}};
+}
+
+}  // namespace
+
+int serve_native_strategy() {
+  setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
+  keep_freed_memory();
+  at::set_num_threads(1);
+  at::GradMode::set_enabled(false);
+  const auto channel = std::make_shared<SocketChannel>();
+  std::optional<NativeNode> node;
+  move_all(::write, "!", 1);
+  while (true) {
+    Message reply;
+    try {
+      reply = answer(hear_harness(), channel, node);
+      reply.head["kind"] = "done";
+    } catch (const UsageError& error) {
+      reply = failure(error.what(), /*is_usage_error=*/true);
+    } catch (const c10::Error& error) {
+      reply = failure(error.what_without_backtrace());
+    } catch (const std::bad_alloc&) {
+      reply = failure("it ran out of memory");
+    } catch (const std::exception& error) {
+      reply = failure(error.what());
+    } catch (...) {
+      reply = failure("an exception that is not a std::exception");
+    }
+    channel->tell(std::move(reply));
+  }
+}
+
+}  // namespace locogym

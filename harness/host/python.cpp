@@ -1,0 +1,163 @@
+#include "harness/host/python.hpp"
+
+#include <fmt/format.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+#include <mutex>
+
+#include "harness/plugins/installation.hpp"
+#include "locogym/files.hpp"
+#include "locogym/hash.hpp"
+
+namespace locogym {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kPackagesInSandbox = "/locogym/python";
+
+Command python_command(std::vector<std::string> arguments, bool sandbox) {
+  arguments.insert(arguments.begin(), {fs::absolute(Installation::python()), "-B", "-P", "-u", "-m", "locogym_host"});
+  std::string path = sandbox ? kPackagesInSandbox : Installation::python_packages().string();
+  if (const char* users = std::getenv("PYTHONPATH"); users != nullptr && *users != '\0' && !sandbox) path += fmt::format(":{}", users);
+  Command command{.arguments = std::move(arguments), .environment = single_threaded_environment()};
+  // torch.compile would start a compiler, which no sandbox allows, and the bits must not depend on the sandbox.
+  command.environment.insert({{"PYTHONPATH", path}, {"PYTHONHASHSEED", "0"}, {"PYTHONUTF8", "1"}, {"PYTHON_COLORS", "0"},
+                              {"TORCHDYNAMO_DISABLE", "1"}});
+  return command;
+}
+
+Sandbox python_sandbox(const SandboxLimits& limits) {
+  Sandbox sandbox(Sandbox::Tenant::strategy, limits);
+  // In a virtual environment these two have different prefixes.
+  const fs::path named = fs::absolute(Installation::python());
+  const fs::path real = fs::canonical(named);
+  for (const fs::path& python : {named, real}) sandbox.show_parts(python.parent_path().parent_path(), {"lib", "lib64", "pyvenv.cfg"});
+  sandbox.show(real);
+  if (named != real) sandbox.add({"--symlink", real, named});
+  for (const char* package : {"locogym_host", "exogym"}) {
+    sandbox.show_at(Installation::python_packages() / package, fs::path(kPackagesInSandbox) / package);
+  }
+  return sandbox;
+}
+
+// An interpreter that forks children on request; see python/locogym_host/forking.py.
+class ForkServer {
+ public:
+  // The answer is a number. Thread-safe.
+  int ask(const std::string& request, const std::vector<int>& descriptors = {}) {
+    const std::scoped_lock lock(mutex_);
+    if (!process_) start();
+    iovec data{const_cast<char*>(request.data()), request.size()};
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(8 * sizeof(int))> control{};
+    msghdr header{};
+    header.msg_iov = &data;
+    header.msg_iovlen = 1;
+    if (const size_t bytes = descriptors.size() * sizeof(int); bytes > 0) {
+      header.msg_control = control.data();
+      header.msg_controllen = CMSG_SPACE(bytes);
+      cmsghdr* rights = CMSG_FIRSTHDR(&header);
+      rights->cmsg_level = SOL_SOCKET;
+      rights->cmsg_type = SCM_RIGHTS;
+      rights->cmsg_len = CMSG_LEN(bytes);
+      std::memcpy(CMSG_DATA(rights), descriptors.data(), bytes);
+    }
+    int answer = 0;
+    if (TEMP_FAILURE_RETRY(sendmsg(socket_.number(), &header, MSG_NOSIGNAL)) < 0 ||
+        TEMP_FAILURE_RETRY(recv(socket_.number(), &answer, sizeof answer, 0)) != sizeof answer) {
+      throw std::runtime_error(fmt::format("Python has ended. If '{}' has no PyTorch, set LOCOGYM_PYTHON to one that has.",
+                                           Installation::python().string()));
+    }
+    return answer;
+  }
+
+ private:
+  void start() {
+    std::array<int, 2> ends{};
+    checked_call(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), "make a socket for Python");
+    socket_ = Descriptor(ends[0]);
+    const Descriptor theirs(ends[1]);
+    Command command = python_command({"fork"}, /*sandbox=*/false);
+    command.descriptors = {{kChildSocket, theirs.number()}};
+    process_.emplace(std::move(command), nullptr);
+  }
+
+  std::mutex mutex_;
+  Descriptor socket_;
+  std::optional<ChildProcess> process_;
+};
+
+class ForkedProcess final : public OwnedProcess {
+ public:
+  ForkedProcess(std::shared_ptr<ForkServer> server, const std::map<int, int>& descriptors) : server_(std::move(server)) {
+    std::string request = "fork";
+    std::vector<int> ours;
+    for (const auto& [theirs, number] : descriptors) {
+      request += fmt::format(" {}", theirs);
+      ours.push_back(number);
+    }
+    id_ = server_->ask(request, ours);
+  }
+  ForkedProcess(const ForkedProcess&) = delete;
+  ForkedProcess& operator=(const ForkedProcess&) = delete;
+
+  ~ForkedProcess() override {
+    try {
+      server_->ask(fmt::format("kill {}", id_));
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its children die with the server
+    }
+  }
+
+  std::optional<Exit> ended() override {
+    constexpr int kRunning = 256;
+    const int code = server_->ask(fmt::format("poll {}", id_));
+    if (code == kRunning) return std::nullopt;
+    return code < 0 ? Exit{.signal = -code} : Exit{.status = code};
+  }
+
+ private:
+  std::shared_ptr<ForkServer> server_;
+  int id_;
+};
+
+}  // namespace
+
+std::map<std::string, std::string> single_threaded_environment() {
+  // Each of malloc's arenas reserves 64 MB, which a sandbox would count.
+  return {{"OMP_NUM_THREADS", "1"}, {"MKL_NUM_THREADS", "1"}, {"OPENBLAS_NUM_THREADS", "1"}, {"MALLOC_ARENA_MAX", "2"}};
+}
+
+PythonFile::PythonFile(const std::string& path, const std::string& needed, bool sandbox) {
+  const std::string bytes = read_bytes(path, "Python file");
+  const std::string source = normalise_text(bytes, fmt::format("Python file '{}'", path));
+  sha256 = Sha256().add(bytes).hex();
+  const std::string name = sandbox ? fs::path(path).filename() : fs::absolute(path).lexically_normal();
+  load = {{{"name", name}, {"folder", sandbox ? Json() : Json(fs::path(name).parent_path().string())}}, {tensor_of_bytes(source)}};
+
+  const Descriptor input = memory_file(source);
+  Command command = python_command({"parse", name, needed}, sandbox);
+  command.descriptors = {{STDIN_FILENO, input.number()}};
+  std::optional<Sandbox> box;
+  if (sandbox) box = python_sandbox(SandboxLimits::for_model(0, 1));
+  const Finished parser = run_to_end(std::move(command), box ? &*box : nullptr);
+  if (!parser.exit.succeeded()) {
+    throw UsageError(fmt::format("cannot load '{}':\n{}", path, parser.output.empty() ? "Python " + parser.exit.describe() : parser.output));
+  }
+}
+
+GuestStarter python_starter() {
+  return [server = std::make_shared<ForkServer>()](const std::map<int, int>& descriptors,
+                                                   const std::optional<SandboxLimits>& limits) -> std::unique_ptr<OwnedProcess> {
+    if (!limits) return std::make_unique<ForkedProcess>(server, descriptors);
+    Command command = python_command({"serve"}, /*sandbox=*/true);
+    command.descriptors = descriptors;
+    const Sandbox sandbox = python_sandbox(*limits);
+    return std::make_unique<ChildProcess>(std::move(command), &sandbox);
+  };
+}
+
+}  // namespace locogym

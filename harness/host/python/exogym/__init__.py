@@ -1,0 +1,1 @@
+"""The names that submissions import from EXO Gym, written anew for locogym. It is not EXO Gym."""

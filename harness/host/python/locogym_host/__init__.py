@@ -1,0 +1,1 @@
+"""The Python side of locogym's child processes. Importing the package does not import PyTorch."""

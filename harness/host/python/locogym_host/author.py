@@ -1,0 +1,63 @@
+"""An author's file: running it, and speaking of it in errors."""
+
+import importlib.util
+import linecache
+import sys
+import traceback
+from pathlib import Path
+from types import FrameType, ModuleType
+
+_OWN_FOLDER = str(Path(__file__).parent)
+
+
+class UsageError(Exception):
+    """The file cannot be used, and the message says why."""
+
+
+def parse(source: bytes, name: str, needed: str) -> str | None:
+    """What is wrong with the file, as far as can be told without running it."""
+    try:
+        compile(source, name, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        return "".join(traceback.format_exception_only(error)).rstrip()
+    if needed.encode() not in source and b"import *" not in source:
+        return f"it never defines {needed}; end it with `{needed} = ...`"
+    return None
+
+
+def run_file(source: bytes, name: str, folder: str | None, module_name: str) -> ModuleType:
+    """Runs it as an import would. It may import its neighbours in `folder`, which a sandbox lacks."""
+    module = sys.modules[module_name] = ModuleType(module_name)
+    module.__file__ = name
+    module.__package__ = module_name.rpartition(".")[0]
+    sys.argv = [name]
+    if folder is not None:
+        sys.path.insert(1, folder)
+    try:
+        lines = importlib.util.decode_source(source).splitlines(keepends=True)
+    except (SyntaxError, UnicodeDecodeError):  # Python allows stray bytes in comments
+        lines = source.decode(errors="replace").splitlines(keepends=True)
+    linecache.cache[name] = (len(source), None, lines, name)
+    try:
+        exec(compile(source, name, "exec", dont_inherit=True), vars(module))
+    except BaseException as error:
+        if isinstance(error, ModuleNotFoundError) and folder is None:
+            error.add_note("A sandbox shows only this one file and the environment's packages.")
+        raise UsageError(f"cannot load '{name}': {describe(error)}") from None
+    return module
+
+
+def describe(error: BaseException) -> str:
+    """The error, then its traceback without locogym's own frames."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OWN_FOLDER)]
+    summary = f"{type(error).__name__}: {error}".splitlines()[0].removesuffix(": ")
+    return f"{summary}\n{''.join(report.format()).rstrip()}"[-100_000:]
+
+
+def calling_line(name: str) -> str:
+    """The innermost line of the file `name` that is running now."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_filename != name:
+        frame = frame.f_back
+    return name if frame is None else f"{name}, line {frame.f_lineno}"

@@ -1,0 +1,244 @@
+"""torch.distributed on the node's communicator. Every group is metered, whatever backend was asked for."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.distributed import distributed_c10d
+
+from .calls import Work, issue
+
+# PyTorch's own tables of groups have no public interface.
+_c10d: Any = distributed_c10d
+_ProcessGroup: Any = dist.ProcessGroup
+
+# Code that asks is choosing between what works on a CPU and what needs NCCL.
+_BACKEND = "gloo"
+
+_REDUCTIONS = {
+    "SUM": "sum",
+    "AVG": "mean",
+    "MIN": "min",
+    "MAX": "max",
+    "PRODUCT": "product",
+    "BAND": "bit_and",
+    "BOR": "bit_or",
+    "BXOR": "bit_xor",
+}
+
+Tensors = Tensor | Sequence[Tensor]
+
+
+def _listed(tensors: Tensors) -> list[Tensor]:
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
+def _inner_list(lists: Sequence[Any]) -> list[Tensor]:
+    """torch.distributed wraps a list of tensors in another list; a direct caller may not."""
+    return list(lists[0] if lists and not isinstance(lists[0], Tensor) else lists)
+
+
+def _reduction(options: Any) -> str:
+    wanted = getattr(options, "reduceOp", options)
+    name = "SUM" if wanted is None else getattr(wanted, "op", wanted).name
+    if name not in _REDUCTIONS:
+        raise ValueError(f"ReduceOp.{name} is not supported; choose from {', '.join(_REDUCTIONS)}")
+    return _REDUCTIONS[name]
+
+
+def _root(options: Any) -> int:
+    return operator.index(getattr(options, "rootRank", options or 0))
+
+
+def _joined(tensors: Sequence[Tensor]) -> Tensor:
+    return torch.cat([tensor.detach().reshape(-1) for tensor in tensors])
+
+
+class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
+    """Its methods are those that torch.distributed calls, some under the names of older versions too."""
+
+    supports_coalescing = False
+    supports_splitting = False
+
+    def __init__(self, members: list[int], node: int, name: str) -> None:
+        super().__init__(members.index(node), len(members))
+        self.members = members
+        self._name = name
+
+    def __deepcopy__(self, memo: object) -> "MeteredGroup":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return group_of, (self.members,)
+
+    @property
+    def group_name(self) -> str:
+        return self._name
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        return [torch.device("cpu")]
+
+    def _get_backend(self, device: object) -> "MeteredGroup":
+        return self
+
+    def getBackendName(self) -> str:
+        return _BACKEND
+
+    def getGroupName(self) -> str:
+        return self._name
+
+    def allreduce(self, tensors: Tensors, opts: Any = None, op: Any = None) -> Work:
+        reduce = _reduction(opts if op is None else op)
+        return Work.of_all([issue("all_reduce", self.members, [t], [t], reduce=reduce) for t in _listed(tensors)])
+
+    def allreduce_coalesced(self, tensors: Sequence[Tensor], opts: Any = None) -> Work:
+        return issue("all_reduce", self.members, [_joined(tensors)], tensors, reduce=_reduction(opts))
+
+    def broadcast(self, tensors: Tensors, opts: Any = None, root: int | None = None) -> Work:
+        source = _root(opts if root is None else root)
+        (tensor,) = _listed(tensors)
+        if source == self.rank():
+            return issue("broadcast", self.members, [tensor], [], peer=source)
+        return issue("broadcast", self.members, [], [tensor], peer=source)
+
+    def reduce(self, tensors: Tensors, opts: Any = None, op: Any = None) -> Work:
+        root = _root(opts)
+        reduce = _reduction(opts if hasattr(opts, "reduceOp") else op)
+        outputs = _listed(tensors) if root == self.rank() else []
+        return issue("reduce", self.members, _listed(tensors), outputs, reduce=reduce, peer=root)
+
+    def allgather(self, output_lists: Sequence[Any], inputs: Tensors, opts: Any = None) -> Work:
+        outputs = self._one_for_each_member(_inner_list(output_lists))
+        is_equal = len({output.numel() for output in outputs}) == 1
+        return issue("all_gather" if is_equal else "all_gather_unequal", self.members, _listed(inputs), outputs)
+
+    def allgather_coalesced(self, output_lists: Sequence[Any], inputs: Sequence[Tensor], opts: Any = None) -> Work:
+        outputs = [output for by_member in output_lists for output in by_member]
+        return issue("all_gather", self.members, [_joined(inputs)], outputs)
+
+    def all_gather_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
+        return issue("all_gather", self.members, [tensor], [output])
+
+    def all_gather_single_coalesced(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None) -> Work:
+        return Work.of_all([self.all_gather_single(*pair) for pair in zip(outputs, inputs, strict=True)])
+
+    def gather(self, output_lists: Sequence[Any], inputs: Tensors, opts: Any = None) -> Work:
+        root = _root(opts)
+        outputs = self._one_for_each_member(_inner_list(output_lists)) if root == self.rank() else []
+        return issue("gather", self.members, _listed(inputs), outputs, peer=root)
+
+    def gather_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
+        root = _root(opts)
+        return issue("gather", self.members, [tensor], [output] if root == self.rank() else [], peer=root)
+
+    def scatter(self, outputs: Tensors, input_lists: Sequence[Any], opts: Any = None) -> Work:
+        root = _root(opts)
+        pieces = self._one_for_each_member(_inner_list(input_lists)) if root == self.rank() else []
+        if len(sizes := {piece.numel() for piece in pieces}) > 1:
+            raise ValueError(f"scatter needs pieces of one size, not {sorted(sizes)}; use all_to_all or send")
+        return issue("scatter", self.members, [_joined(pieces)] if pieces else [], _listed(outputs), peer=root)
+
+    def reduce_scatter(self, outputs: Tensors, input_lists: Sequence[Any], opts: Any = None) -> Work:
+        (output,) = _listed(outputs)
+        pieces = self._one_for_each_member(_inner_list(input_lists))
+        if len({piece.numel() for piece in pieces}) == 1:
+            return self.reduce_scatter_single(output, _joined(pieces), opts)
+        works = []
+        for root, piece in enumerate(pieces):
+            wanted = [output] if root == self.rank() else []
+            works.append(issue("reduce", self.members, [piece], wanted, reduce=_reduction(opts), peer=root))
+        return Work.of_all(works)
+
+    def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
+        return issue("reduce_scatter", self.members, [tensor], [output], reduce=_reduction(opts))
+
+    def reduce_scatter_single_coalesced(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None) -> Work:
+        return Work.of_all([self.reduce_scatter_single(*pair, opts) for pair in zip(outputs, inputs, strict=True)])
+
+    def alltoall(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None) -> Work:
+        return issue("all_to_all", self.members, inputs, self._one_for_each_member(list(outputs)))
+
+    def all_to_all_single(
+        self, output: Tensor, tensor: Tensor, output_sizes: Sequence[int], input_sizes: Sequence[int], opts: Any = None
+    ) -> Work:
+        return self.alltoall(self._cut(output, output_sizes), self._cut(tensor, input_sizes))
+
+    def barrier(self, opts: Any = None, timeout: object = None) -> Work:
+        return issue("barrier", self.members, [], [])
+
+    def monitored_barrier(self, timeout: object = None, wait_all_ranks: bool = False) -> None:
+        self.barrier().wait()
+
+    def send(self, tensors: Tensors, destination: int, tag: int = 0) -> Work:
+        return issue("send", self.members, _listed(tensors), [], peer=destination, tag=tag)
+
+    def recv(self, tensors: Tensors, source: int, tag: int = 0) -> Work:
+        return issue("recv", self.members, [], _listed(tensors), peer=source, tag=tag)
+
+    def recv_anysource(self, tensors: Tensors, tag: int = 0) -> Work:
+        return self.recv(tensors, -1, tag)
+
+    _allgather_base = all_gather_single
+    allgather_into_tensor_coalesced = all_gather_single_coalesced
+    _reduce_scatter_base = reduce_scatter_single
+    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
+    alltoall_base = all_to_all_single
+
+    def _one_for_each_member(self, tensors: list[Tensor]) -> list[Tensor]:
+        if len(tensors) != self.size():
+            raise ValueError(f"the list holds {len(tensors)} tensors, but the group has {self.size()} members")
+        return tensors
+
+    def _cut(self, tensor: Tensor, sizes: Sequence[int]) -> Sequence[Tensor]:
+        if len(sizes) == 0 and len(tensor) % self.size() != 0:
+            raise ValueError(f"a first axis of {len(tensor)} does not cut into {self.size()} equal parts")
+        rows = [int(size) for size in sizes] or [len(tensor) // self.size()] * self.size()
+        return tensor.detach().split_with_sizes(rows)
+
+
+def _register(members: list[int], node: int) -> MeteredGroup:
+    world = _c10d._world
+    name = str(world.group_count)
+    world.group_count += 1
+    group = MeteredGroup(members, node, name)
+    world.pg_map[group] = (_BACKEND, dist.HashStore())
+    world.pg_names[group] = name
+    world.pg_backend_config[group] = f"cpu:{_BACKEND}"
+    world.pg_group_ranks[group] = {member: rank for rank, member in enumerate(members)}
+    world.pg_to_tag[group] = f"ptd:{name}"
+    for tag in ("", f"ptd:{name}"):
+        world.tags_to_pg.setdefault(tag, []).append(group)
+    _c10d._register_process_group(name, group)
+    return group
+
+
+def group_of(members: list[int]) -> MeteredGroup:
+    """A group is only its list of members, so those with one list are one object."""
+    known = (group for group in _c10d._world.pg_map if group.members == members)
+    return next(known, None) or _register(members, dist.get_rank())
+
+
+def _new_group(ranks: Sequence[int] | None = None, *_: object, sort_ranks: bool = True, **__: object) -> object:
+    nodes = dist.get_world_size()
+    members = list(range(nodes)) if ranks is None else [operator.index(rank) for rank in ranks]
+    if len(set(members)) != len(members) or not all(0 <= member < nodes for member in members):
+        raise ValueError(f"new_group needs distinct ranks from 0 to {nodes - 1}, not {members}")
+    if dist.get_rank() not in members:
+        return dist.GroupMember.NON_GROUP_MEMBER
+    return group_of(sorted(members) if sort_ranks else members)
+
+
+def _already_done(*_: object, **__: object) -> None:
+    """The harness sets up and tears down every group."""
+
+
+def install(node: int, nodes: int) -> None:
+    _c10d._update_default_pg(_register(list(range(nodes)), node))
+    _c10d._new_group_with_tag = _new_group
+    for module in (dist, _c10d):
+        for name in ("init_process_group", "destroy_process_group"):
+            setattr(module, name, _already_done)

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <future>
+#include <optional>
+#include <string>
+
+#include "harness/plugins/process.hpp"
+#include "harness/plugins/sandbox.hpp"
+
+namespace locogym {
+
+// A process that is killed, with all that it started, when this object goes.
+class OwnedProcess {
+ public:
+  virtual ~OwnedProcess() = default;
+  // Never blocks.
+  virtual std::optional<Exit> ended() = 0;
+};
+
+// It also dies if this process is killed, and does not hear the terminal's Ctrl-C. It reads /dev/null,
+// and inherits no descriptor above 4. In a sandbox it inherits no environment variable.
+class ChildProcess final : public OwnedProcess {
+ public:
+  // `sandbox` may be null.
+  ChildProcess(Command command, const Sandbox* sandbox);
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+  ~ChildProcess() override;
+
+  std::optional<Exit> ended() override;
+
+ private:
+  pid_t id_ = 0;
+  std::shared_future<Exit> exit_;
+};
+
+// Both ends close on exec.
+struct Pipe {
+  Pipe();
+
+  // Appends what has come, without blocking. False once every writer has closed its end.
+  bool read_into(std::string& text) const;
+
+  Descriptor reading;
+  Descriptor writing;
+};
+
+struct Finished {
+  Exit exit;
+  std::string output;  // standard output and error together
+};
+
+// In a sandbox, a program that outruns compile_seconds or output_bytes is killed, and the output says so.
+Finished run_to_end(Command command, const Sandbox* sandbox);
+
+// Returns `result`, or throws std::system_error, saying what could not be done, if it is negative.
+int checked_call(int result, const char* what);
+
+// A file in memory, for a child to read.
+Descriptor memory_file(std::string_view bytes);
+
+}  // namespace locogym

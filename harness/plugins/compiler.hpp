@@ -1,0 +1,27 @@
+#pragma once
+
+// The one-file build.
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+namespace locogym {
+
+// What a component's name stands for, by its extension in either case.
+enum class Form : uint8_t { other, cpp, library, python, json };
+
+Form form_of(const std::string& name);
+inline bool is_native(Form form) { return form == Form::cpp || form == Form::library; }
+
+struct PluginFile {
+  std::filesystem::path library;
+  std::string sha256;  // of the file that the user named
+};
+
+// The library for a native file, none of whose code has run. A source is compiled against the installed
+// headers, or found in the user's cache by its content and the toolchain. Throws UsageError with all
+// that the compiler said.
+PluginFile plugin_file(const std::string& name, bool sandbox);
+
+}  // namespace locogym
