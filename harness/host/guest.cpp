@@ -87,7 +87,7 @@ Guest::~Guest() {
 void Guest::end() {
   socket_ = Descriptor();
   // An idle child that is trusted gets a moment to close its files. In a sandbox it is killed from the
-  // inside out, so that bubblewrap's end tells us that it has gone.
+  // inside out, so that the launcher's end tells us that all of it has gone.
   if (limits_ && id_ > 0 && !process_->ended()) kill(id_, SIGKILL);
   if (limits_ || !in_call_) has_ended_within(2s);
   process_.reset();

@@ -36,7 +36,9 @@ Sandbox python_sandbox(const SandboxLimits& limits) {
   // In a virtual environment these two have different prefixes.
   const fs::path named = fs::absolute(Installation::python());
   const fs::path real = fs::canonical(named);
-  for (const fs::path& python : {named, real}) sandbox.show_parts(python.parent_path().parent_path(), {"lib", "lib64", "pyvenv.cfg"});
+  for (const fs::path& python : {named, real}) sandbox.show_parts(python.parent_path().parent_path(), {"lib", "lib64", "pyvenv.cfg",
+ "bin/torch_shm_manager"  // importing torch looks for it
+});
   sandbox.show(real);
   if (named != real) sandbox.add({"--symlink", real, named});
   for (const char* package : {"locogym_host", "exogym"}) {
@@ -127,8 +129,9 @@ class ForkedProcess final : public OwnedProcess {
 }  // namespace
 
 std::map<std::string, std::string> single_threaded_environment() {
-  // Each of malloc's arenas reserves 64 MB, which a sandbox would count.
-  return {{"OMP_NUM_THREADS", "1"}, {"MKL_NUM_THREADS", "1"}, {"OPENBLAS_NUM_THREADS", "1"}, {"MALLOC_ARENA_MAX", "2"}};
+  // Each of malloc's arenas reserves 64 MB, which a sandbox would count. There OpenMP would also warn that
+  // it cannot write to /dev/shm.
+  return {{"OMP_NUM_THREADS", "1"}, {"MKL_NUM_THREADS", "1"}, {"OPENBLAS_NUM_THREADS", "1"}, {"MALLOC_ARENA_MAX", "2"}, {"KMP_WARNINGS", "0"}};
 }
 
 PythonFile::PythonFile(const std::string& path, const std::string& needed, bool sandbox) {

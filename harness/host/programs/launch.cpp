@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -31,6 +32,11 @@ void require(bool succeeded, const char* what) {
   std::_Exit(127);
 }
 
+void die_with(pid_t parent) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) std::_Exit(1);
+}
+
 void close_stray_descriptors() {
   std::vector<int> numbers;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
@@ -46,6 +52,25 @@ void limit(int resource, rlim_t most) {
   getrlimit(resource, &both);
   both.rlim_cur = both.rlim_max = std::min(most, both.rlim_max);
   require(setrlimit(resource, &both) == 0, "setrlimit");
+}
+
+// Returns in a new child. The parent adopts what bubblewrap leaves, and ends once all of it has gone.
+void fork_and_reap() {
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  require(child >= 0, "fork");
+  if (child == 0) {
+    die_with(parent);
+    return;
+  }
+  for (int number = 0; number <= kLastInherited; ++number) close(number);
+  int result = 0;
+  int status = 0;
+  for (pid_t ended = 0; (ended = wait(&status)) > 0;) {
+    if (ended == child) result = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  }
+  std::_Exit(result);
 }
 
 class Filter {
@@ -102,8 +127,7 @@ int filter_for(bool is_strategy) {
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   if (argc < 6) return 0;
   setsid();
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  require(getppid() == std::stoi(argv[1]), "the parent has gone");
+  die_with(std::stoi(argv[1]));
   // A batch system signals every process of a job, and the harness still needs this one for its checkpoint.
   std::signal(SIGINT, SIG_IGN);
   std::signal(SIGTERM, SIG_IGN);
@@ -113,7 +137,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   const std::string policy = argv[2];
   std::string filter;
   if (policy != "trusted") {
-    filter = std::to_string(filter_for(policy == "strategy"));
+    fork_and_reap();
+ filter = std::to_string(filter_for(policy == "strategy"));
     arguments.insert(arguments.begin() + 1, {"--seccomp", filter.c_str()});
     limit(RLIMIT_CORE, 0);
     limit(RLIMIT_NOFILE, 256);
