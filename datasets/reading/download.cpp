@@ -23,7 +23,7 @@ namespace {
 
 using OpenFile = std::unique_ptr<FILE, int (*)(FILE*)>;
 
-// On a terminal, one line that is rewritten; in a log, a line every ten seconds.
+// On a terminal, one line that is rewritten; in a log, a line every ten seconds and at the end.
 class DownloadProgress {
  public:
   explicit DownloadProgress(curl_off_t resumed_at) : resumed_at_(resumed_at) {}
@@ -41,8 +41,11 @@ class DownloadProgress {
  private:
   void show(curl_off_t total, curl_off_t done) {
     const auto now = std::chrono::steady_clock::now();
-    if (done == 0 || now - shown_ < std::chrono::milliseconds(is_terminal_ ? 200 : 10'000)) return;
-    shown_ = now;
+    const bool is_due =
+        done == total || now - shown_at_ >= std::chrono::milliseconds(is_terminal_ ? 200 : 10'000);
+    if (done == shown_bytes_ || !is_due) return;
+    shown_at_ = now;
+    shown_bytes_ = done;
     const auto megabytes = [&](curl_off_t bytes) { return static_cast<double>(resumed_at_ + bytes) / 1e6; };
     const std::string whole = total > 0 ? fmt::format(" of {:.1f}", megabytes(total)) : "";
     std::fputs(fmt::format("  {:.1f}{} MB{}", megabytes(done), whole, is_terminal_ ? "\r" : "\n").c_str(),
@@ -51,7 +54,8 @@ class DownloadProgress {
 
   curl_off_t resumed_at_;
   bool is_terminal_ = isatty(STDERR_FILENO) != 0;
-  std::chrono::steady_clock::time_point shown_{};
+  std::chrono::steady_clock::time_point shown_at_ = std::chrono::steady_clock::now();
+  curl_off_t shown_bytes_ = 0;
 };
 
 struct TransferFailure {

@@ -161,6 +161,7 @@ Listing list_data(const std::string& path, std::optional<Format> forced, Splitti
     std::error_code ignored;
     const bool is_pipe = fs::is_fifo(file, ignored);
     Format format = is_pipe ? Format::text : recognise(file);
+    if (!forced && format == Format::bare_uint16) refuse_wider_than_uint16(file);
     const bool is_left_out_text = forced && content_of(*forced) == Content::tokens && files.size() > 1 &&
                                   content_of(format) == Content::text;
     if (forced && !is_left_out_text) format = *forced;

@@ -1,11 +1,13 @@
 #include "datasets/reading/recognise.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 
 #include "datasets/reading/bytes.hpp"
 #include "datasets/reading/images.hpp"
 #include "datasets/reading/token_files.hpp"
+#include "locogym/error.hpp"
 
 namespace locogym::datasets {
 namespace {
@@ -29,6 +31,20 @@ bool is_cifar_batch(const std::filesystem::path& file, std::string_view head) {
 }
 
 }  // namespace
+
+void refuse_wider_than_uint16(const std::filesystem::path& file) {
+  constexpr size_t kInspectedBytes = 1024;
+  constexpr uint16_t kMostHighHalf = 7;  // of an id below 2^19
+  const std::string head = read_head(file, kInspectedBytes);
+  if (head.size() < kInspectedBytes) return;
+  std::array<uint16_t, 2> largest{};  // at even places, and at odd ones
+  for (size_t i = 0; i < head.size() / 2; ++i)
+    largest[i % 2] = std::max(largest[i % 2], little_endian_at<uint16_t>(head, 2 * i));
+  if (largest[0] <= 4 * kMostHighHalf || largest[1] > kMostHighHalf) return;
+  throw UsageError(named(file) +
+                   " has no header, and read as uint16, every second token is 0 or near it. Give its type "
+                   "with format=uint32 or format=uint16, or save it as .npy.");
+}
 
 std::string plain_name(const std::filesystem::path& file) {
   std::string name = file.filename();

@@ -71,6 +71,7 @@ BAD_FILES = {
     "magic.bin": (shard(TOKENS, magic=12345), ["magic number 12345", "byte 0", 20240520]),
     "version.bin": (shard(TOKENS, version=2), ["version 2", "byte 4"]),
     "odd.bin": (bare(TOKENS)[:-1], ["truncated", "byte 5999"]),
+    "wide.bin": (bare(TOKENS, "<u4"), ["format=uint32"]),
     "empty.bin": (b"", ["byte 0"]),
     "short.npy": (npy(TOKENS)[:-8], ["truncated", 3000, 2999]),
     "magic.npy": (bare(TOKENS), ["magic number"]),
