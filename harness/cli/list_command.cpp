@@ -2,7 +2,7 @@
 
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/plugins/catalogue.hpp"
+#include "harness/host/open_strategy.hpp"
 #include "harness/plugins/json_input.hpp"
 #include "results/table.hpp"
 
@@ -82,7 +82,8 @@ class ListCommand final : public Subcommand {
       if (wanted.find_first_of(".:") == std::string::npos) {
         throw UsageError(fmt::format("there is no component '{}'. {}", wanted, suggest(wanted, names)));
       }
-      chosen.push_back({"strategy", wanted, "", find_strategy(Spec::parse(wanted)).provenance.options});
+      chosen.push_back(
+          {"strategy", wanted, "", open_strategy(Spec::parse(wanted), /*sandbox=*/false).provenance.options});
     }
     Json all = Json::array();
     std::string text;

@@ -18,12 +18,13 @@ class ReplayCommand final : public Subcommand {
         ->required()
         ->type_name("FILE");
     app().add_option("--strategy", strategy_, "replaces the case's strategy and its options");
+    app().add_flag("--sandbox", sandbox_, "run each node's strategy in a sandbox of its own");
   }
 
   int run() override {
     const Json replay_case = read_json(file_, "replay case");
     const Spec spec = app().count("--strategy") > 0 ? Spec::parse(strategy_) : strategy_of_case(replay_case);
-    const ReplayResult result = replay(replay_case, open_strategy(spec, /*sandbox=*/false));
+    const ReplayResult result = replay(replay_case, open_strategy(spec, sandbox_));
     if (result.outcome.status != results::Status::finished) {
       print_message(
           fmt::format("locogym: replay {}: {}", name_of(result.outcome.status), result.outcome.message));
@@ -45,6 +46,7 @@ class ReplayCommand final : public Subcommand {
  private:
   std::string file_;
   std::string strategy_;
+  bool sandbox_ = false;
 };
 
 const Offer<ReplayCommand> kReplay(42);

@@ -30,16 +30,22 @@ using namespace std::chrono_literals;
 }  // namespace
 
 Guest::Guest(const GuestStarter& start, int region, const std::optional<SandboxLimits>& limits, Hooks hooks)
-    : limits_(limits), memory_bytes_(limits ? limits->memory_bytes : locogym::memory_bytes()), hooks_(std::move(hooks)) {
+    : limits_(limits),
+      memory_bytes_(limits ? limits->memory_bytes : locogym::memory_bytes()),
+      hooks_(std::move(hooks)) {
   std::array<int, 2> ends{};
-  checked_call(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket for a child process");
+  checked_call(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
+               "make a socket for a child process");
   socket_ = Descriptor(ends[0]);
   {
     const Descriptor theirs(ends[1]);
     const Descriptor printing = std::move(output_.writing);
     const int on = 1;
-    checked_call(setsockopt(socket_.number(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on), "ask for a child's identity");
-    std::map<int, int> descriptors{{STDOUT_FILENO, printing.number()}, {STDERR_FILENO, printing.number()}, {kChildSocket, theirs.number()}};
+    checked_call(setsockopt(socket_.number(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on),
+                 "ask for a child's identity");
+    std::map<int, int> descriptors{{STDOUT_FILENO, printing.number()},
+                                   {STDERR_FILENO, printing.number()},
+                                   {kChildSocket, theirs.number()}};
     if (region >= 0) descriptors[kChildRegion] = region;
     process_ = start(descriptors, limits_);
   }
@@ -58,7 +64,8 @@ void Guest::await_greeting() {
   header.msg_control = control.data();
   header.msg_controllen = control.size();
   await(POLLIN);
-  if (recvmsg(socket_.number(), &header, MSG_DONTWAIT) != 1 || CMSG_FIRSTHDR(&header) == nullptr) report_death();
+  if (recvmsg(socket_.number(), &header, MSG_DONTWAIT) != 1 || CMSG_FIRSTHDR(&header) == nullptr)
+    report_death();
   ucred sender{};
   std::memcpy(&sender, CMSG_DATA(CMSG_FIRSTHDR(&header)), sizeof sender);
   id_ = sender.pid;
@@ -69,7 +76,8 @@ void Guest::await_greeting() {
 // On top of what it has mapped by now, which for one build of PyTorch is many times another's.
 void Guest::cap_memory() const {
   rlim_t pages = 0;
-  checked_call(std::ifstream(fmt::format("/proc/{}/statm", id_)) >> pages ? 0 : -1, "read the size of the sandbox's process");
+  checked_call(std::ifstream(fmt::format("/proc/{}/statm", id_)) >> pages ? 0 : -1,
+               "read the size of the sandbox's process");
   rlimit limit{};
   getrlimit(RLIMIT_AS, &limit);
   limit.rlim_cur = limit.rlim_max = std::min<rlim_t>(limit.rlim_max, pages * getpagesize() + memory_bytes_);
@@ -159,17 +167,20 @@ void Guest::await(short event) {
 }
 
 void Guest::enforce_limits() {
-  constexpr fsfilcnt_t kMostFiles = 10000;  // empty ones take no room in the scratch folder, but do in the kernel
+  constexpr fsfilcnt_t kMostFiles =
+      10000;  // empty ones take no room in the scratch folder, but do in the kernel
   last_inspection_ = Clock::now();
   if (waited_ > std::chrono::duration<double>(limits_->call_seconds)) {
     over_limit(fmt::format("spent more than {} s on one call", limits_->call_seconds));
   }
   struct stat tasks{};
-  if (stat(fmt::format("/proc/{}/task", id_).c_str(), &tasks) == 0 && std::cmp_greater(tasks.st_nlink - 2, limits_->threads)) {
+  if (stat(fmt::format("/proc/{}/task", id_).c_str(), &tasks) == 0 &&
+      std::cmp_greater(tasks.st_nlink - 2, limits_->threads)) {
     over_limit(fmt::format("ran more than {} threads", limits_->threads));
   }
   struct statvfs scratch{};
-  if (statvfs(fmt::format("/proc/{}/root/tmp", id_).c_str(), &scratch) == 0 && scratch.f_files - scratch.f_ffree > kMostFiles) {
+  if (statvfs(fmt::format("/proc/{}/root/tmp", id_).c_str(), &scratch) == 0 &&
+      scratch.f_files - scratch.f_ffree > kMostFiles) {
     over_limit(fmt::format("made more than {} files", kMostFiles));
   }
 }
@@ -189,7 +200,8 @@ void Guest::pass_on_output(bool whole) {
     if (limits_ && bytes_printed_ > limits_->output_bytes) {
       over_limit("printed more than " + results::format_bytes(static_cast<double>(limits_->output_bytes)));
     }
-    const std::string shown = fmt::format("[{}] {}\n", hooks_.label, results::printable(line, /*keep_lines=*/true));
+    const std::string shown =
+        fmt::format("[{}] {}\n", hooks_.label, results::printable(line, /*keep_lines=*/true));
     std::fwrite(shown.data(), 1, shown.size(), stderr);
     if (hooks_.on_line) hooks_.on_line(std::string(line));
   }
@@ -208,7 +220,8 @@ bool Guest::has_ended_within(std::chrono::milliseconds patience) {
 void Guest::report_death() {
   const bool has_ended = has_ended_within(2s);
   pass_on_output(/*whole=*/true);
-  throw std::runtime_error("its process " + (has_ended ? process_->ended()->describe() : "closed its connection to the harness"));
+  throw std::runtime_error(
+      "its process " + (has_ended ? process_->ended()->describe() : "closed its connection to the harness"));
 }
 
 int64_t Guest::take_nanoseconds() {

@@ -21,9 +21,9 @@ using GuestStarter = std::function<std::unique_ptr<OwnedProcess>(const std::map<
 class Guest {
  public:
   struct Hooks {
-    std::string label;                            // opens each line that it prints
-    std::function<void(std::string)> on_line{};   // also gets those lines
-    std::function<void()> while_waiting{};        // may throw to give up
+    std::string label;                           // opens each line that it prints
+    std::function<void(std::string)> on_line{};  // also gets those lines
+    std::function<void()> while_waiting{};       // may throw to give up
   };
 
   // Waits until the child is ready, before which it has run only locogym's code. `region` may be -1.

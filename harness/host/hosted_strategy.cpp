@@ -29,13 +29,20 @@ class HostedStrategy final : public Strategy {
     guest_.emplace(hosting_->start, region_->descriptor(), limits,
                    Guest::Hooks{.label = fmt::format("node {}", node.rank()),
                                 .on_line = [this](std::string line) { node_->print(std::move(line)); },
-                                .while_waiting = [this] { if (endpoint_->run_has_stopped()) throw RunStopped{}; }});
+                                .while_waiting =
+                                    [this] {
+                                      if (endpoint_->run_has_stopped()) throw RunStopped{};
+                                    }});
     relay_.emplace(*node_, guest_->memory_bytes());
 
     Message load = hosting_->load;
     const LocalNode::Place& place = node_->place();
-    load.head.update({{"kind", "load"}, {"rank", place.rank}, {"nodes", place.nodes}, {"steps", place.steps},
-                      {"seed", place.seed}, {"model", region_->describe(layout)}});
+    load.head.update({{"kind", "load"},
+                      {"rank", place.rank},
+                      {"nodes", place.nodes},
+                      {"steps", place.steps},
+                      {"seed", place.seed},
+                      {"model", region_->describe(layout)}});
     call_outside_training(load);
     call("init_node");
   }
@@ -43,7 +50,9 @@ class HostedStrategy final : public Strategy {
   void zero_grad(Node& /*node*/) override { call("zero_grad"); }
   void step(Node& /*node*/) override { call("step"); }
 
-  std::string save_state(Node& /*node*/) override { return call_outside_training({{{"kind", "save_state"}}}).bytes(); }
+  std::string save_state(Node& /*node*/) override {
+    return call_outside_training({{{"kind", "save_state"}}}).bytes();
+  }
 
   void load_state(Node& /*node*/, std::string_view saved) override {
     region_->copy_from(node_->replica());
@@ -62,7 +71,8 @@ class HostedStrategy final : public Strategy {
     const Replica& replica = node_->replica();
     region_->copy_from(replica);
     Message request{{{"kind", kind}, {"step", node_->local_step()}}};
-    for (const int table : replica.layout().slots(TensorKind::row_sparse)) request.tensors.push_back(replica.touched_rows(table));
+    for (const int table : replica.layout().slots(TensorKind::row_sparse))
+      request.tensors.push_back(replica.touched_rows(table));
     const Message done = guest_->call(request, [this](const Message& message) { serve(message); });
     relay_->forget(done);
     record_news(done);
@@ -77,7 +87,8 @@ class HostedStrategy final : public Strategy {
 
   void serve(const Message& message) {
     const std::string kind = message.text("kind");
-    if (kind != "issue" && kind != "wait") throw MalformedMessage(fmt::format("'{:.40}' was not expected", kind));
+    if (kind != "issue" && kind != "wait")
+      throw MalformedMessage(fmt::format("'{:.40}' was not expected", kind));
     relay_->forget(message);
     if (hosting_->inspect) std::ranges::for_each(message.tensors, hosting_->inspect);
     charge();
@@ -104,11 +115,13 @@ class HostedStrategy final : public Strategy {
     }
     for (size_t i = 0; i < names.size(); ++i) {
       if (i >= kMostPoints || names[i].size() > kLongestName) {
-        throw std::runtime_error(fmt::format("log: one call may add {} points, with names of up to {} bytes", kMostPoints, kLongestName));
+        throw std::runtime_error(fmt::format("log: one call may add {} points, with names of up to {} bytes",
+                                             kMostPoints, kLongestName));
       }
       node_->log(names[i], done.tensors[0].const_data_ptr<double>()[i]);
     }
-    if (const Json rate = done.head.value("learning_rate", Json()); rate.is_number()) node_->report_learning_rate(rate.get<double>());
+    if (const Json rate = done.head.value("learning_rate", Json()); rate.is_number())
+      node_->report_learning_rate(rate.get<double>());
   }
 
   std::shared_ptr<const Hosting> hosting_;

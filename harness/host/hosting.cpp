@@ -14,7 +14,9 @@ constexpr const char* kLibraryInSandbox = "/locogym/plugin.so";
 // `library` is empty for a built-in strategy.
 GuestStarter native_starter(const std::filesystem::path& library) {
   return [library](const std::map<int, int>& descriptors, const std::optional<SandboxLimits>& limits) {
-    const Command command{.arguments = {Installation::plugin_host()}, .environment = single_threaded_environment(), .descriptors = descriptors};
+    const Command command{.arguments = {Installation::plugin_host()},
+                          .environment = single_threaded_environment(),
+                          .descriptors = descriptors};
     if (!limits) return std::make_unique<ChildProcess>(command, nullptr);
     Sandbox sandbox(Sandbox::Tenant::strategy, *limits);
     sandbox.show_own_libraries();
@@ -34,14 +36,16 @@ std::vector<OptionInfo> options_declared_in_child(const Hosting& hosting, const 
   Message request = hosting.load;
   request.head["kind"] = "describe";
   try {
-    const std::vector<std::string> fields = Guest(hosting.start, -1, limits, {.label = "loading"}).call(request).texts("options");
+    const std::vector<std::string> fields =
+        Guest(hosting.start, -1, limits, {.label = "loading"}).call(request).texts("options");
     if (fields.size() % kFields != 0 || fields.size() > kFields * kMostOptions ||
         std::ranges::any_of(fields, [](const std::string& field) { return field.size() > kLongestField; })) {
       throw MalformedMessage("its options are too many or too long");
     }
     std::vector<OptionInfo> options;
     for (auto field = fields.begin(); field != fields.end(); field += kFields) {
-      const OptionInfo& option = options.emplace_back(OptionInfo{field[0], field[1], field[2], field[3], field[4], field[5]});
+      const OptionInfo& option =
+          options.emplace_back(OptionInfo{field[0], field[1], field[2], field[3], field[4], field[5]});
       typed_value(option, option.fallback);
     }
     resolved_json(name, options);  // throws now, rather than when the run is recorded
@@ -55,8 +59,9 @@ std::vector<OptionInfo> options_declared_in_child(const Hosting& hosting, const 
 
 HostedSource host_python(const Spec& spec, bool sandbox) {
   if (!spec.settings.empty()) {
-    throw UsageError(fmt::format("'{}' is a Python file, which takes no options; set '{}' where it builds STRATEGY", spec.name,
-                                 spec.settings.begin()->first));
+    throw UsageError(
+        fmt::format("'{}' is a Python file, which takes no options; set '{}' where it builds STRATEGY",
+                    spec.name, spec.settings.begin()->first));
   }
   PythonFile file(spec.name, "STRATEGY", sandbox);
   return {{python_starter(), sandbox, std::move(file.load)}, {spec.name, {}, file.sha256}};
@@ -80,7 +85,8 @@ HostedSource host_strategy(const Spec& spec, bool sandbox) {
 }
 
 StrategySource source_of(const HostedSource& hosted) {
-  return {[hosting = std::make_shared<const Hosting>(hosted.hosting)] { return hosted_strategy(hosting); }, hosted.provenance};
+  return {[hosting = std::make_shared<const Hosting>(hosted.hosting)] { return hosted_strategy(hosting); },
+          hosted.provenance};
 }
 
 }  // namespace locogym

@@ -11,12 +11,26 @@
 namespace locogym {
 namespace {
 
-constexpr std::pair<std::string_view, at::ScalarType> kDtypes[] = {
-    {"float32", at::kFloat}, {"int64", at::kLong}, {"uint8", at::kByte}, {"bool", at::kBool}, {"int8", at::kChar},
-    {"int16", at::kShort}, {"int32", at::kInt}, {"uint16", at::kUInt16}, {"uint32", at::kUInt32}, {"uint64", at::kUInt64},
-    {"float16", at::kHalf}, {"bfloat16", at::kBFloat16}, {"float64", at::kDouble}, {"complex64", at::kComplexFloat},
-    {"complex128", at::kComplexDouble}, {"float8_e4m3fn", at::kFloat8_e4m3fn}, {"float8_e5m2", at::kFloat8_e5m2},
-    {"float8_e4m3fnuz", at::kFloat8_e4m3fnuz}, {"float8_e5m2fnuz", at::kFloat8_e5m2fnuz}, {"float8_e8m0fnu", at::kFloat8_e8m0fnu}};
+constexpr std::pair<std::string_view, at::ScalarType> kDtypes[] = {{"float32", at::kFloat},
+                                                                   {"int64", at::kLong},
+                                                                   {"uint8", at::kByte},
+                                                                   {"bool", at::kBool},
+                                                                   {"int8", at::kChar},
+                                                                   {"int16", at::kShort},
+                                                                   {"int32", at::kInt},
+                                                                   {"uint16", at::kUInt16},
+                                                                   {"uint32", at::kUInt32},
+                                                                   {"uint64", at::kUInt64},
+                                                                   {"float16", at::kHalf},
+                                                                   {"bfloat16", at::kBFloat16},
+                                                                   {"float64", at::kDouble},
+                                                                   {"complex64", at::kComplexFloat},
+                                                                   {"complex128", at::kComplexDouble},
+                                                                   {"float8_e4m3fn", at::kFloat8_e4m3fn},
+                                                                   {"float8_e5m2", at::kFloat8_e5m2},
+                                                                   {"float8_e4m3fnuz", at::kFloat8_e4m3fnuz},
+                                                                   {"float8_e5m2fnuz", at::kFloat8_e5m2fnuz},
+                                                                   {"float8_e8m0fnu", at::kFloat8_e8m0fnu}};
 
 int64_t integer_within(const Json& value, const char* key, int64_t least, int64_t most) {
   if (!value.is_number_integer() || value.get<int64_t>() < least || value.get<int64_t>() > most) {
@@ -38,7 +52,7 @@ Json list_in(const Json& head, const char* key) {
 
 Json read_head(const ByteReader& read) {
   constexpr uint32_t kLongestHead = 1U << 22U;
-  constexpr int kDeepest = 8;  // copying a JSON value recurses
+  constexpr int kDeepest = 8;         // copying a JSON value recurses
   constexpr int kMostKeys = 1 << 16;  // finding one scans them all
   uint32_t length = 0;
   read(reinterpret_cast<char*>(&length), sizeof length);
@@ -124,7 +138,8 @@ std::string dtype_name(at::ScalarType dtype) {
   for (const auto& [name, known] : kDtypes) {
     if (known == dtype) return std::string(name);
   }
-  throw std::invalid_argument(fmt::format("a {} tensor cannot leave its process; view it as bytes", at::toString(dtype)));
+  throw std::invalid_argument(
+      fmt::format("a {} tensor cannot leave its process; view it as bytes", at::toString(dtype)));
 }
 
 at::ScalarType dtype_named(const std::string& name) {

@@ -23,7 +23,8 @@ inline constexpr int kChildRegion = 4;
 
 class MalformedMessage : public std::runtime_error {
  public:
-  explicit MalformedMessage(const std::string& problem) : std::runtime_error("its process sent a malformed message: " + problem) {}
+  explicit MalformedMessage(const std::string& problem)
+      : std::runtime_error("its process sent a malformed message: " + problem) {}
 };
 
 // The accessors throw MalformedMessage, since a child may send anything.

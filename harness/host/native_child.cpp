@@ -37,7 +37,8 @@ Message hear_harness() {
 class SocketChannel final : public Channel {
  public:
   struct Call final : Ticket {
-    Call(SocketChannel& owner, int64_t number, bool awaits_result) : channel(owner), id(number), in_flight(awaits_result) {}
+    Call(SocketChannel& owner, int64_t number, bool awaits_result)
+        : channel(owner), id(number), in_flight(awaits_result) {}
     ~Call() override {
       if (in_flight) channel.dropped.push_back(id);
     }
@@ -85,10 +86,12 @@ class NativeNode {
         layout_(std::make_shared<Layout>(Region::layout_from(load.head["model"]))),
         region_(*layout_, Descriptor(kChildRegion)),
         replica_({layout_, region_.parameters, region_.buffers, region_.counters, at::empty({0})}),
-        node_({load.head["rank"], load.head["nodes"], load.head["steps"], load.head["seed"]}, replica_, channel_, Group::world(load.head["nodes"])),
+        node_({load.head["rank"], load.head["nodes"], load.head["steps"], load.head["seed"]}, replica_,
+              channel_, Group::world(load.head["nodes"])),
         strategy_(strategy_asked_for(load).create()) {
     // Every view of the replica's gradients follows its storage into the region.
-    replica_.gradients().storage().set_data_ptr_noswap({region_.gradients.storage().mutable_data(), at::kCPU});
+    replica_.gradients().storage().set_data_ptr_noswap(
+        {region_.gradients.storage().mutable_data(), at::kCPU});
   }
 
   Message train(const std::string& kind, const Message& request) {
@@ -127,8 +130,10 @@ class NativeNode {
     for (const auto& [name, work] : state.pending) {
       if (!work.pending()) continue;
       const WorkState& call = *work.state();
-      saved.head["pending"].push_back({{"name", name}, {"id", dynamic_cast<SocketChannel::Call&>(*call.ticket).id},
-                                       {"operation", call.operation}, {"shape", call.result_shape}});
+      saved.head["pending"].push_back({{"name", name},
+                                       {"id", dynamic_cast<SocketChannel::Call&>(*call.ticket).id},
+                                       {"operation", call.operation},
+                                       {"shape", call.result_shape}});
     }
     std::string bytes;
     write_message(saved, [&](const char* more, size_t size) { bytes.append(more, size); });
@@ -137,7 +142,8 @@ class NativeNode {
 
   void load(std::string_view bytes) {
     const Message saved = read_message([&](char* next, size_t size) {
-      if (bytes.copy(next, size) != size) throw std::runtime_error("the checkpoint is not of a hosted C++ strategy");
+      if (bytes.copy(next, size) != size)
+        throw std::runtime_error("the checkpoint is not of a hosted C++ strategy");
       bytes.remove_prefix(size);
     });
     for (const auto& [name, count] : saved.head["counters"].items()) node_.counter(name) = count;
@@ -151,7 +157,8 @@ class NativeNode {
     channel_->next_id = saved.head["next_id"];
     for (const Json& call : saved.head["pending"]) {
       node_.pending(call["name"].get<std::string>()) = Work(std::make_shared<WorkState>(
-          WorkState{channel_, std::make_shared<SocketChannel::Call>(*channel_, call["id"], true), call["operation"], call["shape"]}));
+          WorkState{channel_, std::make_shared<SocketChannel::Call>(*channel_, call["id"], true),
+                    call["operation"], call["shape"]}));
     }
     strategy_->load_state(node_, Message{{}, {saved.tensors[0]}}.bytes());
     node_.adopt_rebound();
@@ -163,7 +170,8 @@ class NativeNode {
     auto rows = rows_by_table.begin();
     for (const int table : layout_->slots(TensorKind::row_sparse)) {
       // Adding -0 changes no bit.
-      replica_.add_row_gradients(table, *rows, at::full({rows->numel(), replica_.gradient(table).size(1)}, -0.0F));
+      replica_.add_row_gradients(table, *rows,
+                                 at::full({rows->numel(), replica_.gradient(table).size(1)}, -0.0F));
       ++rows;
     }
   }
@@ -179,13 +187,17 @@ class NativeNode {
 // {options}: the six fields of each, end to end.
 Message describe_options(const Message& request) {
   Json fields = Json::array();
-  for (const StrategySource source = strategy_asked_for(request); const OptionInfo& option : source.provenance.options) {
-    for (const std::string& field : {option.key, option.type, option.allowed, option.fallback, option.value, option.help}) fields.push_back(field);
+  for (const StrategySource source = strategy_asked_for(request);
+       const OptionInfo& option : source.provenance.options) {
+    for (const std::string& field :
+         {option.key, option.type, option.allowed, option.fallback, option.value, option.help})
+      fields.push_back(field);
   }
   return {{{"options", fields}}};
 }
 
-Message answer(const Message& request, const std::shared_ptr<SocketChannel>& channel, std::optional<NativeNode>& node) {
+Message answer(const Message& request, const std::shared_ptr<SocketChannel>& channel,
+               std::optional<NativeNode>& node) {
   const std::string kind = request.text("kind");
   if (kind == "describe") return describe_options(request);
   if (kind == "save_state") return {Json::object(), {tensor_of_bytes(node->save())}};

@@ -21,12 +21,18 @@ namespace fs = std::filesystem;
 constexpr const char* kPackagesInSandbox = "/locogym/python";
 
 Command python_command(std::vector<std::string> arguments, bool sandbox) {
-  arguments.insert(arguments.begin(), {fs::absolute(Installation::python()), "-B", "-P", "-u", "-m", "locogym_host"});
+  arguments.insert(arguments.begin(),
+                   {fs::absolute(Installation::python()), "-B", "-P", "-u", "-m", "locogym_host"});
   std::string path = sandbox ? kPackagesInSandbox : Installation::python_packages().string();
-  if (const char* users = std::getenv("PYTHONPATH"); users != nullptr && *users != '\0' && !sandbox) path += fmt::format(":{}", users);
+  if (const char* users = std::getenv("PYTHONPATH"); users != nullptr && *users != '\0' && !sandbox)
+    path += fmt::format(":{}", users);
   Command command{.arguments = std::move(arguments), .environment = single_threaded_environment()};
-  // torch.compile would start a compiler, which no sandbox allows, and the bits must not depend on the sandbox.
-  command.environment.insert({{"PYTHONPATH", path}, {"PYTHONHASHSEED", "0"}, {"PYTHONUTF8", "1"}, {"PYTHON_COLORS", "0"},
+  // torch.compile would start a compiler, which no sandbox allows, and the bits must not depend on the
+  // sandbox.
+  command.environment.insert({{"PYTHONPATH", path},
+                              {"PYTHONHASHSEED", "0"},
+                              {"PYTHONUTF8", "1"},
+                              {"PYTHON_COLORS", "0"},
                               {"TORCHDYNAMO_DISABLE", "1"}});
   return command;
 }
@@ -36,9 +42,12 @@ Sandbox python_sandbox(const SandboxLimits& limits) {
   // In a virtual environment these two have different prefixes.
   const fs::path named = fs::absolute(Installation::python());
   const fs::path real = fs::canonical(named);
-  for (const fs::path& python : {named, real}) sandbox.show_parts(python.parent_path().parent_path(), {"lib", "lib64", "pyvenv.cfg",
- "bin/torch_shm_manager"  // importing torch looks for it
-});
+  for (const fs::path& python : {named, real})
+    sandbox.show_parts(python.parent_path().parent_path(),
+                       {
+                           "lib", "lib64", "pyvenv.cfg",
+                           "bin/torch_shm_manager"  // importing torch looks for it
+                       });
   sandbox.show(real);
   if (named != real) sandbox.add({"--symlink", real, named});
   for (const char* package : {"locogym_host", "exogym"}) {
@@ -71,8 +80,9 @@ class ForkServer {
     int answer = 0;
     if (TEMP_FAILURE_RETRY(sendmsg(socket_.number(), &header, MSG_NOSIGNAL)) < 0 ||
         TEMP_FAILURE_RETRY(recv(socket_.number(), &answer, sizeof answer, 0)) != sizeof answer) {
-      throw std::runtime_error(fmt::format("Python has ended. If '{}' has no PyTorch, set LOCOGYM_PYTHON to one that has.",
-                                           Installation::python().string()));
+      throw std::runtime_error(
+          fmt::format("Python has ended. If '{}' has no PyTorch, set LOCOGYM_PYTHON to one that has.",
+                      Installation::python().string()));
     }
     return answer;
   }
@@ -80,7 +90,8 @@ class ForkServer {
  private:
   void start() {
     std::array<int, 2> ends{};
-    checked_call(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), "make a socket for Python");
+    checked_call(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()),
+                 "make a socket for Python");
     socket_ = Descriptor(ends[0]);
     const Descriptor theirs(ends[1]);
     Command command = python_command({"fork"}, /*sandbox=*/false);
@@ -95,7 +106,8 @@ class ForkServer {
 
 class ForkedProcess final : public OwnedProcess {
  public:
-  ForkedProcess(std::shared_ptr<ForkServer> server, const std::map<int, int>& descriptors) : server_(std::move(server)) {
+  ForkedProcess(std::shared_ptr<ForkServer> server, const std::map<int, int>& descriptors)
+      : server_(std::move(server)) {
     std::string request = "fork";
     std::vector<int> ours;
     for (const auto& [theirs, number] : descriptors) {
@@ -110,6 +122,7 @@ class ForkedProcess final : public OwnedProcess {
   ~ForkedProcess() override {
     try {
       server_->ask(fmt::format("kill {}", id_));
+      remove_openmp_file(id_);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its children die with the server
     }
   }
@@ -131,7 +144,11 @@ class ForkedProcess final : public OwnedProcess {
 std::map<std::string, std::string> single_threaded_environment() {
   // Each of malloc's arenas reserves 64 MB, which a sandbox would count. There OpenMP would also warn that
   // it cannot write to /dev/shm.
-  return {{"OMP_NUM_THREADS", "1"}, {"MKL_NUM_THREADS", "1"}, {"OPENBLAS_NUM_THREADS", "1"}, {"MALLOC_ARENA_MAX", "2"}, {"KMP_WARNINGS", "0"}};
+  return {{"OMP_NUM_THREADS", "1"},
+          {"MKL_NUM_THREADS", "1"},
+          {"OPENBLAS_NUM_THREADS", "1"},
+          {"MALLOC_ARENA_MAX", "2"},
+          {"KMP_WARNINGS", "0"}};
 }
 
 PythonFile::PythonFile(const std::string& path, const std::string& needed, bool sandbox) {
@@ -139,7 +156,8 @@ PythonFile::PythonFile(const std::string& path, const std::string& needed, bool 
   const std::string source = normalise_text(bytes, fmt::format("Python file '{}'", path));
   sha256 = Sha256().add(bytes).hex();
   const std::string name = sandbox ? fs::path(path).filename() : fs::absolute(path).lexically_normal();
-  load = {{{"name", name}, {"folder", sandbox ? Json() : Json(fs::path(name).parent_path().string())}}, {tensor_of_bytes(source)}};
+  load = {{{"name", name}, {"folder", sandbox ? Json() : Json(fs::path(name).parent_path().string())}},
+          {tensor_of_bytes(source)}};
 
   const Descriptor input = memory_file(source);
   Command command = python_command({"parse", name, needed}, sandbox);
@@ -148,13 +166,15 @@ PythonFile::PythonFile(const std::string& path, const std::string& needed, bool 
   if (sandbox) box = python_sandbox(SandboxLimits::for_model(0, 1));
   const Finished parser = run_to_end(std::move(command), box ? &*box : nullptr);
   if (!parser.exit.succeeded()) {
-    throw UsageError(fmt::format("cannot load '{}':\n{}", path, parser.output.empty() ? "Python " + parser.exit.describe() : parser.output));
+    throw UsageError(fmt::format("cannot load '{}':\n{}", path,
+                                 parser.output.empty() ? "Python " + parser.exit.describe() : parser.output));
   }
 }
 
 GuestStarter python_starter() {
-  return [server = std::make_shared<ForkServer>()](const std::map<int, int>& descriptors,
-                                                   const std::optional<SandboxLimits>& limits) -> std::unique_ptr<OwnedProcess> {
+  return [server = std::make_shared<ForkServer>()](
+             const std::map<int, int>& descriptors,
+             const std::optional<SandboxLimits>& limits) -> std::unique_ptr<OwnedProcess> {
     if (!limits) return std::make_unique<ForkedProcess>(server, descriptors);
     Command command = python_command({"serve"}, /*sandbox=*/true);
     command.descriptors = descriptors;

@@ -14,7 +14,8 @@ namespace locogym {
 namespace {
 
 // In the order of their enumerations.
-constexpr std::array<std::string_view, 5> kTensorKindNames{"parameter", "row_sparse", "frozen", "buffer", "counter"};
+constexpr std::array<std::string_view, 5> kTensorKindNames{"parameter", "row_sparse", "frozen", "buffer",
+                                                           "counter"};
 constexpr std::array<std::string_view, 4> kRoleNames{"embedding", "hidden", "head", "vector"};
 
 template <class Enumeration>
@@ -23,9 +24,11 @@ Enumeration enumerator_named(std::span<const std::string_view> names, const Json
 }
 
 Descriptor sealed_memory(int64_t bytes) {
-  Descriptor file(checked_call(memfd_create("locogym", MFD_CLOEXEC | MFD_ALLOW_SEALING), "make shared memory"));
+  Descriptor file(
+      checked_call(memfd_create("locogym", MFD_CLOEXEC | MFD_ALLOW_SEALING), "make shared memory"));
   checked_call(ftruncate(file.number(), bytes), "size shared memory");
-  checked_call(fcntl(file.number(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL), "seal shared memory");
+  checked_call(fcntl(file.number(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL),
+               "seal shared memory");
   return file;
 }
 
@@ -44,15 +47,18 @@ Region::Region(const Layout& layout, Descriptor file) : file_(std::move(file)) {
                    Part{&buffers, at::kFloat, 4 * layout.elements(TensorKind::buffer)},
                    Part{&counters, at::kLong, 8 * layout.elements(TensorKind::counter)}};
   int64_t size = 0;
-  for (Part& part : parts) part.offset = std::exchange(size, size + (part.bytes / kAlignment + 1) * kAlignment);
+  for (Part& part : parts)
+    part.offset = std::exchange(size, size + (part.bytes / kAlignment + 1) * kAlignment);
   if (file_.number() < 0) file_ = sealed_memory(size);
   void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file_.number(), 0);
   checked_call(memory == MAP_FAILED ? -1 : 0, "map shared memory");
   whole_ = at::from_blob(memory, {size}, [size](void* start) { munmap(start, size); }, at::kByte);
   for (const Part& part : parts) {
     // A storage of its own, which keeps the mapping alive.
-    *part.tensor = at::from_blob(static_cast<char*>(memory) + part.offset, {part.bytes / static_cast<int64_t>(at::elementSize(part.dtype))},
-                                 [whole = whole_](void*) {}, part.dtype);
+    *part.tensor = at::from_blob(
+        static_cast<char*>(memory) + part.offset,
+        {part.bytes / static_cast<int64_t>(at::elementSize(part.dtype))}, [whole = whole_](void*) {},
+        part.dtype);
   }
 }
 
@@ -62,12 +68,19 @@ Json Region::describe(const Layout& layout) const {
     const TensorSpec& spec = entry.spec;
     if (spec.kind == TensorKind::frozen) continue;
     const auto offset_in = [&](const at::Tensor& flat) {
-      return static_cast<const char*>(flat.storage().data()) - static_cast<const char*>(whole_.const_data_ptr()) + entry.offset * flat.element_size();
+      return static_cast<const char*>(flat.storage().data()) -
+             static_cast<const char*>(whole_.const_data_ptr()) + entry.offset * flat.element_size();
     };
-    const at::Tensor& home = entry.is_trained() ? parameters : spec.kind == TensorKind::buffer ? buffers : counters;
-    tensors.push_back({{"name", spec.name}, {"aliases", spec.aliases}, {"shape", spec.shape},
+    const at::Tensor& home = entry.is_trained()                ? parameters
+                             : spec.kind == TensorKind::buffer ? buffers
+                                                               : counters;
+    tensors.push_back({{"name", spec.name},
+                       {"aliases", spec.aliases},
+                       {"shape", spec.shape},
                        {"kind", kTensorKindNames[static_cast<size_t>(spec.kind)]},
-                       {"role", kRoleNames[static_cast<size_t>(spec.role)]}, {"block", spec.block}, {"value", offset_in(home)},
+                       {"role", kRoleNames[static_cast<size_t>(spec.role)]},
+                       {"block", spec.block},
+                       {"value", offset_in(home)},
                        {"gradient", entry.is_trained() ? Json(offset_in(gradients)) : Json()}});
   }
   return tensors;
@@ -76,9 +89,11 @@ Json Region::describe(const Layout& layout) const {
 Layout Region::layout_from(const Json& description) {
   std::vector<TensorSpec> specs;
   for (const Json& tensor : description) {
-    specs.push_back({.name = tensor.at("name"), .shape = tensor.at("shape"),
+    specs.push_back({.name = tensor.at("name"),
+                     .shape = tensor.at("shape"),
                      .kind = enumerator_named<TensorKind>(kTensorKindNames, tensor.at("kind")),
-                     .role = enumerator_named<Role>(kRoleNames, tensor.at("role")), .block = tensor.at("block"),
+                     .role = enumerator_named<Role>(kRoleNames, tensor.at("role")),
+                     .block = tensor.at("block"),
                      .aliases = tensor.at("aliases")});
   }
   return Layout(specs);

@@ -11,7 +11,8 @@ namespace locogym {
 namespace {
 
 // In the order of Reduce.
-constexpr std::array<std::string_view, 8> kReduceNames{"sum", "mean", "min", "max", "product", "bit_and", "bit_or", "bit_xor"};
+constexpr std::array<std::string_view, 8> kReduceNames{"sum",     "mean",    "min",    "max",
+                                                       "product", "bit_and", "bit_or", "bit_xor"};
 
 template <class Enumeration>
 Enumeration choice_in(const Message& message, const char* key, std::span<const std::string_view> names) {
@@ -74,9 +75,15 @@ Work start_call(const Communicator& comm, const Signature& call, const std::vect
 
 Message message_for(const Request& request, int64_t id) {
   const Signature& call = request.signature;
-  return {{{"kind", "issue"}, {"id", id}, {"operation", results::name_of(call.operation)}, {"members", request.group->members},
-           {"dtype", dtype_name(call.dtype)}, {"elements", call.elements}, {"reduce", kReduceNames[static_cast<size_t>(call.reduce)]},
-           {"peer", call.peer}, {"tag", call.tag}},
+  return {{{"kind", "issue"},
+           {"id", id},
+           {"operation", results::name_of(call.operation)},
+           {"members", request.group->members},
+           {"dtype", dtype_name(call.dtype)},
+           {"elements", call.elements},
+           {"reduce", kReduceNames[static_cast<size_t>(call.reduce)]},
+           {"peer", call.peer},
+           {"tag", call.tag}},
           request.inputs};
 }
 
@@ -94,7 +101,8 @@ void Relay::issue(const Message& message) {
 
   if (call.operation == Operation::send) {
     const auto keeper = std::make_shared<TicketKeeper>(*node_.channel());
-    Communicator(keeper, Group::of(comm.members()), comm.rank()).send(only_input(message.tensors), call.peer, call.tag);
+    Communicator(keeper, Group::of(comm.members()), comm.rank())
+        .send(only_input(message.tensors), call.peer, call.tag);
     hold(keeper->last, bytes);
     return;
   }
@@ -107,7 +115,8 @@ void Relay::issue(const Message& message) {
 
 Message Relay::wait(const Message& message) {
   auto entry = node_.saved_state().pending.extract(pending_name(message.integer("id")));
-  if (entry.empty() || !entry.mapped().pending()) throw MalformedMessage("it waits for a call that is not in flight");
+  if (entry.empty() || !entry.mapped().pending())
+    throw MalformedMessage("it waits for a call that is not in flight");
   Work& work = entry.mapped();
   const Operation operation = work.state()->operation;
   std::vector<at::Tensor> pieces;
@@ -132,8 +141,9 @@ void Relay::hold(const std::shared_ptr<Ticket>& ticket, int64_t bytes) {
   held_bytes_ = 0;
   for (const Held& held : held_) held_bytes_ += held.bytes;
   if (held_bytes_ > most_bytes_) {
-    throw std::runtime_error(fmt::format("its calls in flight and its unreceived messages exceed its memory, {}",
-                                         results::format_bytes(static_cast<double>(most_bytes_))));
+    throw std::runtime_error(
+        fmt::format("its calls in flight and its unreceived messages exceed its memory, {}",
+                    results::format_bytes(static_cast<double>(most_bytes_))));
   }
 }
 

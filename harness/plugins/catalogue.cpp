@@ -43,7 +43,8 @@ template <class Factory>
 Found<Factory> find_component(Spec& spec, std::string_view kind, std::optional<PluginFile> file = {}) {
   if (!file && is_native(form_of(spec.name))) file = plugin_file(spec.name, /*sandbox=*/false);
   const bool is_library = file.has_value();
-  const auto offered = offered_by<Factory>(is_library ? std::vector{&load_plugin(file->library, spec.name)} : builtin_plugins());
+  const auto offered = offered_by<Factory>(is_library ? std::vector{&load_plugin(file->library, spec.name)}
+                                                      : builtin_plugins());
   std::vector<std::string> names;
   names.reserve(offered.size());
   for (const auto& found : offered) names.push_back(found.name);

@@ -29,6 +29,10 @@ Exit await_without_reaping(pid_t child, bool sandboxed) {
 
 }  // namespace
 
+void remove_openmp_file(pid_t ended) {
+  unlink(fmt::format("/dev/shm/__KMP_REGISTERED_LIB_{}_{}", ended, getuid()).c_str());
+}
+
 int checked_call(int result, const char* what) {
   if (result < 0) throw std::system_error(errno, std::generic_category(), fmt::format("cannot {}", what));
   return result;
@@ -37,14 +41,16 @@ int checked_call(int result, const char* what) {
 Descriptor memory_file(std::string_view bytes) {
   Descriptor file(checked_call(memfd_create("locogym", MFD_CLOEXEC), "make a file in memory"));
   for (size_t done = 0; done < bytes.size();) {
-    done += checked_call(static_cast<int>(pwrite(file.number(), bytes.data() + done, bytes.size() - done, static_cast<off_t>(done))),
+    done += checked_call(static_cast<int>(pwrite(file.number(), bytes.data() + done, bytes.size() - done,
+                                                 static_cast<off_t>(done))),
                          "fill a file in memory");
   }
   return file;
 }
 
 ChildProcess::ChildProcess(Command command, const Sandbox* sandbox) {
-  std::vector<std::string> launch = sandbox != nullptr ? sandbox->launcher_arguments() : std::vector<std::string>{"trusted", "0", "0"};
+  std::vector<std::string> launch =
+      sandbox != nullptr ? sandbox->launcher_arguments() : std::vector<std::string>{"trusted", "0", "0"};
   launch.insert(launch.begin(), {Installation::launcher(), std::to_string(getpid())});
   command.arguments.insert(command.arguments.begin(), launch.begin(), launch.end());
   if (sandbox != nullptr) command.inherits_environment = false;
@@ -71,6 +77,7 @@ ChildProcess::~ChildProcess() {
   kill(-id_, SIGKILL);
   kill(id_, SIGKILL);
   exit_.wait();
+  remove_openmp_file(id_);
   waitpid(id_, nullptr, 0);
 }
 
@@ -106,10 +113,12 @@ Finished run_to_end(Command command, const Sandbox* sandbox) {
     poll(&ready, is_open ? 1 : 0, is_open ? 100 : 1);
     if (sandbox == nullptr) continue;
     const SandboxLimits& limits = sandbox->limits();
-    const bool is_late = std::chrono::steady_clock::now() - began > std::chrono::duration<double>(limits.compile_seconds);
+    const bool is_late =
+        std::chrono::steady_clock::now() - began > std::chrono::duration<double>(limits.compile_seconds);
     if (is_late || std::ssize(output) > limits.output_bytes) {
       return {{.signal = SIGKILL},
-              fmt::format("{}\nIt was stopped at the sandbox's limit, {}.", output, is_late ? "compile_seconds" : "output_mb")};
+              fmt::format("{}\nIt was stopped at the sandbox's limit, {}.", output,
+                          is_late ? "compile_seconds" : "output_mb")};
     }
   }
   return {*child.ended(), output};

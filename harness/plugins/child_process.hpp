@@ -53,6 +53,9 @@ struct Finished {
 // In a sandbox, a program that outruns compile_seconds or output_bytes is killed, and the output says so.
 Finished run_to_end(Command command, const Sandbox* sandbox);
 
+// LLVM's OpenMP keeps a file in /dev/shm for each process, and removes it only on a normal exit.
+void remove_openmp_file(pid_t ended);
+
 // Returns `result`, or throws std::system_error, saying what could not be done, if it is negative.
 int checked_call(int result, const char* what);
 

@@ -28,7 +28,8 @@ fs::path find_compiler() {
   const char* chosen = std::getenv("LOCOGYM_CXX");
   fs::path path = chosen != nullptr && *chosen != '\0' ? chosen : build_info::kCompiler;
   if (access(path.c_str(), X_OK) != 0) {
-    throw UsageError(fmt::format("there is no C++ compiler at '{}'; set LOCOGYM_CXX to the full path of one", path.string()));
+    throw UsageError(fmt::format("there is no C++ compiler at '{}'; set LOCOGYM_CXX to the full path of one",
+                                 path.string()));
   }
   return fs::absolute(path);
 }
@@ -45,8 +46,16 @@ std::vector<std::string> torch_includes() {
 
 // It links nothing: whichever program loads the library already holds liblocogym, LibTorch and fmt.
 std::vector<std::string> compiler_arguments() {
-  std::vector<std::string> arguments{find_compiler(), "-std=c++20", "-O2", "-Wall", "-Wno-psabi", "-pipe", "-shared", "-fPIC",
-                                     "-fvisibility-inlines-hidden", "-fno-semantic-interposition",
+  std::vector<std::string> arguments{find_compiler(),
+                                     "-std=c++20",
+                                     "-O2",
+                                     "-Wall",
+                                     "-Wno-psabi",
+                                     "-pipe",
+                                     "-shared",
+                                     "-fPIC",
+                                     "-fvisibility-inlines-hidden",
+                                     "-fno-semantic-interposition",
                                      fmt::format("-D_GLIBCXX_USE_CXX11_ABI={}", _GLIBCXX_USE_CXX11_ABI)};
   for (const std::string& folder : torch_includes()) arguments.insert(arguments.end(), {"-isystem", folder});
   return arguments;
@@ -61,7 +70,8 @@ void add_own_headers(Sha256& key, const std::string& text, const fs::path& folde
     const size_t open = line.find('"');
     if (open == std::string::npos || line.find("include") > open) continue;
     std::error_code missing;
-    const fs::path header = fs::canonical(folder / line.substr(open + 1, line.find('"', open + 1) - open - 1), missing);
+    const fs::path header =
+        fs::canonical(folder / line.substr(open + 1, line.find('"', open + 1) - open - 1), missing);
     if (missing || !fs::is_regular_file(header) || !seen.insert(header).second) continue;
     const std::string content = read_bytes(header, "header");
     add_part(key, content);
@@ -75,7 +85,8 @@ std::string cache_key(const std::string& text, const fs::path& folder, bool sand
   add_part(key, fmt::format("{} {} {} {}", LOCOGYM_DETAIL_STAMP, build_info::kCompilerVersion,
                             fs::file_size(find_compiler()), sandbox));
   for (const std::string& argument : compiler_arguments()) add_part(key, argument);
-  const std::set<fs::path> installed(fs::recursive_directory_iterator(Installation::headers() / "locogym"), {});
+  const std::set<fs::path> installed(fs::recursive_directory_iterator(Installation::headers() / "locogym"),
+                                     {});
   for (const fs::path& header : installed) {
     if (fs::is_regular_file(header)) add_part(key, read_bytes(header, "header"));
   }
@@ -94,8 +105,9 @@ fs::path library_cache() {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) {
-    throw UsageError(fmt::format("cannot make the cache '{}': {}. Set XDG_CACHE_HOME to a folder that you can write.",
-                                 folder.string(), error.message()));
+    throw UsageError(
+        fmt::format("cannot make the cache '{}': {}. Set XDG_CACHE_HOME to a folder that you can write.",
+                    folder.string(), error.message()));
   }
   return folder;
 }
@@ -115,15 +127,19 @@ Sandbox compiler_sandbox() {
 }
 
 // The compiler reads a copy of `text`, which is what was hashed, and is told the author's name for it.
-Finished compile(const fs::path& name, const std::string& text, const TemporaryFolder& work, const fs::path& output, bool sandbox) {
+Finished compile(const fs::path& name, const std::string& text, const TemporaryFolder& work,
+                 const fs::path& output, bool sandbox) {
   Command command{.arguments = compiler_arguments(),
                   .environment = {{"PATH", find_compiler().parent_path().string() + ":/usr/bin:/bin"}},
                   .inherits_environment = false};
-  const auto add = [&](std::initializer_list<std::string> more) { command.arguments.insert(command.arguments.end(), more); };
+  const auto add = [&](std::initializer_list<std::string> more) {
+    command.arguments.insert(command.arguments.end(), more);
+  };
   if (!sandbox) {
     const fs::path copy = work.write("source", fmt::format("#line 1 {:?}\n{}", name.string(), text));
     command.environment["TMPDIR"] = work.path();
-    add({"-I", Installation::headers(), "-iquote", fs::absolute(name).parent_path(), "-x", "c++", copy, "-o", output});
+    add({"-I", Installation::headers(), "-iquote", fs::absolute(name).parent_path(), "-x", "c++", copy, "-o",
+         output});
     return run_to_end(command, nullptr);
   }
   Sandbox box = compiler_sandbox();
@@ -151,7 +167,8 @@ fs::path build_library(const std::string& name, const std::string& text, bool sa
   if (compiler.exit.succeeded()) fs::rename(output, library);
   fs::remove(cache / (key + ".lock"), ignored);
   if (!compiler.exit.succeeded()) {
-    throw UsageError(fmt::format("'{}' does not compile; the compiler {}:\n{}", name, compiler.exit.describe(), compiler.output));
+    throw UsageError(fmt::format("'{}' does not compile; the compiler {}:\n{}", name,
+                                 compiler.exit.describe(), compiler.output));
   }
   fmt::print(stderr, "{}", results::printable(compiler.output, /*keep_lines=*/true));
   return library;
@@ -160,8 +177,9 @@ fs::path build_library(const std::string& name, const std::string& text, bool sa
 }  // namespace
 
 Form form_of(const std::string& name) {
-  static const std::map<std::string, Form> forms{{".cpp", Form::cpp},    {".cc", Form::cpp},    {".cxx", Form::cpp},
-                                                 {".so", Form::library}, {".py", Form::python}, {".json", Form::json}};
+  static const std::map<std::string, Form> forms{{".cpp", Form::cpp},   {".cc", Form::cpp},
+                                                 {".cxx", Form::cpp},   {".so", Form::library},
+                                                 {".py", Form::python}, {".json", Form::json}};
   std::string extension = fs::path(name).extension();
   std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
   const auto found = forms.find(extension);
@@ -172,7 +190,8 @@ PluginFile plugin_file(const std::string& name, bool sandbox) {
   const bool is_source = form_of(name) == Form::cpp;
   const std::string bytes = read_bytes(name, is_source ? "source file" : "plugin");
   const fs::path library =
-      is_source ? build_library(name, normalise_text(bytes, fmt::format("source file '{}'", name)), sandbox) : fs::absolute(name);
+      is_source ? build_library(name, normalise_text(bytes, fmt::format("source file '{}'", name)), sandbox)
+                : fs::absolute(name);
   require_compatible_plugin(is_source ? read_bytes(library, "plugin") : bytes, name);
   return {library, Sha256().add(bytes).hex()};
 }

@@ -24,7 +24,8 @@ const std::vector<fs::path> kLinkedLibraries = [] {
   std::vector<fs::path> paths;
   dl_iterate_phdr(
       [](dl_phdr_info* library, size_t, void* found) {
-        if (library->dlpi_name[0] == '/') static_cast<std::vector<fs::path>*>(found)->emplace_back(library->dlpi_name);
+        if (library->dlpi_name[0] == '/')
+          static_cast<std::vector<fs::path>*>(found)->emplace_back(library->dlpi_name);
         return 0;
       },
       &paths);
@@ -45,7 +46,8 @@ std::string find_bubblewrap() {
   for (const fs::path& place : places) {
     if (access(place.c_str(), X_OK) == 0) return place;
   }
-  cannot_sandbox(fmt::format("there is no bubblewrap at '{}'; set LOCOGYM_BWRAP to its full path", places.back().string()));
+  cannot_sandbox(fmt::format("there is no bubblewrap at '{}'; set LOCOGYM_BWRAP to its full path",
+                             places.back().string()));
 }
 
 }  // namespace
@@ -53,7 +55,8 @@ std::string find_bubblewrap() {
 SandboxLimits SandboxLimits::for_model(int64_t parameters, int nodes) {
   const char* given = std::getenv(kLimitsVariable);
   const bool is_set = given != nullptr && *given != '\0';
-  Options options(kLimitsVariable, is_set ? Spec::parse(fmt::format("{}:{}", kLimitsVariable, given)).settings : Settings());
+  Options options(kLimitsVariable,
+                  is_set ? Spec::parse(fmt::format("{}:{}", kLimitsVariable, given)).settings : Settings());
   const Range sensible{.low = 0, .high = 1e9, .excludes_low = true};
   const auto megabytes = [&](std::string_view key, double fallback) {
     return static_cast<int64_t>(1e6 * options.number(key, fallback, sensible, ""));
@@ -61,22 +64,23 @@ SandboxLimits SandboxLimits::for_model(int64_t parameters, int nodes) {
   const double millions = std::floor(static_cast<double>(parameters) / 1e6);
   // Room for optimizer state and temporaries, and for two gathered copies of every node's weights.
   const double copies = 24 + 2.0 * nodes;
-  const SandboxLimits limits{
-      .call_seconds = options.number("call_seconds", 30 + millions, sensible, ""),
-      .compile_seconds = options.number("compile_seconds", 180, sensible, ""),
-      .memory_bytes = megabytes("memory_mb", 2000 + copies * sizeof(float) * millions),
-      .scratch_bytes = megabytes("scratch_mb", 256),
-      .output_bytes = megabytes("output_mb", 8),
-      .threads = options.positive("threads", 64, "")};
+  const SandboxLimits limits{.call_seconds = options.number("call_seconds", 30 + millions, sensible, ""),
+                             .compile_seconds = options.number("compile_seconds", 180, sensible, ""),
+                             .memory_bytes = megabytes("memory_mb", 2000 + copies * sizeof(float) * millions),
+                             .scratch_bytes = megabytes("scratch_mb", 256),
+                             .output_bytes = megabytes("output_mb", 8),
+                             .threads = options.positive("threads", 64, "")};
   options.finish();
   return limits;
 }
 
 Sandbox::Sandbox(Tenant tenant, const SandboxLimits& limits) : tenant_(tenant), limits_(limits) {
   add({"--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--hostname", "sandbox"});
-  add({"--proc", "/proc", "--dev", "/dev", "--size", std::to_string(limits.scratch_bytes), "--tmpfs", "/tmp"});
+  add({"--proc", "/proc", "--dev", "/dev", "--size", std::to_string(limits.scratch_bytes), "--tmpfs",
+       "/tmp"});
   add({"--setenv", "HOME", "/tmp", "--setenv", "USER", "sandbox", "--chdir", "/tmp"});
-  for (const char* path : {"/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache", "/sys/devices/system/cpu"}) {
+  for (const char* path :
+       {"/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache", "/sys/devices/system/cpu"}) {
     show(path);
   }
 }
@@ -117,14 +121,17 @@ std::vector<std::string> Sandbox::launcher_arguments() const {
   // A strategy's memory is capped once its interpreter has started; see Guest.
   constexpr int64_t kCompilerMemory = 4'000'000'000;
   const bool is_compiler = tenant_ == Tenant::compiler;
-  std::vector<std::string> arguments{is_compiler ? "compiler" : "strategy", std::to_string(limits_.scratch_bytes),
+  std::vector<std::string> arguments{is_compiler ? "compiler" : "strategy",
+                                     std::to_string(limits_.scratch_bytes),
                                      std::to_string(is_compiler ? kCompilerMemory : 0), find_bubblewrap()};
   arguments.insert(arguments.end(), options_.begin(), options_.end());
   // As when CMake was installed with pip, into the folder that also holds PyTorch.
   if (shows(build_info::kCorpusPackage) && fs::exists(build_info::kCorpusPackage)) {
-    arguments.insert(arguments.end(), {"--tmpfs", build_info::kCorpusPackage, "--remount-ro", build_info::kCorpusPackage});
+    arguments.insert(arguments.end(),
+                     {"--tmpfs", build_info::kCorpusPackage, "--remount-ro", build_info::kCorpusPackage});
   }
-  arguments.insert(arguments.end(), {"--remount-ro", "/dev", "--remount-ro", "/proc", "--remount-ro", "/", "--"});
+  arguments.insert(arguments.end(),
+                   {"--remount-ro", "/dev", "--remount-ro", "/proc", "--remount-ro", "/", "--"});
   return arguments;
 }
 
@@ -134,7 +141,8 @@ void require_sandbox() {
   sandbox.show(Installation::launcher());
   // With no arguments the launcher does nothing.
   const Finished trial = run_to_end({.arguments = {Installation::launcher()}}, &sandbox);
-  if (!trial.exit.succeeded()) cannot_sandbox(trial.output.empty() ? "bubblewrap " + trial.exit.describe() : trial.output);
+  if (!trial.exit.succeeded())
+    cannot_sandbox(trial.output.empty() ? "bubblewrap " + trial.exit.describe() : trial.output);
 }
 
 }  // namespace locogym

@@ -10,7 +10,7 @@
 namespace locogym {
 
 struct SandboxLimits {
-  double call_seconds = 0;     // of waiting for one call of a strategy
+  double call_seconds = 0;  // of waiting for one call of a strategy
   double compile_seconds = 0;
   int64_t memory_bytes = 0;
   int64_t scratch_bytes = 0;

@@ -22,7 +22,8 @@ TemporaryFolder::~TemporaryFolder() {
   std::filesystem::remove_all(path_, ignored);
 }
 
-std::filesystem::path TemporaryFolder::write(const std::filesystem::path& name, std::string_view bytes) const {
+std::filesystem::path TemporaryFolder::write(const std::filesystem::path& name,
+                                             std::string_view bytes) const {
   std::filesystem::path file = path_ / name;
   std::ofstream stream(file, std::ios::binary);
   if (!(stream << bytes).flush()) {

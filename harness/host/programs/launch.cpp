@@ -78,7 +78,8 @@ class Filter {
   Filter() { require(rules_ != nullptr, "seccomp_init"); }
 
   // A call that this machine's architecture lacks is skipped.
-  void deny(std::initializer_list<const char*> calls, int error = EPERM, const std::vector<scmp_arg_cmp>& when = {}) {
+  void deny(std::initializer_list<const char*> calls, int error = EPERM,
+            const std::vector<scmp_arg_cmp>& when = {}) {
     for (const char* name : calls) {
       const int call = seccomp_syscall_resolve_name(name);
       if (call == __NR_SCMP_ERROR) continue;
@@ -113,9 +114,10 @@ int filter_for(bool is_strategy) {
   filter.deny({"fork", "vfork"});
   filter.deny({"clone"}, EPERM, {{0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, 0}});
   // Locks on, watches of and attributes of the files that all nodes see could carry unmetered messages.
-  filter.deny({"flock", "inotify_init", "inotify_init1", "fanotify_init", "chmod", "fchmod", "fchmodat", "fchmodat2",
-               "chown", "fchown", "lchown", "fchownat", "utime", "utimes", "futimesat", "utimensat", "setxattr",
-               "lsetxattr", "fsetxattr", "setxattrat"});
+  filter.deny({"flock",     "inotify_init", "inotify_init1", "fanotify_init", "chmod",
+               "fchmod",    "fchmodat",     "fchmodat2",     "chown",         "fchown",
+               "lchown",    "fchownat",     "utime",         "utimes",        "futimesat",
+               "utimensat", "setxattr",     "lsetxattr",     "fsetxattr",     "setxattrat"});
   for (const int command : {F_SETLK, F_SETLKW, F_OFD_SETLK, F_OFD_SETLKW, F_SETLEASE, F_NOTIFY}) {
     filter.deny({"fcntl"}, EPERM, {{1, SCMP_CMP_MASKED_EQ, 0xFFFFFFFF, static_cast<scmp_datum_t>(command)}});
   }
@@ -138,7 +140,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   std::string filter;
   if (policy != "trusted") {
     fork_and_reap();
- filter = std::to_string(filter_for(policy == "strategy"));
+    filter = std::to_string(filter_for(policy == "strategy"));
     arguments.insert(arguments.begin() + 1, {"--seccomp", filter.c_str()});
     limit(RLIMIT_CORE, 0);
     limit(RLIMIT_NOFILE, 256);

@@ -75,7 +75,10 @@ class Call:
         LINE.dropped.append(self.number)
         if self.outputs and LINE.is_open and LINE.warns_of_drops:
             LINE.warns_of_drops = False
-            print(f"warning: nothing waited for the call at {self.where}, so its result never arrives", file=sys.stderr)
+            print(
+                f"warning: nothing waited for the call at {self.where}, so its result never arrives",
+                file=sys.stderr,
+            )
 
 
 def issue(
@@ -144,7 +147,9 @@ class Work(dist.Work):
                 continue
             now = time.monotonic()
             if now - LINE.first_polls.setdefault(call.number, now) > _POLLING_SECONDS:
-                raise RuntimeError("is_completed() stays False until wait() is called, so call wait() instead")
+                raise RuntimeError(
+                    "is_completed() stays False until wait() is called, so call wait() instead"
+                )
             return False
         return True
 

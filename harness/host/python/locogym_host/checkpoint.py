@@ -77,7 +77,9 @@ class State:
         else:
             _set_attributes(self._strategy, state["attributes"])
             vars(self._module).update(state["globals"])
-            for tensor, (data, requires_grad, attributes, hooks) in zip(tensors, state["tensors"], strict=True):
+            for tensor, (data, requires_grad, attributes, hooks) in zip(
+                tensors, state["tensors"], strict=True
+            ):
                 tensor.data, tensor.requires_grad = data, requires_grad
                 vars(tensor).update(attributes)
                 if any(hooks) or any(_hooks_of(tensor)):
@@ -153,7 +155,9 @@ class _Pickler(pickle.Pickler):
         storage: Any = getattr(obj, "_untyped_storage", obj)
         if storage._cdata not in self.storages:
             self._held.append(storage)
-            self.storages[storage._cdata] = bytes(link.memory_of(torch.empty(0, dtype=torch.uint8).set_(storage)))
+            self.storages[storage._cdata] = bytes(
+                link.memory_of(torch.empty(0, dtype=torch.uint8).set_(storage))
+            )
         return storage._cdata, link.dtype_name(obj.dtype if is_typed else torch.uint8)
 
     def reducer_override(self, obj: Any) -> Any:

@@ -55,7 +55,13 @@ class _Branch:
         if self.children or "weight" not in names or self.tensors["weight"].numel() == 0:
             return Model()
         shape, bias = self.tensors["weight"].shape, "bias" in names
-        if len(shape) == 1 and names == {"weight", "bias", "running_mean", "running_var", "num_batches_tracked"}:
+        if len(shape) == 1 and names == {
+            "weight",
+            "bias",
+            "running_mean",
+            "running_var",
+            "num_batches_tracked",
+        }:
             return nn.BatchNorm2d(shape[0], device="meta")
         if not names <= {"weight", "bias"}:
             return Model()
@@ -140,7 +146,9 @@ class Replica:
         for slot in self.slots:
             tensor = slot.tensor
             if tensor.shape != slot.value.shape:
-                raise ValueError(f"'{slot.name}' now has the shape {list(tensor.shape)}, not {list(slot.value.shape)}")
+                raise ValueError(
+                    f"'{slot.name}' now has the shape {list(tensor.shape)}, not {list(slot.value.shape)}"
+                )
             slot.value.copy_(tensor)
 
     @torch.no_grad()

@@ -61,12 +61,18 @@ class StrategyNode:
         self._module = run_file(source, name, request["folder"], _MODULE_NAME)
         self._strategy = getattr(self._module, "STRATEGY", None)
         if self._strategy is None:
-            raise UsageError(f"'{name}' never defines STRATEGY; end it with `STRATEGY = ...`, at the top level")
+            raise UsageError(
+                f"'{name}' never defines STRATEGY; end it with `STRATEGY = ...`, at the top level"
+            )
         if isinstance(self._strategy, type):
-            raise UsageError(f"in '{name}', STRATEGY is a class; write `STRATEGY = {self._strategy.__name__}()`")
+            raise UsageError(
+                f"in '{name}', STRATEGY is a class; write `STRATEGY = {self._strategy.__name__}()`"
+            )
         for method in ("_init_node", "zero_grad", "step"):
             if not callable(getattr(self._strategy, method, None)):
-                raise UsageError(f"in '{name}', STRATEGY has no method {method}; it needs _init_node, zero_grad and step")
+                raise UsageError(
+                    f"in '{name}', STRATEGY has no method {method}; it needs _init_node, zero_grad and step"
+                )
 
     def _train(self, kind: str) -> link.Head:
         strategy, replica = self._strategy, self._replica

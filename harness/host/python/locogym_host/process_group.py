@@ -93,7 +93,9 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
 
     def allreduce(self, tensors: Tensors, opts: Any = None, op: Any = None) -> Work:
         reduce = _reduction(opts if op is None else op)
-        return Work.of_all([issue("all_reduce", self.members, [t], [t], reduce=reduce) for t in _listed(tensors)])
+        return Work.of_all(
+            [issue("all_reduce", self.members, [t], [t], reduce=reduce) for t in _listed(tensors)]
+        )
 
     def allreduce_coalesced(self, tensors: Sequence[Tensor], opts: Any = None) -> Work:
         return issue("all_reduce", self.members, [_joined(tensors)], tensors, reduce=_reduction(opts))
@@ -114,16 +116,22 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
     def allgather(self, output_lists: Sequence[Any], inputs: Tensors, opts: Any = None) -> Work:
         outputs = self._one_for_each_member(_inner_list(output_lists))
         is_equal = len({output.numel() for output in outputs}) == 1
-        return issue("all_gather" if is_equal else "all_gather_unequal", self.members, _listed(inputs), outputs)
+        return issue(
+            "all_gather" if is_equal else "all_gather_unequal", self.members, _listed(inputs), outputs
+        )
 
-    def allgather_coalesced(self, output_lists: Sequence[Any], inputs: Sequence[Tensor], opts: Any = None) -> Work:
+    def allgather_coalesced(
+        self, output_lists: Sequence[Any], inputs: Sequence[Tensor], opts: Any = None
+    ) -> Work:
         outputs = [output for by_member in output_lists for output in by_member]
         return issue("all_gather", self.members, [_joined(inputs)], outputs)
 
     def all_gather_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
         return issue("all_gather", self.members, [tensor], [output])
 
-    def all_gather_single_coalesced(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None) -> Work:
+    def all_gather_single_coalesced(
+        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None
+    ) -> Work:
         return Work.of_all([self.all_gather_single(*pair) for pair in zip(outputs, inputs, strict=True)])
 
     def gather(self, output_lists: Sequence[Any], inputs: Tensors, opts: Any = None) -> Work:
@@ -140,7 +148,9 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
         pieces = self._one_for_each_member(_inner_list(input_lists)) if root == self.rank() else []
         if len(sizes := {piece.numel() for piece in pieces}) > 1:
             raise ValueError(f"scatter needs pieces of one size, not {sorted(sizes)}; use all_to_all or send")
-        return issue("scatter", self.members, [_joined(pieces)] if pieces else [], _listed(outputs), peer=root)
+        return issue(
+            "scatter", self.members, [_joined(pieces)] if pieces else [], _listed(outputs), peer=root
+        )
 
     def reduce_scatter(self, outputs: Tensors, input_lists: Sequence[Any], opts: Any = None) -> Work:
         (output,) = _listed(outputs)
@@ -156,14 +166,23 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
     def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
         return issue("reduce_scatter", self.members, [tensor], [output], reduce=_reduction(opts))
 
-    def reduce_scatter_single_coalesced(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None) -> Work:
-        return Work.of_all([self.reduce_scatter_single(*pair, opts) for pair in zip(outputs, inputs, strict=True)])
+    def reduce_scatter_single_coalesced(
+        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None
+    ) -> Work:
+        return Work.of_all(
+            [self.reduce_scatter_single(*pair, opts) for pair in zip(outputs, inputs, strict=True)]
+        )
 
     def alltoall(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None) -> Work:
         return issue("all_to_all", self.members, inputs, self._one_for_each_member(list(outputs)))
 
     def all_to_all_single(
-        self, output: Tensor, tensor: Tensor, output_sizes: Sequence[int], input_sizes: Sequence[int], opts: Any = None
+        self,
+        output: Tensor,
+        tensor: Tensor,
+        output_sizes: Sequence[int],
+        input_sizes: Sequence[int],
+        opts: Any = None,
     ) -> Work:
         return self.alltoall(self._cut(output, output_sizes), self._cut(tensor, input_sizes))
 
@@ -190,7 +209,9 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
 
     def _one_for_each_member(self, tensors: list[Tensor]) -> list[Tensor]:
         if len(tensors) != self.size():
-            raise ValueError(f"the list holds {len(tensors)} tensors, but the group has {self.size()} members")
+            raise ValueError(
+                f"the list holds {len(tensors)} tensors, but the group has {self.size()} members"
+            )
         return tensors
 
     def _cut(self, tensor: Tensor, sizes: Sequence[int]) -> Sequence[Tensor]:
@@ -222,7 +243,9 @@ def group_of(members: list[int]) -> MeteredGroup:
     return next(known, None) or _register(members, dist.get_rank())
 
 
-def _new_group(ranks: Sequence[int] | None = None, *_: object, sort_ranks: bool = True, **__: object) -> object:
+def _new_group(
+    ranks: Sequence[int] | None = None, *_: object, sort_ranks: bool = True, **__: object
+) -> object:
     nodes = dist.get_world_size()
     members = list(range(nodes)) if ranks is None else [operator.index(rank) for rank in ranks]
     if len(set(members)) != len(members) or not all(0 <= member < nodes for member in members):

@@ -24,7 +24,11 @@ class CommunicateOptimizeStrategy(Strategy):
     """Clip, take a local optimizer step, then let each module communicate."""
 
     def __init__(
-        self, communication_modules: Sequence[Any], optim_spec: Any = None, max_norm: float | None = None, **kwargs: Any
+        self,
+        communication_modules: Sequence[Any],
+        optim_spec: Any = None,
+        max_norm: float | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         # Subclasses name the local optimizer in either way.

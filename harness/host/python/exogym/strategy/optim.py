@@ -4,13 +4,17 @@ from typing import Any
 
 import torch
 
-_BY_NAME = {name.lower(): getattr(torch.optim, name) for name in ("Adam", "AdamW", "SGD", "RMSprop", "Adagrad")}
+_BY_NAME = {
+    name.lower(): getattr(torch.optim, name) for name in ("Adam", "AdamW", "SGD", "RMSprop", "Adagrad")
+}
 
 
 class OptimSpec:
     """OptimSpec(torch.optim.SGD, lr=0.1). The class may be a name, and the settings a dict."""
 
-    def __init__(self, cls: Any = torch.optim.AdamW, kwargs: dict[str, Any] | None = None, **settings: Any) -> None:
+    def __init__(
+        self, cls: Any = torch.optim.AdamW, kwargs: dict[str, Any] | None = None, **settings: Any
+    ) -> None:
         if isinstance(cls, str) and cls.lower() not in _BY_NAME:
             raise ValueError(f"unknown optimizer '{cls}'; choose from {', '.join(_BY_NAME)}, or pass a class")
         self.cls = _BY_NAME[cls.lower()] if isinstance(cls, str) else cls

@@ -25,7 +25,9 @@ class Strategy(LogModule):
     local_step = 0
     nbytes = 0  # for subclasses that count; locogym meters for itself
 
-    def __init__(self, lr_scheduler: Any = None, lr_scheduler_kwargs: dict[str, Any] | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, lr_scheduler: Any = None, lr_scheduler_kwargs: dict[str, Any] | None = None, **kwargs: Any
+    ) -> None:
         self.lr_scheduler = lr_scheduler
         self.lr_scheduler_kwargs = lr_scheduler_kwargs
         self.lr_callbacks: list[Callable[[float], object]] = []

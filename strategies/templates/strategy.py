@@ -1,0 +1,44 @@
+"""my-strategy: each node trains alone, and every few steps all move by the mean of their changes, which
+travel as 16-bit floats. docs/writing-a-strategy.md explains the interface.
+
+    locogym check my-strategy.py
+    locogym run --strategy my-strategy.py
+"""
+
+import torch
+import torch.distributed as dist
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+
+
+class AverageChanges:
+    """Each node has its own instance, in its own process. Checkpoints save its attributes."""
+
+    def __init__(self, period: int, lr: float) -> None:
+        self.period = period
+        self.lr = lr
+        self.local_step = 0
+
+    def _init_node(self, model: torch.nn.Module, rank: int, num_nodes: int) -> None:
+        """Once, before the first step. All nodes start from the same weights."""
+        self.model = model
+        self.optim = torch.optim.AdamW(model.parameters(), lr=self.lr)
+        self.agreed = parameters_to_vector(model.parameters()).detach()
+
+    def zero_grad(self) -> None:
+        """Before each forward and backward pass, which the harness runs."""
+        self.optim.zero_grad()
+
+    def step(self) -> None:
+        """After it: each parameter's .grad holds this node's gradient."""
+        self.optim.step()
+        self.local_step += 1
+        if self.local_step % self.period != 0:
+            return
+        change = (parameters_to_vector(self.model.parameters()).detach() - self.agreed).bfloat16()
+        # Every node must make the same calls in the same order. The meter charges the tensor's size.
+        dist.all_reduce(change, op=dist.ReduceOp.AVG)
+        self.agreed += change
+        vector_to_parameters(self.agreed.clone(), self.model.parameters())
+
+
+STRATEGY = AverageChanges(period=10, lr=1e-3)
