@@ -101,7 +101,8 @@ std::string read_texts(const std::vector<DataFile>& files, TextReading& reading)
       text = text_of_records(text, reading.field, file);
       reading.found_json = true;
     }
-    all = all.empty() ? std::move(text) : std::move(all) + text;
+    if (all.empty()) all.swap(text);  // saves copying what may be the only file
+    all += text;
   }
   return all;
 }
