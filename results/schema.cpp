@@ -89,6 +89,57 @@ CREATE TABLE submission_rows (
   UNIQUE (name, version)
 );
 
+CREATE TABLE suite_rows (
+  id         INTEGER PRIMARY KEY AUTOINCREMENT,
+  name       TEXT NOT NULL UNIQUE,
+  definition TEXT NOT NULL
+);
+CREATE TABLE secret_rows (id INTEGER PRIMARY KEY AUTOINCREMENT, digest TEXT NOT NULL);
+CREATE TABLE secret_seed_rows (seed INTEGER PRIMARY KEY);
+CREATE TABLE contest_rows (
+  id            INTEGER PRIMARY KEY AUTOINCREMENT,
+  suite         TEXT NOT NULL,
+  suite_version INTEGER NOT NULL,
+  workload      TEXT NOT NULL,
+  settings      TEXT NOT NULL,
+  secret        TEXT NOT NULL,
+  data_hash     TEXT NOT NULL,
+  entered       INTEGER NOT NULL,
+  UNIQUE (suite, suite_version, workload, settings, secret, data_hash)
+);
+CREATE TABLE trial_rows (
+  contest_id INTEGER NOT NULL REFERENCES contest_rows,
+  entry      TEXT NOT NULL,
+  definition TEXT NOT NULL,
+  seed       INTEGER NOT NULL,
+  run_id     INTEGER REFERENCES run_rows ON DELETE CASCADE,
+  refusal    TEXT,
+  PRIMARY KEY (contest_id, entry, definition, seed)
+) WITHOUT ROWID;
+CREATE TABLE regression_rows (
+  baseline            TEXT NOT NULL,
+  night               INTEGER NOT NULL,
+  strategy            TEXT NOT NULL,
+  checked_at          TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')),
+  verdict             TEXT NOT NULL CHECK (verdict IN ('passed', 'failed', 'accepted')),
+  wire_bytes          INTEGER NOT NULL,
+  val_loss            REAL NOT NULL,
+  cost                REAL NOT NULL,
+  baseline_wire_bytes INTEGER NOT NULL,
+  baseline_val_loss   REAL NOT NULL,
+  baseline_cost       REAL NOT NULL
+);
+
+CREATE VIEW trials AS
+SELECT t.contest_id AS contest, c.suite, c.suite_version, c.workload, c.data_hash, t.entry, t.definition,
+       t.seed, t.run_id, t.refusal
+FROM trial_rows t JOIN contest_rows c ON c.id = t.contest_id;
+CREATE VIEW secret_runs AS
+SELECT id AS run_id FROM run_rows WHERE json_extract(config, '$.seed') IN secret_seed_rows;
+CREATE VIEW regressions AS
+SELECT baseline, night, strategy, checked_at, verdict, wire_bytes, val_loss, cost, baseline_wire_bytes,
+       baseline_val_loss, baseline_cost
+FROM regression_rows;
 CREATE VIEW submissions AS
 SELECT id, name, version, author, language, source, sha256, submitted_at FROM submission_rows;
 CREATE VIEW runs AS

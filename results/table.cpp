@@ -58,6 +58,20 @@ std::string printable(std::string_view text, bool keep_lines) {
   return result;
 }
 
+std::string markdown_text(std::string_view text) {
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const std::string_view rest = text.substr(i);
+    const bool opens_block = i == 0 && text.size() > 1 && (rest.front() == '-' || rest.front() == '+');
+    const bool makes_link =
+        rest.starts_with(":/") || (rest.front() == '.' && i > 0 && (text[i - 1] | ' ') == 'w');
+    const bool is_markup = std::string_view("\\`*_[]<>|&#~$@").find(rest.front()) != std::string_view::npos;
+    if (opens_block || makes_link || is_markup) result += '\\';
+    result += rest.front();
+  }
+  return result;
+}
+
 std::string format_bytes(double bytes) {
   constexpr std::array kUnits{"B", "kB", "MB", "GB", "TB", "PB"};
   size_t unit = 0;
@@ -104,6 +118,18 @@ std::string Table::text() const {
       line += (columns_[i].right_aligned ? padding + row[i] : row[i] + padding) + "  ";
     }
     result += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return result;
+}
+
+std::string Table::markdown() const {
+  std::string result;
+  for (const auto& row : rows_) {
+    for (const std::string& cell : row) result += fmt::format("| {} ", markdown_text(cell));
+    result += "|\n";
+    if (&row != &rows_.front()) continue;
+    for (const Column& column : columns_) result += column.right_aligned ? "| ---: " : "| --- ";
+    result += "|\n";
   }
   return result;
 }

@@ -14,6 +14,9 @@ namespace locogym::results {
 // terminal. With `keep_lines`, newlines and tabs pass.
 std::string printable(std::string_view text, bool keep_lines = false);
 
+// Printable text with a backslash before whatever Markdown could read as markup or as a link.
+std::string markdown_text(std::string_view text);
+
 std::string format_bytes(double bytes);      // 868.1 MB: powers of 1,000
 std::string format_seconds(double seconds);  // 12.3 s, 4m05s, 2h07m
 // Four significant digits, always in seconds so that a column compares at a glance: 1.479 s, 2310 s.
@@ -31,6 +34,7 @@ class Table {
   explicit Table(std::vector<Column> columns);
   void add_row(std::vector<std::string> cells);
   [[nodiscard]] std::string text() const;
+  [[nodiscard]] std::string markdown() const;
 
  private:
   std::vector<Column> columns_;

@@ -1,5 +1,8 @@
 #pragma once
 
+// Has the Python package draw into a folder. Each function returns the page's path, or throws after the
+// package has said why on standard error.
+
 #include <cstdint>
 #include <filesystem>
 #include <vector>
@@ -10,9 +13,11 @@ namespace locogym::cli {
 
 inline constexpr const char* kDefaultReportFolder = "locogym-report";
 
-// Has the Python package draw these runs (all, if none are given) into `folder`. Returns the page's
-// path. Throws if that fails, after the package has said why on standard error.
 std::filesystem::path report_runs(results::Store& store, const std::filesystem::path& folder,
                                   const std::vector<int64_t>& runs, const Pricing& pricing);
+
+// `content` is what plotting/locogym_plots/content.py reads. All scores are in it: the package computes none.
+std::filesystem::path draw_page(results::Store& store, const std::filesystem::path& folder,
+                                const results::Json& content);
 
 }  // namespace locogym::cli

@@ -1,0 +1,85 @@
+#include <fmt/format.h>
+
+#include "harness/cli/command.hpp"
+#include "harness/cli/output.hpp"
+#include "harness/cli/pricing.hpp"
+#include "harness/cli/suite_input.hpp"
+#include "locogym/error.hpp"
+#include "results/board_text.hpp"
+#include "results/leaderboard.hpp"
+#include "results/units.hpp"
+
+namespace locogym::cli {
+namespace {
+
+class LeaderboardCommand final : public Subcommand {
+ public:
+  explicit LeaderboardCommand(CLI::App& program)
+      : Subcommand(program, "leaderboard", "Rank a suite's entries by simulated time to the target loss") {
+    app().add_option("entries", names_, "show and judge only these")->type_name("NAME");
+    app()
+        .add_option("--suite", suite_, "a name or a JSON file; by default the last evaluated")
+        ->type_name("SUITE");
+    app()
+        .add_option("--network", network_, fmt::format("in place of the suite's: {}", kNetworkHelp))
+        ->type_name("NETWORK");
+    app()
+        .add_option("--format", format_, "by default table")
+        ->check(CLI::IsMember({"table", "json", "csv", "markdown"}));
+    app().add_option("--max-loss", hurdles_.max_loss, "a hurdle on the final loss")->type_name("LOSS");
+    app().add_option("--max-bytes", max_bytes_, "a hurdle on the bytes, such as 50MB")->type_name("SIZE");
+    app()
+        .add_option("--min-throughput", hurdles_.min_samples_per_second, "a hurdle on samples a wall second")
+        ->type_name("RATE");
+    app().footer("With a hurdle, the exit status is 1 unless every entry shown passes.");
+  }
+
+  int run() override {
+    if (wants_json() && !format_.empty() && format_ != "json") {
+      throw UsageError(fmt::format("--json and --format {} disagree; keep one", format_));
+    }
+    if (app().count("--max-bytes") > 0) hurdles_.max_bytes = results::parse_bytes(max_bytes_, "--max-bytes");
+    for (const auto& [flag, limit] : {std::pair{"--max-loss", hurdles_.max_loss},
+                                      {"--min-throughput", hurdles_.min_samples_per_second}}) {
+      if (app().count(flag) > 0 && !(limit && std::isfinite(*limit))) {
+        throw UsageError(fmt::format("{} needs a finite number", flag));
+      }
+    }
+    results::Store store = results::Store::open(database());
+    const Json remembered = results::Trials(store).remembered_suites();
+    if (suite_.empty() && remembered.empty()) {
+      throw UsageError(fmt::format("no suite has been evaluated in '{}'; run `locogym evaluate` first",
+                                   database().string()));
+    }
+    const results::Suite suite =
+        suite_.empty() ? suite_from(remembered.back(), "the last suite") : open_suite(suite_, remembered);
+    const std::vector<results::Entry> shown = entries_named(store, suite, names_);
+    Json board =
+        results::leaderboard(store, suite, network_for(suite, network_), results::BoardDetail::scores);
+    std::erase_if(board["entries"].get_ref<Json::array_t&>(), [&](const Json& line) {
+      return std::ranges::count(shown, line["name"].get<std::string>(), &results::Entry::name) == 0;
+    });
+    const bool passed = results::apply_hurdles(board, hurdles_);
+    if (wants_json() || format_ == "json") {
+      print_json(board);
+    } else if (format_ == "csv") {
+      print_result(results::board_csv(board));
+    } else {
+      print_result(format_ == "markdown" ? results::board_markdown(board) : results::board_table(board));
+    }
+    return passed ? kDone : kFailed;
+  }
+
+ private:
+  std::vector<std::string> names_;
+  std::string suite_;
+  std::string network_;
+  std::string format_;
+  std::string max_bytes_;
+  results::Hurdles hurdles_;
+};
+
+const Offer<LeaderboardCommand> kLeaderboard(52);
+
+}  // namespace
+}  // namespace locogym::cli

@@ -1,0 +1,35 @@
+#pragma once
+
+// From a suite's name or file to the suite. Bad input throws UsageError or results::InputError.
+
+#include <string>
+#include <vector>
+
+#include "results/trials.hpp"
+
+namespace locogym::cli {
+
+inline constexpr const char* kDefaultSuite = "quick";
+
+// A suite's file, the name of a shipped suite, or the name of one among the `remembered` definitions.
+results::Suite open_suite(const std::string& text, const results::Json& remembered = results::Json::array());
+
+// Trials::remembered_suites of a database that need not exist.
+results::Json remembered_suites(const std::filesystem::path& database);
+
+// The suite's entries with these names, or all if none are given.
+std::vector<results::Entry> entries_named(results::Store& store, const results::Suite& suite,
+                                          const std::vector<std::string>& names);
+
+// `what` opens every message.
+results::Suite suite_from(results::Json definition, const std::string& what);
+
+// Parts that a regression baseline has too. `what` names the object.
+std::vector<int64_t> seeds_in(const results::Json& object, const std::string& what);
+std::vector<results::Baseline> strategies_in(const results::Json& object, const char* key,
+                                             const std::string& what);
+
+// The suite's network, or the one that --network names.
+results::Network network_for(const results::Suite& suite, const std::string& flag);
+
+}  // namespace locogym::cli

@@ -1,0 +1,120 @@
+#include "results/regression.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ctime>
+#include <numeric>
+
+#include "results/statistics.hpp"
+#include "results/table.hpp"
+
+namespace locogym::results {
+namespace {
+
+double thread_cpu_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
+}
+
+int64_t total_bytes(const Measurement& measurement) {
+  return std::reduce(measurement.wire_bytes.begin(), measurement.wire_bytes.end());
+}
+
+// All but plain ASCII is spelled out, since XML forbids some characters even as references.
+std::string xml_text(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    const auto byte = static_cast<uint8_t>(c);
+    if (byte < 0x20 || byte >= 0x7F) {
+      escaped += fmt::format("\\x{:02x}", byte);
+    } else {
+      escaped += std::string_view("&<>\"").find(c) == std::string_view::npos ? std::string(1, c)
+                                                                             : fmt::format("&#{};", byte);
+    }
+  }
+  return escaped;
+}
+
+}  // namespace
+
+double time_calibration_kernel() {
+  constexpr size_t kSide = 128;
+  constexpr int kProducts = 40;
+  std::vector<float> a(kSide * kSide, 1.0F / kSide);
+  std::vector<float> b(kSide * kSide, 1);
+  std::vector<float> product(kSide * kSide);
+  const double began = thread_cpu_seconds();
+  for (int repeat = 0; repeat < kProducts; ++repeat) {
+    std::ranges::fill(product, 0);
+    for (size_t i = 0; i < kSide; ++i) {
+      for (size_t k = 0; k < kSide; ++k) {
+        const float factor = a[i * kSide + k];
+        for (size_t j = 0; j < kSide; ++j) product[i * kSide + j] += factor * b[k * kSide + j];
+      }
+    }
+    b.swap(product);
+  }
+  [[maybe_unused]] const volatile float kept = b.front();
+  return thread_cpu_seconds() - began;
+}
+
+std::vector<Check> compare_with_baseline(const std::string& strategy, const Measurement& now,
+                                         const Measurement& baseline, double speed_margin) {
+  if (now.data_hash != baseline.data_hash) {
+    return {{strategy, "data", false,
+             fmt::format("the data's hash is {:.12}, and the baseline's was {:.12}", now.data_hash,
+                         baseline.data_hash)}};
+  }
+  const auto [sent, expected] = std::ranges::mismatch(now.wire_bytes, baseline.wire_bytes);
+  const bool same_bytes = sent == now.wire_bytes.end();
+  const Estimate noise = estimate_mean(baseline.val_loss);
+  const double loss = estimate_mean(now.val_loss).mean;
+  const double slowdown = now.cost / baseline.cost;
+  return {{strategy, "bytes", same_bytes,
+           fmt::format("{} bytes against {}", same_bytes ? now.wire_bytes.front() : *sent,
+                       same_bytes ? baseline.wire_bytes.front() : *expected)},
+          {strategy, "loss", loss >= noise.low && loss <= noise.high,
+           fmt::format("{:.4f} against {:.4f}; seed noise allows {:.4f} either way", loss, noise.mean,
+                       noise.high - noise.mean)},
+          {strategy, "speed", slowdown <= speed_margin,
+           fmt::format("{:.2f} times the baseline's CPU time; the margin is {}", slowdown, speed_margin)}};
+}
+
+std::string junit_xml(const std::string& baseline, const std::vector<Check>& checks) {
+  std::string cases;
+  for (const Check& check : checks) {
+    cases += fmt::format("    <testcase classname=\"{}\" name=\"{}\">{}</testcase>\n",
+                         xml_text(check.strategy), check.name,
+                         check.passed ? fmt::format("<system-out>{}</system-out>", xml_text(check.message))
+                                      : fmt::format("<failure message=\"{}\"/>", xml_text(check.message)));
+  }
+  return fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
+      "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"0\">\n{}  "
+      "</testsuite>\n</testsuites>\n",
+      xml_text(baseline), checks.size(), std::ranges::count(checks, false, &Check::passed), cases);
+}
+
+RegressionHistory::RegressionHistory(Store& store, std::string baseline)
+    : database_(store.database()),
+      baseline_(std::move(baseline)),
+      night_(database_.value("SELECT coalesce(max(night), 0) + 1 FROM regression_rows WHERE baseline = ?",
+                             {baseline_})) {}
+
+void RegressionHistory::add(const std::string& strategy, const Measurement& now, const Measurement& baseline,
+                            std::string_view verdict) {
+  database_.execute(
+      "INSERT INTO regression_rows (baseline, night, strategy, verdict, wire_bytes, val_loss, cost, "
+      "baseline_wire_bytes, baseline_val_loss, baseline_cost) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      {baseline_, night_, strategy, verdict, total_bytes(now), estimate_mean(now.val_loss).mean, now.cost,
+       total_bytes(baseline), estimate_mean(baseline.val_loss).mean, baseline.cost});
+}
+
+Json RegressionHistory::rows() {
+  return database_.rows("SELECT * FROM regressions WHERE baseline = ? ORDER BY night", {baseline_});
+}
+
+}  // namespace locogym::results

@@ -1,0 +1,52 @@
+#pragma once
+
+// The nightly check's judgement (docs/leaderboard.md, "Nightly regression").
+
+#include <string>
+#include <vector>
+
+#include "results/store.hpp"
+
+namespace locogym::results {
+
+// One strategy's runs, by seed.
+struct Measurement {
+  std::vector<int64_t> wire_bytes;
+  std::vector<double> val_loss;
+  double cost = 0;  // a run's CPU time over the calibration kernel's; the median over seeds
+  std::string data_hash;
+};
+
+// The CPU seconds of a fixed piece of arithmetic that shares no code with training.
+double time_calibration_kernel();
+
+struct Check {
+  std::string strategy;
+  std::string name;  // bytes, loss or speed; or data, baseline or run, when those could not be compared
+  bool passed = false;
+  std::string message;
+};
+
+// Bytes must be equal, the mean loss within the baseline's 95% interval over seeds, and the cost at most
+// `speed_margin` times the baseline's.
+std::vector<Check> compare_with_baseline(const std::string& strategy, const Measurement& now,
+                                         const Measurement& baseline, double speed_margin);
+
+std::string junit_xml(const std::string& baseline, const std::vector<Check>& checks);
+
+// The view `regressions`. A night is one call of `regress`.
+class RegressionHistory {
+ public:
+  RegressionHistory(Store& store, std::string baseline);
+  // Adds to tonight's rows. `verdict` is passed, failed or accepted.
+  void add(const std::string& strategy, const Measurement& now, const Measurement& baseline,
+           std::string_view verdict);
+  Json rows();
+
+ private:
+  Database& database_;
+  std::string baseline_;
+  int64_t night_;
+};
+
+}  // namespace locogym::results
