@@ -124,6 +124,7 @@ std::vector<SweepPoint> SearchSpace::sample(int count, uint64_t seed) const {
 }
 
 Json request_at(Json request, const SweepPoint& point) {
+  const std::vector<OptionInfo> settings = RunConfig::keys();
   for (const auto& [key, value] : point) {
     if (key.find('.') == std::string::npos) request[key] = value;
   }
@@ -131,15 +132,13 @@ Json request_at(Json request, const SweepPoint& point) {
     const size_t dot = key.find('.');
     if (dot == std::string::npos) continue;
     const std::string component = key.substr(0, dot);
-    if (component != "strategy" && component != "model" && component != "data") {
+    const auto setting = std::ranges::find(settings, component, &OptionInfo::key);
+    if (setting == settings.end() || setting->type != "text" || component == "network") {
       throw UsageError(fmt::format(
-          "cannot vary '{0}'; an option begins with strategy, model or data, as in strategy.{0}", key));
+          "cannot vary '{0}'; an option begins with strategy, model, data or sharding, as in strategy.{0}",
+          key));
     }
-    const RunConfig defaults(Json::object());
-    Spec spec = component == "strategy" ? defaults.strategy
-                : component == "model"  ? defaults.model
-                                        : defaults.data;
-    if (request.contains(component)) spec = spec_from_json(request[component], component);
+    Spec spec = spec_from_json(request.value(component, Json(setting->fallback)), component);
     spec.settings[key.substr(dot + 1)] = value;
     request[component] = {{"name", spec.name}, {"options", spec.settings}};
   }

@@ -145,12 +145,15 @@ class SweepCommand final : public Subcommand {
     if (target_ && !std::isfinite(*target_)) throw UsageError("--target-loss needs a finite number");
 
     std::vector<SweepTrial> trials;
+    std::map<std::string, std::string> labels_by_outcome;
     for (const SweepPoint& point : count_ ? space.sample(*count_, search_seed_) : space.grid()) {
       Json request = request_at(base, point);
       std::vector<std::string> words;
-      for (const auto& [key, value] : point) words.push_back(fmt::format("{}={}", key, value));
+      for (const auto& [key, value] : point) {
+        if (flags.contains(key)) throw UsageError(fmt::format("'{}' is both set and varied; keep one", key));
+        words.push_back(fmt::format("{}={}", key, value));
+      }
       const RunConfig unlabelled(request);
-      require_effect(point, unlabelled, flags);
       request["label"] = fmt::format("{} {}", unlabelled.strategy.name, fmt::join(words, " "));
       const PreparedRun prepared{RunConfig(request)};
       std::optional<results::Network> network = Pricing(unlabelled.network).network();
@@ -161,20 +164,16 @@ class SweepCommand final : public Subcommand {
       } else if (target_) {
         throw UsageError("--target-loss ranks by simulated time, so it needs --network or --suite");
       }
+      const results::RunDescription& run = prepared.description();
+      const auto [twin, is_new] = labels_by_outcome.emplace(
+          results::dump({run.config, run.plugin_hash, unlabelled.network}), run.label);
+      if (!is_new) {
+        throw UsageError(fmt::format("'{}' and '{}' would give the same result; vary only what changes it",
+                                     twin->second, run.label));
+      }
       trials.push_back({point, std::move(request), prepared.description(), std::move(network)});
     }
     return trials;
-  }
-
-  static void require_effect(const SweepPoint& point, const RunConfig& config, const Json& flags) {
-    for (const auto& [key, value] : point) {
-      const std::string stem = key.substr(0, key.find('.'));
-      const bool is_component = stem == "strategy" || stem == "model" || stem == "data";
-      if (!is_component && key != "network" && !config.recorded.contains(key)) {
-        throw UsageError(fmt::format("'{}' changes no result, so it cannot be varied", key));
-      }
-      if (flags.contains(key)) throw UsageError(fmt::format("'{}' is both set and varied; keep one", key));
-    }
   }
 
   [[nodiscard]] const results::SuiteWorkload& workload_of(const results::Suite& suite) const {

@@ -3,9 +3,12 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
-from .database import load_runs
+from .content import Json, board_run_ids, read_content, timed
+from .database import load_runs, secret_run_ids
 from .errors import InputError
+from .records import Run
 from .text import printable
 
 
@@ -16,19 +19,41 @@ def _run_ids(text: str) -> list[int]:
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of run ids; write it like 3,4,5") from None
 
 
+def _public_runs(database: str, ids: Sequence[int] | None) -> list[Run]:
+    """A run's page shows its seed and settings, so it is never drawn for a run under a board's secret."""
+    runs = load_runs(database, ids)
+    secret = secret_run_ids(database)
+    if named := sorted(secret.intersection(ids or ())):
+        raise InputError(f"run {named[0]} would show the board's secret seed; draw its board with --suite")
+    return [run for run in runs if run.id not in secret]
+
+
+def _draw(database: str, out: str, ids: Sequence[int] | None, content: Json) -> None:
+    runs = _public_runs(database, ids)
+    if "timings" in content:
+        runs = timed({run.id: run for run in runs}, content["timings"], content["network"])
+    if not runs and not content.keys() & {"boards", "sweep", "history"}:
+        raise InputError(f"database '{database}' holds no runs; record one with `locogym run`")
+    scored = {run.id: run for run in load_runs(database, board_run_ids(content))}
+
+    # Late, so that bad input is refused before matplotlib loads.
+    from .chapters import computed_chapters
+    from .report import write_report
+
+    write_report(runs, out, computed_chapters(content, scored))
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="locogym report", description="Draw the runs in a database.")
     parser.add_argument("--db", required=True, metavar="FILE", help="the results database")
     parser.add_argument("--out", required=True, metavar="DIR", help="folder for index.html and the figures")
-    parser.add_argument("--runs", type=_run_ids, metavar="3,4,5", help="the runs to draw (default: all)")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--runs", type=_run_ids, metavar="3,4,5", help="the runs to draw (default: all)")
+    choice.add_argument("--content", type=Path, metavar="FILE", help="what the program computed, as JSON")
     options = parser.parse_args(arguments)
     try:
-        runs = load_runs(options.db, options.runs)
-        if not runs:
-            raise InputError(f"database '{options.db}' holds no runs; record one with `locogym run`")
-        from .report import write_report  # Late, so that bad input is refused before matplotlib loads.
-
-        write_report(runs, options.out)
+        content = read_content(options.content) if options.content else {"runs": options.runs}
+        _draw(options.db, options.out, content.get("runs", []), content)
     except InputError as error:
         print(f"locogym report: {printable(str(error))}", file=sys.stderr)
         return 2

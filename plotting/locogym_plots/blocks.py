@@ -1,6 +1,6 @@
 """What a section hands to the page. Blocks hold plain text; only the page writes HTML."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from matplotlib.figure import Figure
@@ -17,6 +17,7 @@ class Cell:
     note: str = ""  # Small print under the text.
     colour: str = ""  # A swatch before the text.
     is_alarming: bool = False
+    value: float | None = None  # What a numeric column sorts by.
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Column:
 @dataclass(frozen=True)
 class Table:
     columns: Sequence[Column]
+    is_sortable: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,3 +56,12 @@ class Picture:
 
 Block = Paragraph | Table | Plot
 PageBlock = Paragraph | Table | Picture
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A chapter whose blocks are yet to be drawn. A section that yields none is left out."""
+
+    title: str
+    prefix: str  # Of its figures' file names.
+    sections: Mapping[str, Iterable[Block]]

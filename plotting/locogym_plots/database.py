@@ -3,8 +3,8 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ APPLICATION_ID = 0x4C4F434F  # "LOCO"
 SCHEMA_VERSION = 1
 
 _BUSY_SECONDS = 30
-_HISTORY_FIELDS = ("training", "evaluations", "curves")
+_HISTORY_FIELDS = ("training", "evaluations", "curves", "timing")
 _RUN_COLUMNS = [field.name for field in fields(Run) if field.name not in _HISTORY_FIELDS]
 _Table = TypeVar("_Table", Steps, Evaluations, Curve)
 
@@ -29,7 +29,18 @@ def load_runs(path: str | os.PathLike[str], ids: Iterable[int] | None = None) ->
     The database is opened read-only and read as one snapshot, so runs may be writing to it meanwhile.
     Raises InputError if it is missing, foreign, damaged or too new, or if it lacks one of the ids.
     """
-    file = Path(path)
+    with _snapshot(Path(path)) as connection:
+        return [_read_run(connection, run_id) for run_id in _choose_ids(connection, Path(path), ids)]
+
+
+def secret_run_ids(path: str | os.PathLike[str]) -> set[int]:
+    """The runs whose seed and settings derive from a board's secret, and must not be published."""
+    with _snapshot(Path(path)) as connection:
+        return {run_id for (run_id,) in connection.execute("SELECT run_id FROM secret_runs")}
+
+
+@contextmanager
+def _snapshot(file: Path) -> Iterator[sqlite3.Connection]:
     try:
         if not file.is_file():
             problem = "is not a file" if file.exists() else "does not exist"
@@ -37,7 +48,7 @@ def load_runs(path: str | os.PathLike[str], ids: Iterable[int] | None = None) ->
         with closing(_connect(file)) as connection:
             connection.execute("BEGIN")
             _check_format(connection, file)
-            return [_read_run(connection, run_id) for run_id in _choose_ids(connection, file, ids)]
+            yield connection
     except (sqlite3.Error, OSError, ValueError, TypeError) as error:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
             raise _foreign(file) from error

@@ -7,23 +7,26 @@ from typing import Any, Literal
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from .canvas import add_legend, new_axes, plot_text
+from .canvas import MUTED, add_legend, new_axes, new_panels, plot_text
 from .grouping import Series
 from .records import Floats, Run
-from .scales import LogScale
+from .scales import MAX_TICKS, LogScale
 from .styles import Style, Styles
-from .text import format_bytes
+from .text import format_bytes, format_simulated
 from .traces import Trace, mean_over_seeds
 
 Reader = Callable[[Run], Trace]
 
 _END_MARKERS = {"diverged": "X", "failed": "X", "interrupted": "|", "running": "4"}
-_KEY_COLOUR = "#5b6472"
 _MARKERS_PER_LINE = 4
+_PANEL_TICKS = 4
+_TARGET_LOOK: dict[str, Any] = {"color": MUTED, "linewidth": 0.8, "dashes": (5, 3), "zorder": 1.9}
+_LOG_AXES: dict[str, Callable[[float], str]] = {"bytes": format_bytes, "simulated": format_simulated}
 # Fewer evaluations of the trained model than this make no curve; joining them would invent one.
 _MIN_CURVE_POINTS = 3
 # Loss and accuracy axes are fitted to what follows this share of a run: the first change dwarfs the rest.
@@ -36,10 +39,11 @@ class Chart:
     x_label: str
     y_label: str
     read: Reader
-    x_kind: Literal["steps", "bytes", "time"] = "steps"
+    x_kind: Literal["steps", "bytes", "time", "simulated"] = "steps"
     y_kind: Literal["loss", "accuracy", "any"] = "any"
     # The training loss, drawn faintly for runs that were evaluated too seldom to give a curve.
     backdrop: Reader | None = None
+    target: float | None = None  # Drawn as a level line.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +59,7 @@ class _Line:
 def draw(chart: Chart, series: Sequence[Series], styles: Styles, subtitle: str) -> Figure:
     """Every series gets a legend entry, even one with nothing to draw. Call inside `canvas.theme()`."""
     figure, axes = new_axes(chart.title, subtitle, chart.x_label, chart.y_label)
-    lines = [line for each in series for line in _lines(chart, each) if len(line.trace)]
-    if chart.x_kind == "bytes":
-        lines = [replace(line, trace=_from_first_byte(line.trace)) for line in lines]
-    lines = [replace(line, trace=line.trace.thinned()) for line in lines]
+    lines = _all_lines(chart, series)
     if lines:
         x_scale, y_scale = _fit_x(axes, chart, lines), _fit_y(axes, chart, lines)
         for line in lines:
@@ -68,10 +69,38 @@ def draw(chart: Chart, series: Sequence[Series], styles: Styles, subtitle: str) 
                 axes.axhline(level, color=styles[line.series].colour, linewidth=0.8, dashes=(1, 3))
     else:
         axes.set(xticks=[], yticks=[])
-        axes.text(0.5, 0.5, "Nothing was recorded", ha="center", color=_KEY_COLOUR, transform=axes.transAxes)
+        axes.text(0.5, 0.5, "Nothing was recorded", ha="center", color=MUTED, transform=axes.transAxes)
     entries = [_entry(chart, each, styles[each], lines) for each in series]
+    if lines and chart.target is not None:
+        entries.append((axes.axhline(chart.target, **_TARGET_LOOK), "target"))
     add_legend(figure, axes, entries + _keys(lines))
     return figure
+
+
+def draw_panels(chart: Chart, series: Sequence[Series], styles: Styles, subtitle: str) -> Figure:
+    """A panel for each series, on the same scales, for when there are too many to tell apart in one."""
+    figure, panels = new_panels(chart.title, subtitle, chart.x_label, chart.y_label, [s.name for s in series])
+    lines = _all_lines(chart, series)
+    for axes, own in zip(panels, series, strict=True) if lines else ():
+        x_scale, y_scale = _fit_x(axes, chart, lines, _PANEL_TICKS), _fit_y(axes, chart, lines, _PANEL_TICKS)
+        others = []
+        for line in lines:
+            if line.series is own:
+                _draw_line(axes, line, styles[own], x_scale, y_scale)
+            else:
+                x = x_scale.place(line.trace.x) if x_scale else line.trace.x
+                others.append(np.column_stack([x, _placed_y(axes, line.trace.y, y_scale)]))
+        axes.add_collection(LineCollection(others, colors="#d3d7dd", linewidths=0.6, zorder=0.9), False)
+        if chart.target is not None:
+            axes.axhline(chart.target, **_TARGET_LOOK)
+    return figure
+
+
+def _all_lines(chart: Chart, series: Sequence[Series]) -> list[_Line]:
+    lines = [line for each in series for line in _lines(chart, each) if len(line.trace)]
+    if chart.x_kind in _LOG_AXES:
+        lines = [replace(line, trace=_above_zero(line.trace)) for line in lines]
+    return [replace(line, trace=line.trace.thinned()) for line in lines]
 
 
 def _lines(chart: Chart, series: Series) -> list[_Line]:
@@ -87,7 +116,7 @@ def _lines(chart: Chart, series: Series) -> list[_Line]:
     return lines
 
 
-def _from_first_byte(trace: Trace) -> Trace:
+def _above_zero(trace: Trace) -> Trace:
     """On a log axis a line from zero would cross decades in which nothing was measured."""
     return trace.where(trace.x > 0) if trace.x.any() else trace
 
@@ -96,25 +125,25 @@ def _sent_nothing(line: _Line) -> bool:
     return not line.is_backdrop and not any(run.wire_bytes for run in line.series.runs)
 
 
-def _fit_x(axes: Axes, chart: Chart, lines: Sequence[_Line]) -> LogScale | None:
+def _fit_x(axes: Axes, chart: Chart, lines: Sequence[_Line], ticks: int = MAX_TICKS) -> LogScale | None:
     values = np.concatenate([line.trace.x for line in lines])
-    if chart.x_kind == "bytes":
+    if chart.x_kind in _LOG_AXES:
         if values.any():
             scale = LogScale.covering(values)
-            scale.apply(axes, "x", format_bytes)
+            scale.apply(axes, "x", _LOG_AXES[chart.x_kind], ticks)
             return scale
         axes.set(xlim=(-1, 1), xticks=[0])
         return None
     end = float(values.max()) or 1.0
     axes.set_xlim(-0.015 * end, 1.03 * end)
     if chart.x_kind == "steps":
-        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(ticks, integer=True, steps=[1, 2, 5, 10]))
         if end >= 10_000:
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     return None
 
 
-def _fit_y(axes: Axes, chart: Chart, lines: Sequence[_Line]) -> LogScale | None:
+def _fit_y(axes: Axes, chart: Chart, lines: Sequence[_Line], ticks: int = MAX_TICKS) -> LogScale | None:
     """Fits the runs that did not diverge, so that one explosion does not flatten the others."""
     sound = [line.trace for line in lines if line.status != "diverged"]
     if chart.y_kind != "any":
@@ -124,6 +153,8 @@ def _fit_y(axes: Axes, chart: Chart, lines: Sequence[_Line]) -> LogScale | None:
     values = np.concatenate([bound for trace in traces for bound in (trace.low, trace.high)])
     if chart.y_kind == "loss":
         values = np.append(values, min(line.trace.y.min() for line in lines))
+    if chart.target is not None:
+        values = np.append(values, chart.target)
 
     positive = values[values > 0]
     spans_decades = values.min() >= 0 and len(positive) and positive.max() / 100 > positive.min()
@@ -131,7 +162,7 @@ def _fit_y(axes: Axes, chart: Chart, lines: Sequence[_Line]) -> LogScale | None:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     elif spans_decades:
         scale = LogScale.covering(values)
-        scale.apply(axes, "y", "{:.3g}".format)
+        scale.apply(axes, "y", "{:.3g}".format, ticks)
         return scale
     low, high = float(values.min()), float(values.max())
     margin = 0.05 * (high - low if high - low > 1e-6 * abs(high) else abs(high) or 1.0)
@@ -148,11 +179,11 @@ def _draw_line(
     if line.is_backdrop:
         axes.plot(x, y, color=style.colour, linewidth=0.8, alpha=0.4, zorder=1.8)
     elif line.is_joined:
-        axes.plot(x, y, markevery=_marked_points(len(trace), style), **_look(style))
+        axes.plot(x, y, markevery=_marked_points(len(trace), style), **style.line())
         if (high > low).any():
             axes.fill_between(x, low, high, color=style.colour, alpha=0.16, linewidth=0)
     else:
-        axes.plot(x, y, **_look(style, linestyle="none", markersize=7))
+        axes.plot(x, y, **style.line(linestyle="none", markersize=7))
         if (high > low).any():
             axes.vlines(x, low, high, color=style.colour, linewidth=1.2)
     if line.status != "finished" and line.marks_end:
@@ -176,18 +207,6 @@ def _marked_points(count: int, style: Style) -> list[int]:
     return sorted({*range(style.index % stride, count, stride), count - 1})
 
 
-def _look(style: Style, **changes: Any) -> dict[str, Any]:
-    return {
-        "color": style.colour,
-        "linestyle": (0, style.dashes) if style.dashes else "solid",
-        "linewidth": 1.4,
-        "marker": style.marker,
-        "markersize": 5,
-        "markeredgecolor": "white",
-        "markeredgewidth": 0.5,
-    } | changes
-
-
 def _end_look(status: str, colour: str) -> dict[str, Any]:
     marker = _END_MARKERS[status]
     edge = {"markeredgecolor": "white", "markeredgewidth": 0.6} if marker == "X" else {"markeredgewidth": 2}
@@ -202,17 +221,17 @@ def _entry(chart: Chart, series: Series, style: Style, lines: Sequence[_Line]) -
     elif chart.x_kind == "bytes" and any(map(_sent_nothing, own)):
         remarks.append("0 bytes")
     text = plot_text(series.name, 44) + (f" ({', '.join(remarks)})" if remarks else "")
-    return Line2D([], [], **_look(style)), text
+    return Line2D([], [], **style.line()), text
 
 
 def _keys(lines: Sequence[_Line]) -> list[tuple[Artist, str]]:
     """Legend entries for the marks that belong to no one strategy."""
     keys: list[tuple[Artist, str]] = []
     if any(line.is_backdrop for line in lines):
-        keys.append((Line2D([], [], color=_KEY_COLOUR, linewidth=0.8, alpha=0.5), "training loss"))
+        keys.append((Line2D([], [], color=MUTED, linewidth=0.8, alpha=0.5), "training loss"))
     present = [status for status in _END_MARKERS if any(line.status == status for line in lines)]
     for marker in dict.fromkeys(_END_MARKERS[status] for status in present):
         statuses = [status for status in present if _END_MARKERS[status] == marker]
-        handle = Line2D([], [], **_end_look(statuses[0], _KEY_COLOUR))
+        handle = Line2D([], [], **_end_look(statuses[0], MUTED))
         keys.append((handle, f"last value, {' or '.join(statuses)}"))
     return keys

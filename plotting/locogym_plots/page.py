@@ -1,12 +1,16 @@
-"""Writes the report's HTML. All text passes through `_text`, and the page loads and runs nothing."""
+"""Writes the report's HTML. All text passes through `_text`, and the page loads nothing.
+
+Its policy lets one script run, by its hash: the one that sorts tables.
+"""
 
 import base64
+import hashlib
 import html
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 
-from .blocks import Cell, Column, PageBlock, Paragraph, Picture, Table
+from .blocks import Cell, PageBlock, Paragraph, Picture, Table
 from .text import printable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -16,7 +20,7 @@ _WIDE_INCHES = 8.7
 
 @dataclass(frozen=True)
 class Chapter:
-    """One workload's part of the page: blocks under their headings."""
+    """One part of the page: blocks under their headings."""
 
     title: str
     sections: Mapping[str, Sequence[PageBlock]]
@@ -25,13 +29,19 @@ class Chapter:
 def render_page(summary: str, chapters: Sequence[Chapter], signature: str) -> str:
     style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     body = "\n".join(_chapter(number, chapter) for number, chapter in enumerate(chapters, 1))
+    policy, script = _POLICY, ""
+    blocks = (block for chapter in chapters for section in chapter.sections.values() for block in section)
+    if any(isinstance(block, Table) and block.is_sortable for block in blocks):
+        code = resources.files(__package__).joinpath("sort_table.js").read_text(encoding="utf-8")
+        policy += f"; script-src 'sha256-{base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()}'"
+        script = f"<script>{code}</script>\n"
     return f"""<!DOCTYPE html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta name="generator" content="{_text(signature)}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
 <title>locogym report</title>
 <style>
 {style}</style>
@@ -41,7 +51,7 @@ def render_page(summary: str, chapters: Sequence[Chapter], signature: str) -> st
 <main>
 {body}
 </main>
-</body>
+{script}</body>
 </html>
 """
 
@@ -54,14 +64,14 @@ def _contents(chapters: Sequence[Chapter]) -> str:
     if len(chapters) < 2:
         return ""
     links = "".join(
-        f'<li><a href="#workload-{number}">{_text(chapter.title)}</a></li>'
+        f'<li><a href="#chapter-{number}">{_text(chapter.title)}</a></li>'
         for number, chapter in enumerate(chapters, 1)
     )
     return f"<nav><ol>{links}</ol></nav>"
 
 
 def _chapter(number: int, chapter: Chapter) -> str:
-    parts = [f'<section id="workload-{number}">', f"<h2>{_text(chapter.title)}</h2>"]
+    parts = [f'<section id="chapter-{number}">', f"<h2>{_text(chapter.title)}</h2>"]
     for heading, blocks in chapter.sections.items():
         parts += [f"<h3>{_text(heading)}</h3>", '<div class="blocks">', *map(_block, blocks), "</div>"]
     return "\n".join([*parts, "</section>"])
@@ -72,7 +82,7 @@ def _block(block: PageBlock) -> str:
         case Paragraph():
             return f"<p>{_text(block.text)}</p>"
         case Table():
-            return _table(block.columns)
+            return _table(block)
         case Picture():
             return _picture(block)
 
@@ -87,10 +97,12 @@ def _picture(picture: Picture) -> str:
     )
 
 
-def _table(columns: Sequence[Column]) -> str:
+def _table(table: Table) -> str:
+    columns = table.columns
+    heading = "<button>{}</button>" if table.is_sortable else "{}"
     kinds = ["number" if column.is_numeric else "text" for column in columns]
     head = "".join(
-        f'<th scope="col" class="{kind}">{_text(column.heading)}</th>'
+        f'<th scope="col" class="{kind}">{heading.format(_text(column.heading))}</th>'
         for kind, column in zip(kinds, columns, strict=True)
     )
     rows = zip(*(column.cells for column in columns), strict=True)
@@ -104,4 +116,5 @@ def _cell(cell: Cell, kind: str) -> str:
         content = f'<span class="swatch" style="background:{_text(cell.colour)}"></span>{content}'
     if cell.note:
         content += "<small>" + "<br>".join(map(_text, cell.note.split("\n"))) + "</small>"
-    return f'<td class="{kind}">{content}</td>'
+    value = "" if cell.value is None else f' data-value="{float(cell.value)}"'
+    return f'<td class="{kind}"{value}>{content}</td>'

@@ -51,6 +51,17 @@ class Curve:
 
 
 @dataclass(frozen=True, eq=False)
+class Timing:
+    """A run's simulated seconds on one network: at each evaluation, and as a node's mean over the run."""
+
+    network: str
+    step: Integers
+    seconds: Floats
+    compute_seconds: float
+    waiting_seconds: float
+
+
+@dataclass(frozen=True, eq=False)
 class Run:
     """A row of the `runs` view, with its history.
 
@@ -89,6 +100,7 @@ class Run:
     training: Steps = field(repr=False)
     evaluations: Evaluations = field(repr=False)
     curves: dict[str, Curve] = field(repr=False)
+    timing: Timing | None = field(default=None, repr=False)  # Not stored: the program computes it.
 
     @property
     def finished(self) -> bool:

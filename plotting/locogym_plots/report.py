@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import canvas, folder
-from .blocks import PageBlock, Picture, Plot
+from .blocks import Outline, PageBlock, Picture, Plot
 from .errors import InputError
 from .grouping import Workload, group_runs
 from .page import Chapter, render_page
@@ -17,37 +17,44 @@ from .text import counted
 _PAGE = "index.html"
 
 
-def write_report(runs: Sequence[Run], out: str | os.PathLike[str]) -> Path:
+def write_report(runs: Sequence[Run], out: str | os.PathLike[str], opening: Sequence[Outline] = ()) -> Path:
     """Writes the page, and each figure as PNG, SVG and PDF, into the folder `out`. Returns the page's path.
 
-    With several workloads, figure names start with `workload1-`, `workload2-` and so on. An earlier report
-    in the folder is replaced and other files are left alone. Raises InputError if there are no runs, the
-    folder cannot be written, or someone else's file has a name that the report needs.
+    The `opening` chapters come before those of the runs. With several workloads, figure names start with
+    `workload1-`, `workload2-` and so on. An earlier report in the folder is replaced and other files are
+    left alone. Raises InputError if there is nothing to draw, the folder cannot be written, or someone
+    else's file has a name that the report needs.
     """
-    if not runs:
+    if not runs and not opening:
         raise InputError("there are no runs to draw; record one with `locogym run`")
     destination = Path(out)
     folder.prepare(destination)
     workloads = group_runs(runs)
     styles = Styles(workloads)
+    outlines = [
+        Outline(
+            workload.title,
+            f"workload{number}-" if len(workloads) > 1 else "",
+            {heading: build(workload, styles) for heading, build in SECTIONS.items()},
+        )
+        for number, workload in enumerate(workloads, 1)
+    ]
     files: dict[str, bytes] = {}
     with canvas.theme():
-        chapters = [
-            _chapter(workload, styles, f"workload{number}-" if len(workloads) > 1 else "", files)
-            for number, workload in enumerate(workloads, 1)
-        ]
-    files[_PAGE] = render_page(_summary(runs, workloads), chapters, folder.signature(_PAGE)).encode()
+        chapters = [_chapter(outline, files) for outline in [*opening, *outlines]]
+    summary = "" if opening else _summary(runs, workloads)
+    files[_PAGE] = render_page(summary, chapters, folder.signature(_PAGE)).encode()
     folder.publish(destination, files)
     return destination / _PAGE
 
 
-def _chapter(workload: Workload, styles: Styles, prefix: str, files: dict[str, bytes]) -> Chapter:
+def _chapter(outline: Outline, files: dict[str, bytes]) -> Chapter:
     sections: dict[str, list[PageBlock]] = {}
-    for heading, build in SECTIONS.items():
-        for block in build(workload, styles):
-            shown = _encode(block, prefix + block.name, files) if isinstance(block, Plot) else block
+    for heading, blocks in outline.sections.items():
+        for block in blocks:
+            shown = _encode(block, outline.prefix + block.name, files) if isinstance(block, Plot) else block
             sections.setdefault(heading, []).append(shown)
-    return Chapter(workload.title, sections)
+    return Chapter(outline.title, sections)
 
 
 def _encode(plot: Plot, stem: str, files: dict[str, bytes]) -> Picture:

@@ -10,7 +10,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLoca
 
 from .records import Floats
 
-_MAX_TICKS = 7
+MAX_TICKS = 7
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,14 @@ class LogScale:
     def place(self, values: Floats) -> Floats:
         return values if self.zero is None else np.where(values > 0, values, self.zero)
 
-    def apply(self, axes: Axes, which: str, spell: Callable[[float], str]) -> None:
+    def apply(
+        self, axes: Axes, which: str, spell: Callable[[float], str], most_ticks: int = MAX_TICKS
+    ) -> None:
         """Sets the scale, limits and ticks of the "x" or "y" axis."""
         start = self.low if self.zero is None else self.zero * (self.zero / self.low)
         axes.set(**{f"{which}scale": "log", f"{which}lim": (start, self.high)})
         axis, shade = (axes.xaxis, axes.axvspan) if which == "x" else (axes.yaxis, axes.axhspan)
-        ticks = self._ticks()
+        ticks = self._ticks(most_ticks)
         if self.zero is not None:
             shade(start, self.low, color="#eef0f3", linewidth=0, zorder=0)
             ticks.insert(0, self.zero)
@@ -46,15 +48,15 @@ class LogScale:
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(FuncFormatter(lambda value, _: "0" if value < self.low else spell(value)))
 
-    def _ticks(self) -> list[float]:
+    def _ticks(self, most: int) -> list[float]:
         """Round values within the range: the finest series of them that does not crowd the axis."""
         powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
         for multiples in ((1, 2, 5), (1, 3), (1,)):
             candidates = (multiple * 10.0**power for power in powers for multiple in multiples)
             ticks = [tick for tick in candidates if self.low <= tick <= self.high]
-            if len(ticks) <= _MAX_TICKS:
+            if len(ticks) <= most:
                 break
-        if len(ticks) < 3:
-            evenly = MaxNLocator(5).tick_values(self.low, self.high)
+        if len(ticks) < min(3, most - 2):
+            evenly = MaxNLocator(most - 2).tick_values(self.low, self.high)
             return [float(tick) for tick in evenly if self.low <= tick <= self.high]
-        return ticks[:: math.ceil(len(ticks) / _MAX_TICKS)]
+        return ticks[:: math.ceil(len(ticks) / most)]

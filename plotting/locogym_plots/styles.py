@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from .grouping import Series, Workload
 
@@ -22,6 +23,23 @@ class Style:
     dashes: tuple[float, ...]
     index: int
 
+    @staticmethod
+    def at(index: int) -> "Style":
+        lap, colour = divmod(index, len(_COLOURS))
+        return Style(_COLOURS[colour], _MARKERS[index % len(_MARKERS)], _DASHES[lap % len(_DASHES)], index)
+
+    def line(self, **changes: Any) -> dict[str, Any]:
+        """The keyword arguments of a matplotlib line."""
+        return {
+            "color": self.colour,
+            "linestyle": (0, self.dashes) if self.dashes else "solid",
+            "linewidth": 1.4,
+            "marker": self.marker,
+            "markersize": 5,
+            "markeredgecolor": "white",
+            "markeredgewidth": 0.5,
+        } | changes
+
 
 class Styles:
     """Deals out styles by label, in order of first appearance. The first 180 are all different."""
@@ -33,6 +51,4 @@ class Styles:
                 self._indices.setdefault((series.label, series.variant), len(self._indices))
 
     def __getitem__(self, series: Series) -> Style:
-        index = self._indices[series.label, series.variant]
-        lap, colour = divmod(index, len(_COLOURS))
-        return Style(_COLOURS[colour], _MARKERS[index % len(_MARKERS)], _DASHES[lap % len(_DASHES)], index)
+        return Style.at(self._indices[series.label, series.variant])

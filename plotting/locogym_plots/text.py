@@ -42,3 +42,12 @@ def format_seconds(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def format_simulated(seconds: float) -> str:
+    """Three significant digits or more, always in seconds."""
+    return f"{seconds:.3g} s" if seconds < 999.5 else f"{seconds:,.0f} s"
+
+
+def format_rate(bits_per_second: float) -> str:
+    return format_bytes(bits_per_second).removesuffix("B") + "bit/s"

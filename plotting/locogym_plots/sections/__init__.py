@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from ..blocks import Block
 from ..grouping import Workload
 from ..styles import Styles
-from . import run_table, strategy_curves, training
+from . import run_table, simulated, strategy_curves, training
 
 Section = Callable[[Workload, Styles], Iterator[Block]]
 
@@ -16,5 +16,6 @@ Section = Callable[[Workload, Styles], Iterator[Block]]
 SECTIONS: dict[str, Section] = {
     "Runs": run_table.build,
     "Training": training.build,
+    "On the simulated network": simulated.build,
     "Logged by the strategies": strategy_curves.build,
 }

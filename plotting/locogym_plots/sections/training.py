@@ -18,7 +18,7 @@ _TRAINING_POINTS = 100
 
 def build(workload: Workload, styles: Styles) -> Iterator[Block]:
     yield Paragraph(_how_to_read(workload))
-    for name, chart, caption in _charts(workload):
+    for name, chart, caption in charts(workload):
         yield Plot(name, draw(chart, workload.series, styles, workload.title), chart.title, caption)
 
 
@@ -31,7 +31,8 @@ def _how_to_read(workload: Workload) -> str:
     return text
 
 
-def _charts(workload: Workload) -> Iterator[tuple[str, Chart, str]]:
+def charts(workload: Workload) -> Iterator[tuple[str, Chart, str]]:
+    """Each figure's name, chart and caption."""
     yield "loss-steps", _loss("steps", "Step", "step"), "The loss of the mean of the replicas."
     yield (
         "loss-bytes",

@@ -1,0 +1,23 @@
+"""The chapters that show what the program computed (content.py). They draw scores and make none."""
+
+from collections.abc import Mapping
+
+from ..blocks import Outline
+from ..content import Json
+from ..records import Run
+from ..text import slug
+from . import board, history, sweep
+
+
+def computed_chapters(content: Json, runs: Mapping[int, Run]) -> list[Outline]:
+    """`runs` holds, by id, those that the boards name."""
+    boards = content.get("boards", [])
+    slugs = [slug(each["suite"]) for each in boards]
+    if len(set(slugs)) < len(slugs):
+        slugs = [f"{name}{number}" for number, name in enumerate(slugs, 1)]
+    chapters = [board.outline(each, runs, f"board-{name}-") for each, name in zip(boards, slugs, strict=True)]
+    if "sweep" in content:
+        chapters.append(sweep.outline(content["sweep"]))
+    if "history" in content:
+        chapters.append(history.outline(content["history"]))
+    return chapters

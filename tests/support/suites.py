@@ -1,0 +1,46 @@
+"""Suites small enough for tests."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+from gym import SMALL_MODEL
+
+# With two nodes and the small model, an all-reduce of everything takes exactly one second.
+NETWORK = "link:bandwidth=21056B/s"
+WORKLOAD = {
+    "name": "text",
+    "model": SMALL_MODEL,
+    "data": "corpus",
+    "nodes": 2,
+    "batch": 2,
+    "steps": 6,
+    "eval_every": 2,
+    "eval_samples": 8,
+    "step": "1s",
+    "target_loss": 5.4,
+}
+
+
+def write_suite(gym, baselines, workloads=({},), **changes):
+    """Each of `workloads` holds changes to WORKLOAD. Returns the arguments that name the suite."""
+    suite = {
+        "name": "tiny",
+        "version": 1,
+        "seeds": [1, 2, 3],
+        "tuning_seed": 0,
+        "network": NETWORK,
+        "workloads": [WORKLOAD | each for each in workloads],
+        "baselines": baselines,
+    }
+    (gym.folder / "tiny.json").write_text(json.dumps(suite | changes))
+    return "--suite", "tiny.json"
+
+
+def change(gym, statement, *values):
+    with closing(sqlite3.connect(gym.database)) as connection, connection:
+        connection.execute(statement, values)
+
+
+def by_name(board):
+    return {entry["name"]: entry for entry in board["entries"]}
