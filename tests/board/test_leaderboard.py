@@ -19,7 +19,7 @@ BASELINES = {
 }
 TARGET = [{"target_loss": 2}]
 T95 = 4.302653  # for three seeds
-ALL_REDUCE = 2 * 21056  # bytes
+ALL_REDUCE = 2 * 21072  # bytes
 
 
 def set_losses(gym, entry, mean, node0=None, seeds=(1, 2, 3), workload="text"):

@@ -6,7 +6,7 @@ import pytest
 from gym import probe, small_run
 
 LINK = "link:bandwidth=8Mbit,latency=20ms,step=50ms"
-SIZE = 4 * 5264  # bytes of the small model
+SIZE = 4 * 5268  # bytes of the small model
 
 
 def test_the_documented_example(gym):
@@ -65,7 +65,7 @@ def test_a_run_that_failed_is_priced_as_far_as_it_got(gym):
 
 def test_compare_shows_simulated_time(gym):
     table = gym("compare", "allreduce", "local", *small_run(network=LINK)[1:]).stdout
-    assert "0.6663 s" in table and "0.3000 s" in table
+    assert "0.6664 s" in table and "0.3000 s" in table
     for name in ("loss-simulated-time", "compute-waiting"):
         assert (gym.folder / f"locogym-report/{name}.pdf").exists()
 

@@ -12,7 +12,7 @@ def test_a_grid_covers_options_and_node_counts_and_resumes(gym):
     gym(*grid, "--vary", "strategy.H=2", "--no-report")
     result = gym.json(*grid, "--vary", "strategy.H=2,6")
     trials = result["trials"]
-    assert [(each["id"], *each["values"].values(), each["wire_bytes"] / 21056) for each in trials] == [
+    assert [(each["id"], *each["values"].values(), each["wire_bytes"] / 21072) for each in trials] == [
         (1, "2", "2", 6),
         (3, "2", "6", 2),
         (2, "3", "2", 12),

@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
+from gym import ROOT
 from locogym_plots.__main__ import main
 from sample_database import SampleDatabase
 
@@ -46,7 +47,8 @@ def report(tmp_path_factory):
     database.add_run("left-out", nodes=8)
     database.connection.close()
     command = [sys.executable, "-W", "error", "-m", "locogym_plots", "--db", database.path]
-    done = subprocess.run([*command, "--out", root / "a/b", "--runs", "1,2,3,4"], capture_output=True)
+    command += ["--out", root / "a/b", "--runs", "1,2,3,4"]
+    done = subprocess.run(command, capture_output=True, cwd=ROOT / "plotting")
     assert (done.returncode, done.stdout) == (0, b""), done.stderr
     return root / "a/b"
 

@@ -7,7 +7,7 @@ from contextlib import closing
 from gym import SMALL_MODEL
 
 # With two nodes and the small model, an all-reduce of everything takes exactly one second.
-NETWORK = "link:bandwidth=21056B/s"
+NETWORK = "link:bandwidth=21072B/s"
 WORKLOAD = {
     "name": "text",
     "model": SMALL_MODEL,
