@@ -10,10 +10,9 @@
 #include <csignal>
 #include <thread>
 
-#include "harness/cli/scratch_folder.hpp"
 #include "harness/cli/signals.hpp"
-#include "harness/cli/whole_file.hpp"
 #include "harness/plugins/installation.hpp"
+#include "harness/plugins/temporary_folder.hpp"
 #include "results/process_identity.hpp"
 #include "results/run_writer.hpp"
 #include "results/table.hpp"
@@ -54,9 +53,8 @@ std::string ChildRun::cause() const {
 ChildRun run_in_child(results::Store& store, const results::Json& request, ChildMessages messages) {
   const std::atomic<bool>& interrupt = catch_interrupts();
   // A file, where a descriptor might be passed on to a sandbox with a board's secret seed in it.
-  const ScratchFolder scratch;
-  const std::string config = scratch / "request.json";
-  write_whole_file(config, results::dump(request));
+  const TemporaryFolder scratch;
+  const std::string config = scratch.write("request.json", results::dump(request));
   const Descriptor nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   const Descriptor kept(memfd_create("messages", MFD_CLOEXEC));
   Command command{.arguments = {Installation::program(), "run", "--config", config, "--db",

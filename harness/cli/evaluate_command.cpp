@@ -5,12 +5,11 @@
 #include "harness/cli/child_run.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/cli/scratch_folder.hpp"
 #include "harness/cli/signals.hpp"
 #include "harness/cli/suite_input.hpp"
-#include "harness/cli/whole_file.hpp"
 #include "harness/launch/run.hpp"
 #include "harness/plugins/json_input.hpp"
+#include "harness/plugins/temporary_folder.hpp"
 #include "locogym/files.hpp"
 #include "locogym/hash.hpp"
 #include "results/board_text.hpp"
@@ -100,12 +99,12 @@ class Evaluator {
       request["seed"] = derived_from(trials_.secret(), fmt::format("seed {}", seed));
       trials_.hide_seed(request["seed"]);
     }
-    const ScratchFolder scratch;
+    const TemporaryFolder scratch;
     if (!entry.is_baseline()) {
-      const std::string file = scratch / ("entry." + entry.submission["language"].get<std::string>());
       const Json source = store_.database().value("SELECT source FROM submissions WHERE id = ?",
                                                   {entry.submission["id"].get<int64_t>()});
-      write_whole_file(file, source.get_ref<const std::string&>());
+      const std::string file = scratch.write("entry." + entry.submission["language"].get<std::string>(),
+                                             source.get_ref<const std::string&>());
       request.update({{"strategy", {{"name", file}}}, {"sandbox", true}});
     }
     const ChildRun child = run_in_child(store_, request, ChildMessages::kept);

@@ -6,13 +6,13 @@
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
 #include "harness/cli/report.hpp"
-#include "harness/cli/scratch_folder.hpp"
 #include "harness/cli/signals.hpp"
 #include "harness/cli/suite_input.hpp"
 #include "harness/cli/whole_file.hpp"
 #include "harness/launch/run.hpp"
 #include "harness/plugins/installation.hpp"
 #include "harness/plugins/json_input.hpp"
+#include "harness/plugins/temporary_folder.hpp"
 #include "results/regression.hpp"
 #include "results/table.hpp"
 
@@ -146,8 +146,8 @@ class RegressCommand final : public Subcommand {
 
   // The runs go to a database of their own, or a year of nights would bury the user's.
   std::optional<Measurement> measure(const BaselineFile& baseline, const results::Baseline& strategy) {
-    const ScratchFolder scratch;
-    results::Store store = results::Store::open_or_create(scratch / "runs.db");
+    const TemporaryFolder scratch;
+    results::Store store = results::Store::open_or_create(scratch.path() / "runs.db");
     Measurement now;
     std::vector<double> costs;
     for (const int64_t seed : baseline.seeds) {

@@ -4,11 +4,10 @@
 
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/cli/scratch_folder.hpp"
 #include "harness/cli/suite_input.hpp"
-#include "harness/cli/whole_file.hpp"
 #include "harness/plugins/installation.hpp"
 #include "harness/plugins/process.hpp"
+#include "harness/plugins/temporary_folder.hpp"
 #include "locogym/error.hpp"
 #include "results/leaderboard.hpp"
 #include "results/stored_run.hpp"
@@ -83,9 +82,8 @@ std::filesystem::path report_runs(results::Store& store, const std::filesystem::
 
 std::filesystem::path draw_page(results::Store& store, const std::filesystem::path& folder,
                                 const Json& content) {
-  const ScratchFolder scratch;
-  const std::string content_file = scratch / "content.json";
-  write_whole_file(content_file, results::dump(content));
+  const TemporaryFolder scratch;
+  const std::string content_file = scratch.write("content.json", results::dump(content));
   // -P keeps the working folder's files from shadowing modules.
   const Command command{.arguments = {Installation::python(), "-P", "-B", "-m", "locogym_plots",
                                       "--db=" + store.database().path().string(), "--out=" + folder.string(),
