@@ -1,26 +1,24 @@
 """What `evaluate` runs, skips and keeps secret."""
 
+import hashlib
 import json
 import signal
 
 import pytest
 from gym import CORPUS, ROOT, probe
-from suites import by_name, write_suite
+from suites import by_name, change, write_suite
 
-SUBMISSION = """
-import torch
+SUBMISSION = b"""
+import os
 
-class Plain:
-    def _init_node(self, model, rank, num_nodes):
-        self.optimizer = torch.optim.SGD(model.parameters(), lr={lr})
+assert not os.path.exists("tiny.json"), "this is not a sandbox"
 
-    def zero_grad(self):
-        self.optimizer.zero_grad()
+class Idle:
+    def _init_node(self, model, rank, num_nodes): pass
+    def zero_grad(self): pass
+    def step(self): pass
 
-    def step(self):
-        self.optimizer.step()
-
-STRATEGY = Plain()
+STRATEGY = Idle()
 """
 
 
@@ -90,13 +88,18 @@ def test_a_secret_sets_seeds_and_vocabulary_and_is_never_published(gym):
 
 
 def test_the_latest_version_of_a_submission_is_evaluated(gym):
-    suite = write_suite(gym, {})
-    for rate in (0.01, 0.5):
-        (gym.folder / "mine.py").write_text(SUBMISSION.format(lr=rate))
-        gym("submit", "mine.py", "--name", "mine", "--author", "Ann")
+    suite = write_suite(gym, {}, [{"nodes": 1}])
+    gym.run()
+    for version, source in enumerate([b"raise SystemExit", SUBMISSION], 1):
+        change(
+            gym,
+            "INSERT INTO submission_rows (name, version, author, language, source, sha256)"
+            " VALUES ('mine', ?, 'Ann', 'py', ?, ?)",
+            *(version, source, hashlib.sha256(source).hexdigest()),
+        )
     (entry,) = gym.json("evaluate", *suite)["entries"]
     assert (entry["kind"], entry["author"], entry["versions"], entry["rank"]) == ("submission", "Ann", 2, 1)
-    assert gym.query("SELECT DISTINCT plugin_hash FROM runs") == [(entry["definition"],)]
+    assert gym.query("SELECT DISTINCT plugin_hash FROM runs WHERE id > 1") == [(entry["definition"],)]
     assert "Ann, 2 versions" in gym("leaderboard").stdout
 
 
