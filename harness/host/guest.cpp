@@ -178,10 +178,12 @@ void Guest::enforce_limits() {
       std::cmp_greater(tasks.st_nlink - 2, limits_->threads)) {
     over_limit(fmt::format("ran more than {} threads", limits_->threads));
   }
-  struct statvfs scratch{};
-  if (statvfs(fmt::format("/proc/{}/root/tmp", id_).c_str(), &scratch) == 0 &&
-      scratch.f_files - scratch.f_ffree > kMostFiles) {
-    over_limit(fmt::format("made more than {} files", kMostFiles));
+  for (const char* folder : {"tmp", "dev/shm"}) {
+    struct statvfs scratch{};
+    if (statvfs(fmt::format("/proc/{}/root/{}", id_, folder).c_str(), &scratch) == 0 &&
+        scratch.f_files - scratch.f_ffree > kMostFiles) {
+      over_limit(fmt::format("made more than {} files", kMostFiles));
+    }
   }
 }
 

@@ -1,10 +1,12 @@
 #include "harness/host/open_workload.hpp"
 
 #include "harness/engine/model_workload.hpp"
+#include "harness/host/python_workload.hpp"
 
 namespace locogym {
 
 OpenWorkload open_workload(const RunConfig& config) {
+  if (form_of(config.model.name) == Form::python) return open_python_workload(config);
   Built<Dataset> data = build_dataset(config.data);
   Built<Model> model = build_model(config.model, data.object->shape());
   std::string data_hash = data.object->content_hash();

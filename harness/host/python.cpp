@@ -142,13 +142,11 @@ class ForkedProcess final : public OwnedProcess {
 }  // namespace
 
 std::map<std::string, std::string> single_threaded_environment() {
-  // Each of malloc's arenas reserves 64 MB, which a sandbox would count. There OpenMP would also warn that
-  // it cannot write to /dev/shm.
+  // Each of malloc's arenas reserves 64 MB, which a sandbox would count.
   return {{"OMP_NUM_THREADS", "1"},
           {"MKL_NUM_THREADS", "1"},
           {"OPENBLAS_NUM_THREADS", "1"},
-          {"MALLOC_ARENA_MAX", "2"},
-          {"KMP_WARNINGS", "0"}};
+          {"MALLOC_ARENA_MAX", "2"}};
 }
 
 PythonFile::PythonFile(const std::string& path, const std::string& needed, bool sandbox) {

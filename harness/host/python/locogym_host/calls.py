@@ -25,6 +25,7 @@ class Line:
     next_id: int = 0
     dropped: list[int] = field(default_factory=list)
     first_polls: dict[int, float] = field(default_factory=dict)  # in this call of the strategy
+    awaited: dict[int, str] = field(default_factory=dict)  # where each result still to come was asked for
     warns_of_drops: bool = True
     lock: threading.RLock = field(default_factory=threading.RLock)
 
@@ -50,6 +51,8 @@ class Call:
         self.where = where
         self.in_flight = True
         self.source = -1
+        if outputs:
+            LINE.awaited[number] = where
 
     def wait(self) -> None:
         with LINE.lock:
@@ -57,6 +60,7 @@ class Call:
                 return
             LINE.tell({"kind": "wait", "id": self.number})
             self.in_flight = False
+            LINE.awaited.pop(self.number, None)
             reply, pieces = link.receive()
         self.source = reply["source"]
         if not self.outputs:
@@ -73,6 +77,7 @@ class Call:
         if not self.in_flight:
             return
         LINE.dropped.append(self.number)
+        LINE.awaited.pop(self.number, None)
         if self.outputs and LINE.is_open and LINE.warns_of_drops:
             LINE.warns_of_drops = False
             print(

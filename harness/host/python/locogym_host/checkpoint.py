@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from . import link
-from .calls import LINE
+from .calls import LINE, Call
 from .model import Replica
 
 # The kinds of a file's global variables that are state rather than code.
@@ -39,10 +39,12 @@ class State:
         self._live |= {f"module {name}": part for name, part in replica.module.named_modules()}
 
     def save(self) -> bytes:
+        gc.collect()  # lets go of calls that nothing can wait for any more
         tensors = [slot.tensor for slot in self._replica.slots]
         state = {
             "generators": (random.getstate(), np.random.get_state(), torch.get_rng_state()),
             "next_id": LINE.next_id,
+            "awaited": LINE.awaited,
             "gradients": [tensor.grad for tensor in tensors],
         }
         if self._has_state_dict:
@@ -65,6 +67,11 @@ class State:
                 f"the strategy cannot be saved ({error}). Give it state_dict() and load_state_dict(), "
                 "which leave that out."
             ) from None
+        for number in LINE.awaited.keys() - pickler.calls:
+            raise RuntimeError(
+                f"the call at {LINE.awaited[number]} is in flight, and a checkpoint cannot see it. "
+                "Keep its Work and its output in the strategy's state_dict(), or else in its attributes."
+            )
         return pickle.dumps((pickler.storages, file.getvalue()))
 
     def load(self, saved: bytes) -> None:
@@ -93,6 +100,7 @@ class State:
         # The calls of this process's own _init_node have just been let go. The harness has restored its side.
         gc.collect()
         LINE.dropped.clear()
+        LINE.awaited = state["awaited"]
 
 
 def _hooks_of(tensor: torch.Tensor) -> tuple[Any, Any]:
@@ -140,31 +148,34 @@ def _can_be_imported(function: types.FunctionType) -> bool:
 
 
 class _Pickler(pickle.Pickler):
-    """Beyond plain pickling, it keeps views sharing their storage, and saves closures and whole optimizers."""
+    """It also keeps views sharing their storage, and saves closures and whole optimizers."""
 
     def __init__(self, file: io.BytesIO, live: dict[str, Any]) -> None:
         super().__init__(file, protocol=pickle.HIGHEST_PROTOCOL)
         self._names = {id(value): name for name, value in live.items()}
         self._held: list[object] = []  # so that no storage's address is reused
         self.storages: dict[int, bytes] = {}
+        self.calls: set[int] = set()
 
     def persistent_id(self, obj: Any) -> object:
         if not isinstance(obj, torch.TypedStorage | torch.UntypedStorage):
             return self._names.get(id(obj))
-        is_typed = isinstance(obj, torch.TypedStorage)
         storage: Any = getattr(obj, "_untyped_storage", obj)
         if storage._cdata not in self.storages:
             self._held.append(storage)
             self.storages[storage._cdata] = bytes(
                 link.memory_of(torch.empty(0, dtype=torch.uint8).set_(storage))
             )
-        return storage._cdata, link.dtype_name(obj.dtype if is_typed else torch.uint8)
+        return storage._cdata, link.dtype_name(getattr(obj, "dtype", torch.uint8))
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, Call):
+            self.calls.add(obj.number)
         if isinstance(obj, torch.optim.Optimizer):  # its own __getstate__ drops a subclass's attributes
             return object.__new__, (type(obj),), vars(obj), None, None, _set_attributes
         if isinstance(obj, torch.Tensor) and obj.is_leaf and obj.grad is not None:
-            return *obj.__reduce_ex__(pickle.HIGHEST_PROTOCOL), obj.grad, None, None, _set_gradient
+            plain = obj.__reduce_ex__(pickle.HIGHEST_PROTOCOL)  # type: ignore[no-untyped-call]
+            return *plain, obj.grad, None, None, _set_gradient
         if isinstance(obj, types.FunctionType) and not _can_be_imported(obj):  # as LambdaLR holds
             arguments = marshal.dumps(obj.__code__), obj.__globals__["__name__"], obj.__closure__
             state = obj.__defaults__, obj.__kwdefaults__, vars(obj)

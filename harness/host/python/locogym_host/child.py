@@ -13,6 +13,7 @@ import torch
 from . import link
 from .author import UsageError, describe
 from .node import StrategyNode
+from .task import Task
 
 
 def prepare() -> None:
@@ -30,21 +31,26 @@ def prepare() -> None:
 def serve() -> NoReturn:
     faulthandler.enable()  # a crash then names the author's line
     warnings.filterwarnings("ignore", message=r"`torch\.distributed\.\w+` is deprecated")
-    node = StrategyNode()
     link.greet()
+    tenant: StrategyNode | Task = StrategyNode()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            _answer(node, *link.receive())
+            request, tensors = link.receive()
+            if request["kind"] == "load_task":
+                tenant = Task()
+            _answer(tenant, request, tensors)
     # Lets the author's files close, without the second that unloading PyTorch takes.
     atexit._run_exitfuncs()
-    node.close()
+    if tenant.module is not None:
+        vars(tenant.module).clear()
+    del tenant
     gc.collect()
     os._exit(0)
 
 
-def _answer(node: StrategyNode, request: link.Head, tensors: list[torch.Tensor]) -> None:
+def _answer(tenant: StrategyNode | Task, request: link.Head, tensors: list[torch.Tensor]) -> None:
     try:
-        reply, results = node.answer(request, tensors)
+        reply, results = tenant.answer(request, tensors)
     except BaseException as error:
         is_usage_error = isinstance(error, UsageError)
         reason = (str(error) if is_usage_error else describe(error)).encode(errors="replace").decode()

@@ -50,8 +50,9 @@ class _Branch:
     def _empty_layer(self) -> nn.Module:
         """The standard layer that holds such tensors, since strategies pick parameters by isinstance."""
         names = set(self.tensors)
-        if not names and list(self.children) == [str(i) for i in range(len(self.children))]:
-            return nn.ModuleList()
+        if not names and all(name.isdecimal() and len(name) < 4 for name in self.children):
+            # Layers without tensors, such as activations, keep their places.
+            return nn.ModuleList(nn.Identity() for _ in range(1 + max(map(int, self.children))))
         if self.children or "weight" not in names or self.tensors["weight"].numel() == 0:
             return Model()
         shape, bias = self.tensors["weight"].shape, "bias" in names

@@ -27,7 +27,7 @@ def seed_generators(seed: int) -> None:
 class StrategyNode:
     _place: link.Head
     _replica: Replica
-    _module: ModuleType | None = None
+    module: ModuleType | None = None
     _strategy: Any = None
 
     def answer(self, request: link.Head, tensors: list[torch.Tensor]) -> tuple[link.Head, list[torch.Tensor]]:
@@ -42,14 +42,9 @@ class StrategyNode:
             return self._train(kind), []
         return {}, []
 
-    def close(self) -> None:
-        self._strategy = None
-        if self._module is not None:
-            vars(self._module).clear()
-
     def _state(self) -> checkpoint.State:
-        assert self._module is not None
-        return checkpoint.State(self._strategy, self._module, self._replica)
+        assert self.module is not None
+        return checkpoint.State(self._strategy, self.module, self._replica)
 
     def _load(self, request: link.Head, source: bytes) -> None:
         self._place = request
@@ -58,8 +53,8 @@ class StrategyNode:
         process_group.install(request["rank"], request["nodes"])
         self._replica = Replica(request["model"])
         seed_generators(request["seed"])
-        self._module = run_file(source, name, request["folder"], _MODULE_NAME)
-        self._strategy = getattr(self._module, "STRATEGY", None)
+        self.module = run_file(source, name, request["folder"], _MODULE_NAME)
+        self._strategy = getattr(self.module, "STRATEGY", None)
         if self._strategy is None:
             raise UsageError(
                 f"'{name}' never defines STRATEGY; end it with `STRATEGY = ...`, at the top level"

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch._C._distributed_c10d import HashStore
 from torch.distributed import distributed_c10d
 
 from .calls import Work, issue
@@ -226,7 +227,7 @@ def _register(members: list[int], node: int) -> MeteredGroup:
     name = str(world.group_count)
     world.group_count += 1
     group = MeteredGroup(members, node, name)
-    world.pg_map[group] = (_BACKEND, dist.HashStore())
+    world.pg_map[group] = (_BACKEND, HashStore())
     world.pg_names[group] = name
     world.pg_backend_config[group] = f"cpu:{_BACKEND}"
     world.pg_group_ranks[group] = {member: rank for rank, member in enumerate(members)}

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "harness/host/open_workload.hpp"
+
+namespace locogym {
+
+// `--model task.py`: a PyTorch model and its data, in child processes (docs/pytorch-workloads.md).
+OpenWorkload open_python_workload(const RunConfig& config);
+
+}  // namespace locogym
