@@ -1,4 +1,6 @@
-find_package(Torch REQUIRED)
+include(${CMAKE_CURRENT_LIST_DIR}/torch.cmake)
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)

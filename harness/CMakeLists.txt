@@ -17,6 +17,7 @@ foreach(part comm plugins engine host launch)
   target_link_libraries(locogym_${part} PUBLIC ${below})
   set(below locogym_${part})
 endforeach()
+target_link_libraries(locogym_comm PRIVATE MPI::MPI_CXX)
 add_subdirectory(host)
 
 locogym_sources(cli_sources cli)

@@ -46,6 +46,7 @@ struct StepRecord {
   double wall_seconds = 0;
   std::optional<double> step_ms{};
   std::vector<NodeReport> nodes{};
+  bool resumed = false;  // the run was taken up from its checkpoint at this step; only the traffic is news
 
   [[nodiscard]] double train_loss() const {
     double sum = 0;
@@ -89,6 +90,8 @@ class RunObserver {
   virtual void on_step(const StepRecord& record) = 0;
   // Of the replicas as the last on_step left them.
   virtual void on_evaluation(const Evaluation& evaluation, double wall_seconds) = 0;
+  // The run is likely to be killed, for this cause, before it can end in the usual way.
+  virtual void on_doom(const std::string& /*cause*/) {}
 };
 
 }  // namespace locogym::results

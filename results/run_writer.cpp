@@ -1,27 +1,66 @@
 #include "results/run_writer.hpp"
 
-#include <unistd.h>
+#include <fmt/format.h>
 
-#include "results/process_identity.hpp"
+#include "results/errors.hpp"
 #include "results/trace.hpp"
 
 namespace locogym::results {
 
 RunWriter::RunWriter(Store& store, const RunDescription& description) : database_(store.database()) {
-  id_ =
-      database_
-          .value(
-              "INSERT INTO run_rows (label, status, config, environment, owner, parameters, data_hash, "
-              "plugin_hash) VALUES (?, 'running', ?, ?, ?, ?, ?, ?) RETURNING id",
-              {description.label, dump(description.config), dump(description.environment),
-               identity_of(getpid()), description.parameters, description.data_hash, description.plugin_hash})
-          .get<int64_t>();
+  id_ = database_
+            .value(
+                "INSERT INTO run_rows (label, status, config, environment, owner, parameters, data_hash, "
+                "plugin_hash) VALUES (?, 'running', ?, ?, ?, ?, ?, ?) RETURNING id",
+                {description.label, dump(description.config), dump(description.environment), owner_,
+                 description.parameters, description.data_hash, description.plugin_hash})
+            .get<int64_t>();
+}
+
+RunWriter::RunWriter(Store& store, int64_t id) : database_(store.database()), id_(id) {
+  step_ = store.run(id)["steps"].get<int64_t>();
+  database_.execute(
+      "UPDATE run_rows SET status = 'running', message = NULL, ended_at = NULL, owner = ? WHERE id = ?",
+      {owner_, id_});
+}
+
+void RunWriter::rewind_to(const StepRecord& record) {
+  own_transaction([&] {
+    for (const char* table : {"step_rows", "evaluation_rows", "curve_rows", "log_rows"}) {
+      database_.execute(fmt::format("DELETE FROM {} WHERE run_id = ? AND step > ?", table),
+                        {id_, record.step});
+    }
+    database_.execute("DELETE FROM trace_rows WHERE run_id = ? AND last_step > ?", {id_, record.step});
+    database_.execute("DELETE FROM traffic_rows WHERE run_id = ?", {id_});
+    write_totals(record);
+  });
+}
+
+// Two processes that resume one run must not mix their rows.
+void RunWriter::own_transaction(const std::function<void()>& work) {
+  database_.transaction([&] {
+    if (database_.value("SELECT owner FROM run_rows WHERE id = ?", {id_}) != owner_) {
+      throw StoreError(fmt::format("another process has resumed run {}, so this one stops", id_));
+    }
+    work();
+  });
+}
+
+void RunWriter::on_doom(const std::string& cause) {
+  flush();
+  own_transaction([&] {
+    database_.execute("UPDATE run_rows SET status = 'failed', message = ? WHERE id = ?", {cause, id_});
+  });
 }
 
 void RunWriter::on_step(const StepRecord& record) {
   constexpr auto kFlushInterval = std::chrono::milliseconds(500);
   step_ = record.step;
   wire_bytes_ = record.wire_bytes();
+  if (record.resumed) {
+    rewind_to(record);
+    return;
+  }
   unwritten_.push_back(record);
   if (std::chrono::steady_clock::now() - last_flush_ >= kFlushInterval) flush();
 }
@@ -41,7 +80,7 @@ void RunWriter::flush() {
     for (size_t node = 0; node < events.size(); ++node) events[node] += record.nodes[node].trace;
   }
   const std::string trace = pack_trace(events);
-  database_.transaction([&] {
+  own_transaction([&] {
     for (const StepRecord& record : unwritten_) write_step(record);
     write_totals(unwritten_.back());
     database_.execute("INSERT INTO trace_rows VALUES (?, ?, ?)", {id_, step_, Blob{trace}});
@@ -86,7 +125,7 @@ void RunWriter::write_totals(const StepRecord& latest) {
 
 void RunWriter::finish(const Outcome& outcome) {
   flush();
-  database_.transaction([&] {
+  own_transaction([&] {
     for (int64_t node = 0; node < std::ssize(outcome.last_log); ++node) {
       write_log(step_ + 1, node, outcome.last_log[node]);
     }

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <chrono>
 #include <string>
 #include <vector>
 
+#include "results/process_identity.hpp"
 #include "results/records.hpp"
 #include "results/store.hpp"
 
@@ -23,22 +26,28 @@ struct RunDescription {
 class RunWriter final : public RunObserver {
  public:
   RunWriter(Store& store, const RunDescription& description);
+  // Takes over a stopped run. Its rows stay until a resumed step says where it goes on from.
+  RunWriter(Store& store, int64_t id);
 
   [[nodiscard]] int64_t id() const { return id_; }
 
   void on_step(const StepRecord& record) override;
   void on_evaluation(const Evaluation& evaluation, double wall_seconds) override;
+  void on_doom(const std::string& cause) override;
   void flush();
   void finish(const Outcome& outcome);
   // Removes the run, for input that proved bad before the first step.
   void discard();
 
  private:
+  void own_transaction(const std::function<void()>& work);
+  void rewind_to(const StepRecord& record);
   void write_step(const StepRecord& record);
   void write_log(int64_t step, int64_t node, const std::vector<std::string>& lines);
   void write_totals(const StepRecord& latest);
 
   Database& database_;
+  std::string owner_ = identity_of(getpid());
   int64_t id_ = 0;
   int64_t step_ = 0;
   int64_t wire_bytes_ = 0;

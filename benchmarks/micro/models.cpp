@@ -15,16 +15,15 @@ void model_step(benchmark::State& state, const char* model) {
   const auto workload = open_workload(config).workload;
   Replica replica(workload->initial_weights());
   workload->compute_gradients(replica, 0, 0);
-  ThreadClock clock;
   double model_time = 0;
   double peak_time = 0;
   double peak_operations = 0;
   for (int64_t step = 0; state.KeepRunning(); ++step) {
-    const int64_t start = clock.nanoseconds();
+    const int64_t start = ThreadClock::nanoseconds();
     workload->compute_gradients(replica, 0, step);
-    const int64_t middle = clock.nanoseconds();
+    const int64_t middle = ThreadClock::nanoseconds();
     peak_operations += LOCOGYM_DISPATCH(bench, multiply_add)(1'000'000);
-    peak_time += static_cast<double>(clock.nanoseconds() - middle);
+    peak_time += static_cast<double>(ThreadClock::nanoseconds() - middle);
     model_time += static_cast<double>(middle - start);
     state.SetIterationTime(static_cast<double>(middle - start) * 1e-9);
   }

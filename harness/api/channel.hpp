@@ -22,6 +22,7 @@ struct Group {
   // The harness's own traffic has `harness` set, so that it never meets a strategy's.
   static std::shared_ptr<const Group> of(std::vector<int> members, bool harness = false);
   static std::shared_ptr<const Group> world(int nodes, bool harness = false);
+  static bool is_harness_key(uint64_t key) { return key % 2 == 1; }
   [[nodiscard]] int size() const { return static_cast<int>(members.size()); }
 };
 

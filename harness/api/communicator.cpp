@@ -73,9 +73,9 @@ bool gives_pieces(Operation operation) {
 }  // namespace
 
 std::shared_ptr<const Group> Group::of(std::vector<int> members, bool harness) {
-  uint64_t key = harness ? 1 : 2;
+  uint64_t key = 1;
   for (const int member : members) key = Random::mix(key) + static_cast<uint64_t>(member);
-  return std::make_shared<const Group>(Group{std::move(members), Random::mix(key)});
+  return std::make_shared<const Group>(Group{std::move(members), Random::mix(key) * 2 + (harness ? 1 : 0)});
 }
 
 std::shared_ptr<const Group> Group::world(int nodes, bool harness) {

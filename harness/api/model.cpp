@@ -4,6 +4,7 @@ namespace locogym {
 
 at::Tensor Model::backward(Pass& pass, double scale) const {
   const at::Tensor loss = forward(pass).loss;
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   if (loss.requires_grad()) (loss * scale).backward();
   return loss.detach();
 }

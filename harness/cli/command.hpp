@@ -23,6 +23,7 @@ class Subcommand {
   virtual ~Subcommand() = default;
 
   [[nodiscard]] bool was_chosen() const { return app_.parsed(); }
+  [[nodiscard]] virtual bool runs_under_mpi() const { return false; }
   // Returns the exit status.
   virtual int run() = 0;
 

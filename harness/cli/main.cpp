@@ -2,6 +2,7 @@
 
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
+#include "harness/comm/cluster.hpp"
 #include "harness/plugins/installation.hpp"
 #include "locogym/options.hpp"
 #include "results/errors.hpp"
@@ -49,7 +50,12 @@ int run_program(int argc, char** argv) {
   }
   refuse_leftovers(program);
   for (const auto& command : commands) {
-    if (command->was_chosen()) return command->run();
+    if (!command->was_chosen()) continue;
+    if (Cluster::launched_size() > 1 && !command->runs_under_mpi()) {
+      throw UsageError(
+          "only `run` and `resume` spread over MPI ranks; start this command without mpirun or srun");
+    }
+    return command->run();
   }
   print_message(program.help());
   return kBadInput;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "harness/cli/output.hpp"
 #include "results/table.hpp"
 
 namespace locogym::cli {
@@ -49,6 +50,8 @@ void Progress::on_evaluation(const results::Evaluation& evaluation, double /*wal
   const bool is_due = step_ == steps_ || Clock::now() - last_shown_ >= std::chrono::seconds(1);
   if (step_ > first_step_ && is_due) show();
 }
+
+void Progress::on_doom(const std::string& cause) { print_message("locogym: " + cause); }
 
 void Progress::show() {
   last_shown_ = Clock::now();

@@ -1,113 +1,160 @@
-// `run` and `compare`.
+// `run` and `resume`: the commands that train in this process, and may be started by mpirun.
 
 #include <fmt/format.h>
 
 #include <cstdlib>
 
-#include "harness/cli/child_run.hpp"
 #include "harness/cli/output.hpp"
 #include "harness/cli/pricing.hpp"
 #include "harness/cli/progress.hpp"
-#include "harness/cli/report.hpp"
 #include "harness/cli/run_flags.hpp"
 #include "harness/cli/run_summary.hpp"
 #include "harness/cli/signals.hpp"
+#include "harness/launch/job.hpp"
 #include "harness/launch/run.hpp"
 
 namespace locogym::cli {
 namespace {
 
-class RunCommand final : public Subcommand {
+void print_warning(const std::string& text) { print_message("locogym: warning: " + text); }
+
+class TrainingCommand : public Subcommand {
+ public:
+  using Subcommand::Subcommand;
+
+  [[nodiscard]] bool runs_under_mpi() const override { return true; }
+
+ protected:
+  int carry_out(Job& job, const std::function<Json()>& request, const Resumption* resumption) {
+    std::optional<PreparedRun> prepared;
+    std::optional<Pricing> pricing;
+    job.agree([&] {
+      prepared.emplace(RunConfig(request()), job.cluster());
+      if (job.is_lead()) {
+        pricing.emplace(prepared->config().network).require_fit(prepared->description());
+        if (resumption != nullptr) require_same_run(*resumption, prepared->description(), print_warning);
+        if (!store_) store_ = results::Store::open_or_create(database());
+        if (prepared->description().environment["oversubscribed"]) {
+          print_warning("more nodes compute at once than this machine has cores, so wall times mean little");
+        }
+      }
+      return prepared->fingerprint();
+    });
+    PreparedRun::Ended ended;
+    try {
+      Progress progress(prepared->config().label, prepared->config().steps);
+      ended = prepared->execute(store_ ? &*store_ : nullptr, progress, &catch_interrupts(), resumption);
+    } catch (const UsageError&) {
+      if (job.is_lead()) throw;
+      return job.end(kBadInput, /*disorderly=*/true);
+    }
+    const int status =
+        job.end(job.is_lead() ? present(pricing->run(*store_, ended.id)) : kFailed, ended.disorderly);
+    if (ended.abandoned_threads) std::_Exit(status);
+    return status;
+  }
+
+  int present(const Json& run) {
+    if (!run["message"].is_null()) {
+      print_message(fmt::format("locogym: run {} {}: {}", run["id"].dump(), run["status"].get<std::string>(),
+                                run["message"].get<std::string>()));
+      if (run["status"] != "diverged" && !checkpoints_of(*store_, run["id"]).steps().empty()) {
+        print_message(fmt::format("`locogym resume {}` carries it on.", run["id"].dump()));
+      }
+    }
+    wants_json() ? print_json(run) : print_result(run_summary(run));
+    return run["message"].is_null() ? kDone : kFailed;
+  }
+
+  std::optional<results::Store> store_;  // on the lead rank
+};
+
+class RunCommand final : public TrainingCommand {
  public:
   explicit RunCommand(CLI::App& program)
-      : Subcommand(program, "run", "Train one strategy on simulated nodes and record it"), flags_(app()) {
+      : TrainingCommand(program, "run", "Train one strategy on simulated nodes and record it"),
+        flags_(app()) {
     app().footer(
         "Example:\n  locogym run --strategy diloco:H=10,optimizer.lr=1e-3 --nodes 4 --data input.txt\n"
         "`locogym list` shows the strategies and models with their options.");
   }
 
   int run() override {
-    const PreparedRun prepared{RunConfig(flags_.request())};
-    const Pricing pricing(prepared.config().network);
-    pricing.require_fit(prepared.description());
-    results::Store store = results::Store::open_or_create(database());
-    const PreparedRun::Ended ended = [&] {
-      Progress progress(prepared.config().label, prepared.config().steps);
-      return prepared.execute(store, progress, &catch_interrupts());
-    }();
-    const Json run = pricing.run(store, ended.id);
-    const bool finished = run["status"] == "finished";
-    if (!finished) {
-      print_message(fmt::format("locogym: run {} {}: {}", ended.id, run["status"].get<std::string>(),
-                                run["message"].get<std::string>()));
-    }
-    wants_json() ? print_json(run) : print_result(run_summary(run));
-    if (ended.abandoned_threads) std::_Exit(kFailed);
-    return finished ? kDone : kFailed;
+    Job job;
+    return carry_out(job, [&] { return flags_.request(); }, nullptr);
   }
 
  private:
   RunFlags flags_;
 };
 
-class CompareCommand final : public Subcommand {
+// The keys that a resume takes from the checkpoint alone, as they would change the results.
+std::vector<std::string> fixed_keys() {
+  const std::set<std::string> free{"cores", "timeout", "devices", "checkpoint_every", "save", "network"};
+  std::vector<std::string> fixed;
+  for (const OptionInfo& key : RunConfig::keys()) {
+    if (!free.contains(key.key)) fixed.push_back(key.key);
+  }
+  return fixed;
+}
+
+class ResumeCommand final : public TrainingCommand {
  public:
-  explicit CompareCommand(CLI::App& program)
-      : Subcommand(program, "compare", "Run several strategies alike, print the table and write the report"),
-        flags_(app(), {"strategy", "label"}) {
-    app()
-        .add_option("strategies", strategies_, "each as for `run --strategy`")
-        ->required()
-        ->type_name("STRATEGY");
-    CLI::Option* out = app().add_option("--out", folder_, "where to write the report")->type_name("FOLDER");
-    out->capture_default_str();
-    app().add_flag("--no-report", skips_report_, "print the table only")->excludes(out);
-    app().footer("Example:\n  locogym compare allreduce diloco:H=10 sparta --steps 200");
+  explicit ResumeCommand(CLI::App& program)
+      : TrainingCommand(program, "resume", "Carry on a stopped run from its latest checkpoint"),
+        flags_(app(), fixed_keys()) {
+    app().add_option("id", resumption_.id, "as `locogym runs` lists it")->required()->type_name("ID");
+    app().add_flag("--force", force_, "take over a run that still shows as running");
+    app().footer("Settings left out stay as the run had them, except --cores, --devices and --timeout.");
   }
 
   int run() override {
-    std::vector<Json> requests(strategies_.size(), flags_.request());
-    const Pricing pricing(RunConfig(requests.front()).network);
-    for (size_t i = 0; i < requests.size(); ++i) {
-      requests[i]["strategy"] = strategies_[i];
-      // Checked now, so that a slip in the last does not cost the first's time.
-      pricing.require_fit(PreparedRun(RunConfig(requests[i])).description());
-    }
-    results::Store store = results::Store::open_or_create(database());
-    Json runs = Json::array();
-    std::vector<int64_t> ids;
-    int status = kDone;
-    for (const Json& request : requests) {
-      const ChildRun child = run_in_child(store, request);
-      if (!child.exit.succeeded())
-        status = std::max(status, child.exit.status == kBadInput ? kBadInput : kFailed);
-      if (child.exit.signal != 0) {
-        print_message(
-            fmt::format("locogym: {} {}", request["strategy"].get<std::string>(), child.exit.describe()));
-      }
-      if (child.id) {
-        ids.push_back(*child.id);
-        runs.push_back(pricing.run(store, *child.id));
-      }
-      if (catch_interrupts()) break;
-    }
-    wants_json() ? print_json(runs) : print_result(run_table(runs, /*with_workload=*/false));
-    if (catch_interrupts()) return kFailed;
-    if (!skips_report_ && !ids.empty())
-      print_message("report: " + report_runs(store, folder_, ids, pricing).string());
-    return status;
+    Job job;
+    resumption_.header = job.together([&] { return job.is_lead() ? latest_header() : Json(); }).front();
+    if (!resumption_.header.is_null()) return carry_out(job, [&] { return request(); }, &resumption_);
+    if (!job.is_lead()) return job.end(kDone, /*disorderly=*/false);
+    print_message(fmt::format("Run {} has finished already.", resumption_.id));
+    return job.end(present(Pricing(flags_.request().value("network", "")).run(*store_, resumption_.id)),
+                   /*disorderly=*/false);
   }
 
  private:
+  // Null if there is nothing left to do.
+  Json latest_header() {
+    store_ = results::Store::open(std::filesystem::absolute(database()));
+    if (store_->run(resumption_.id)["status"] != "finished") {
+      resumption_ = find_resumption(*store_, resumption_.id, force_, print_warning);
+    } else if (flags_.request().contains("save")) {
+      throw UsageError(fmt::format(
+          "run {} has finished and its checkpoints are gone; run it anew with --save", resumption_.id));
+    }
+    return resumption_.header;
+  }
+
+  Json request() {
+    Json changes = flags_.request();
+    for (const char* key : {"save", "network"}) {
+      const std::string path = changes.value(key, "");
+      if (!path.empty() && (key == std::string("save") || std::filesystem::exists(path))) {
+        changes[key] = std::filesystem::absolute(path);
+      }
+    }
+    // The run's own relative paths start there. If it is gone, they are tried from here.
+    std::error_code gone;
+    std::filesystem::current_path(resumption_.header.at("folder").get<std::string>(), gone);
+    Json request = resumption_.header.at("request");
+    for (const char* key : {"cores", "devices", "timeout"}) request.erase(key);
+    request.update(changes);
+    return request;
+  }
+
   RunFlags flags_;
-  std::vector<std::string> strategies_;
-  std::string folder_ = kDefaultReportFolder;
-  bool skips_report_ = false;
+  Resumption resumption_;
+  bool force_ = false;
 };
 
 const Offer<RunCommand> kRun(10);
-const Offer<CompareCommand> kCompare(11);
+const Offer<ResumeCommand> kResume(13);
 
 }  // namespace
-
 }  // namespace locogym::cli

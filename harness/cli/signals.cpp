@@ -30,6 +30,7 @@ void on_interrupt(int signal) {
 const std::atomic<bool>& catch_interrupts() {
   std::signal(SIGINT, on_interrupt);
   std::signal(SIGTERM, on_interrupt);
+  std::signal(SIGUSR1, on_interrupt);  // which mpirun passes on without killing the ranks
   return interrupted;
 }
 

@@ -4,7 +4,7 @@
 
 namespace locogym::cli {
 
-// From here on the first SIGINT or SIGTERM sets the flag, and a second ends the program at once.
+// From here on the first SIGINT, SIGTERM or SIGUSR1 sets the flag, and a second ends the program at once.
 const std::atomic<bool>& catch_interrupts();
 
 }  // namespace locogym::cli

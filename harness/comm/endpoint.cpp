@@ -1,9 +1,6 @@
 #include "harness/comm/endpoint.hpp"
 
 #include <algorithm>
-#include <ctime>
-
-#include "results/trace.hpp"
 
 namespace locogym {
 namespace {
@@ -21,55 +18,91 @@ results::Call call_of(const Request& request) {
   return call;
 }
 
-}  // namespace
+struct CallTicket final : Ticket {
+  explicit CallTicket(std::shared_ptr<PostedCall> posted) : call(std::move(posted)) {}
+  std::shared_ptr<PostedCall> call;
+};
 
-int64_t ThreadClock::nanoseconds() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
+}  // namespace
 
 std::shared_ptr<Ticket> Endpoint::issue(Request request) {
   lap(/*in_model=*/false);
   results::Issued issued{call_of(request), {}};
   const std::vector<int>& members = request.group->members;
   if (std::ssize(members) < exchange_.nodes() || !std::ranges::is_sorted(members)) issued.members = members;
-  results::Traffic& traffic = traffic_[static_cast<size_t>(issued.call.operation)];
+  results::Traffic& traffic = meter_.traffic[static_cast<size_t>(issued.call.operation)];
   ++traffic.calls;
   traffic.bytes += results::bytes_sent(issued.call);
-  results::append_event(trace_, std::move(issued));
+  events_.emplace_back(std::move(issued));
 
-  auto call = std::make_shared<PostedCall>();
+  const auto call = std::make_shared<PostedCall>();
   call->request = std::move(request);
-  call->number = calls_++;
-  exchange_.post(call);
+  call->number = meter_.calls++;
+  stream_.hand_over(call->request.inputs);
+  std::shared_ptr<Ticket> ticket = reopen(call);
   restart_clock();
-  return call;
+  return ticket;
+}
+
+std::shared_ptr<Ticket> Endpoint::reopen(const std::shared_ptr<PostedCall>& call) {
+  auto ticket = std::make_shared<CallTicket>(call);
+  if (call->request.signature.operation != Operation::send) open_calls_[call->number] = {call, ticket};
+  const c10::OptionalStreamGuard on_common(stream_.common());
+  if (!call->completed.fired) exchange_.post(call);
+  return ticket;
 }
 
 Reply Endpoint::wait(Ticket& ticket) {
   lap(/*in_model=*/false);
-  auto& call = dynamic_cast<PostedCall&>(ticket);
+  PostedCall& call = *dynamic_cast<CallTicket&>(ticket).call;
   exchange_.wait(node_, call);
+  open_calls_.erase(call.number);
+  stream_.take_over(call.reply.pieces);
   results::Awaited awaited{.call = call.number};
   if (call.request.signature.operation == Operation::recv) {
     awaited.source = call.request.group->members[call.reply.source];
     awaited.source_call = call.source_number;
   }
-  results::append_event(trace_, awaited);
+  events_.emplace_back(awaited);
   restart_clock();
   return std::move(call.reply);
 }
 
 void Endpoint::begin_step() {
-  results::append_event(trace_, results::StepBegins{});
+  events_.emplace_back(results::StepBegins{});
   restart_clock();
 }
 
 void Endpoint::lap(bool in_model) {
-  const int64_t now = clock_->nanoseconds();
-  const int64_t elapsed = now - std::exchange(lap_start_, now) + std::exchange(charged_, 0);
-  results::append_event(trace_, results::Computed{in_model, elapsed});
+  stopwatch_.lap();
+  events_.emplace_back(results::Computed{in_model, std::exchange(charged_, 0)});
+}
+
+std::string Endpoint::take_trace() {
+  open_calls();  // lets go of the results that nobody wants
+  const std::vector<int64_t> laps = stopwatch_.take_laps();
+  auto lap = laps.begin();
+  std::string trace;
+  for (results::TraceEvent& event : events_) {
+    if (auto* computed = std::get_if<results::Computed>(&event)) {
+      computed->nanoseconds = std::max<int64_t>(0, computed->nanoseconds + *lap++);
+    }
+    results::append_event(trace, event);
+  }
+  events_.clear();
+  return trace;
+}
+
+const std::map<int64_t, Endpoint::OpenCall>& Endpoint::open_calls() {
+  std::erase_if(open_calls_, [](const auto& entry) {
+    return entry.second.ticket.expired() && entry.second.call->completed.fired;
+  });
+  return open_calls_;
+}
+
+void Endpoint::reset(const Meter& meter) {
+  meter_ = meter;
+  open_calls_.clear();
 }
 
 }  // namespace locogym

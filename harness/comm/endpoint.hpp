@@ -1,39 +1,30 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 
+#include "harness/comm/device_stream.hpp"
 #include "harness/comm/exchange.hpp"
 #include "results/records.hpp"
+#include "results/trace.hpp"
 
 namespace locogym {
-
-// Reads the compute time that one node has used so far.
-class ComputeClock {
- public:
-  virtual ~ComputeClock() = default;
-  virtual int64_t nanoseconds() = 0;
-};
-
-// The CPU time of the thread that reads it.
-class ThreadClock final : public ComputeClock {
- public:
-  int64_t nanoseconds() override;
-};
 
 // One node's Channel: the meter. Every call of a strategy passes through it, whatever carries the
 // bytes, and is counted and traced. Time spent inside it is the simulator's, so it is not traced.
 class Endpoint final : public Channel {
  public:
-  Endpoint(Exchange& exchange, int node) : exchange_(exchange), node_(node) {}
+  Endpoint(Exchange& exchange, int node, const DeviceStream& stream = DeviceStream(at::kCPU))
+      : exchange_(exchange), node_(node), stream_(stream), stopwatch_(stream) {}
 
   std::shared_ptr<Ticket> issue(Request request) override;
   Reply wait(Ticket& ticket) override;
 
   // The trace's compute events. Each lap covers the time since the last lap or restart.
   void begin_step();
-  void restart_clock() { lap_start_ = clock_->nanoseconds(); }
+  void restart_clock() { stopwatch_.restart(); }
   void lap(bool in_model);
   // Adds time that the node's clock cannot see, such as a child process's, to the next lap.
   void charge(int64_t nanoseconds) { charged_ += nanoseconds; }
@@ -41,17 +32,32 @@ class Endpoint final : public Channel {
   // A strategy that blocks on anything but this channel should ask now and then, and throw RunStopped.
   [[nodiscard]] bool run_has_stopped() const { return exchange_.scheduler().stop_cause() != nullptr; }
 
-  [[nodiscard]] const results::TrafficByOperation& traffic() const { return traffic_; }
-  std::string take_trace() { return std::exchange(trace_, {}); }
+  struct Meter {
+    results::TrafficByOperation traffic{};
+    int64_t calls = 0;
+  };
+  [[nodiscard]] const Meter& meter() const { return meter_; }
+  // The events since the last call. The node's stream must be idle.
+  std::string take_trace();
+
+  // For checkpoints: a call that is not both complete and done with.
+  struct OpenCall {
+    std::shared_ptr<PostedCall> call;
+    std::weak_ptr<Ticket> ticket;  // expired if the strategy has dropped its Work
+  };
+  const std::map<int64_t, OpenCall>& open_calls();  // by number
+  void reset(const Meter& meter);
+  // Takes up a call that was metered before the checkpoint, and posts it again unless it was complete.
+  std::shared_ptr<Ticket> reopen(const std::shared_ptr<PostedCall>& call);
 
  private:
   Exchange& exchange_;
   int node_;
-  std::unique_ptr<ComputeClock> clock_ = std::make_unique<ThreadClock>();
-  results::TrafficByOperation traffic_{};
-  std::string trace_;
-  int64_t calls_ = 0;
-  int64_t lap_start_ = 0;
+  DeviceStream stream_;
+  Stopwatch stopwatch_;
+  Meter meter_;
+  std::vector<results::TraceEvent> events_;
+  std::map<int64_t, OpenCall> open_calls_;
   int64_t charged_ = 0;
 };
 

@@ -80,10 +80,7 @@ void Exchange::release(PostedCall& call) {
 }
 
 void Exchange::on_stall() {
-  if (remote_ != nullptr) {
-    remote_->on_stall();
-    return;
-  }
+  if (remote_ != nullptr) return;  // only all processes together can tell whether the run is stuck
   // A receive that nobody waits for yet can be met without waking a node.
   while (scheduler_.is_stalled()) {
     const std::scoped_lock lock(stall_mutex_);
@@ -106,9 +103,10 @@ bool Exchange::settle() {
 }
 
 void Exchange::require_all_met() {
+  const std::optional<Meeting> spanning = remote_ != nullptr ? remote_->unmet() : std::nullopt;
   const std::scoped_lock lock(mutex_);
-  if (open_meetings_.empty()) return;
-  const Meeting& meeting = open_meetings_.begin()->second.front();
+  if (open_meetings_.empty() && !spanning) return;
+  const Meeting& meeting = spanning ? *spanning : open_meetings_.begin()->second.front();
   std::vector<std::string> phrases(nodes_);
   for (int rank = 0; rank < meeting.group->size(); ++rank) {
     const int node = meeting.group->members[rank];
@@ -118,7 +116,15 @@ void Exchange::require_all_met() {
       phrases[node] = "never joined";
     }
   }
-  throw unfinished_collective(phrases);
+  throw CommunicationError(fmt::format(
+      "a collective was left unfinished ({}). Every member must make the call.", group_by_phrase(phrases)));
+}
+
+void Exchange::forget_strategy_calls() {
+  if (remote_ != nullptr) remote_->forget_strategy_calls();
+  const std::scoped_lock lock(mutex_);
+  open_meetings_.clear();
+  std::ranges::fill(mailboxes_, Mailbox());
 }
 
 std::vector<std::shared_ptr<PostedCall>> Exchange::unreceived(int node) {
@@ -131,11 +137,6 @@ CommunicationError deadlock(const std::vector<std::string>& phrases) {
   return CommunicationError{
       fmt::format("no node can go on ({}). Every member must make the same calls in the same step.",
                   group_by_phrase(phrases))};
-}
-
-CommunicationError unfinished_collective(const std::vector<std::string>& phrases) {
-  return CommunicationError{fmt::format(
-      "a collective was left unfinished ({}). Every member must make the call.", group_by_phrase(phrases))};
 }
 
 }  // namespace locogym

@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -12,8 +13,8 @@
 
 namespace locogym {
 
-// Carries what concerns nodes in other processes. Its calls only queue work: they come under the
-// exchange's lock, so that their order is the order of the nodes' calls.
+// Carries what concerns nodes in other processes. begin() and forward() only queue work: they come
+// under the exchange's lock, so that their order is the order of the nodes' calls.
 class Remote {
  public:
   virtual ~Remote() = default;
@@ -21,8 +22,9 @@ class Remote {
   virtual void begin(Meeting meeting) = 0;
   // It ends with Exchange::post in the receiver's process.
   virtual void forward(std::shared_ptr<PostedCall> send) = 0;
-  // Every node here waits. Whether the run is stuck depends on the other processes.
-  virtual void on_stall() = 0;
+  // These two back the exchange's methods of the same purpose, and come without its lock.
+  virtual std::optional<Meeting> unmet() = 0;
+  virtual void forget_strategy_calls() = 0;
 };
 
 // Matches the calls of one process's nodes. Alone it is the thread transport: a collective is carried
@@ -47,6 +49,8 @@ class Exchange {
   bool settle();
   // Throws if some members have issued a collective that others have not. Call it when no node runs.
   void require_all_met();
+  // Drops every open call and message of the strategies, as a resume must. Call it when no node runs.
+  void forget_strategy_calls();
   // The sends that wait here for `node` to receive them, oldest first.
   std::vector<std::shared_ptr<PostedCall>> unreceived(int node);
 
@@ -66,6 +70,5 @@ class Exchange {
 
 // The error for a run in which no node can go on, from what each is doing.
 CommunicationError deadlock(const std::vector<std::string>& phrases);
-CommunicationError unfinished_collective(const std::vector<std::string>& phrases);
 
 }  // namespace locogym

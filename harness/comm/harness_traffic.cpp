@@ -6,46 +6,65 @@
 
 namespace locogym {
 
-HarnessTraffic::HarnessTraffic(Exchange& exchange, std::vector<int> first_nodes)
-    : exchange_(exchange),
-      everyone_(Group::world(exchange.nodes(), /*harness=*/true)),
-      leaders_(Group::of(std::move(first_nodes), /*harness=*/true)),
-      process_(static_cast<int>(std::ranges::find(leaders_->members, exchange.scheduler().share().first) -
-                                leaders_->members.begin())) {}
+std::string waiting_for_the_others() { return "done with the step, waiting for the others"; }
 
-Reply HarnessTraffic::run(const std::shared_ptr<const Group>& group, int first_rank,
-                          const Signature& signature, const std::vector<at::Tensor>& inputs) {
-  std::shared_ptr<PostedCall> call;
-  int rank = first_rank;
-  for (const at::Tensor& input : inputs) {
-    call = std::make_shared<PostedCall>();
-    call->request = {.signature = signature, .group = group, .rank = rank++, .inputs = {input}};
-    exchange_.post(call);
-  }
-  exchange_.wait(actor_, *call);
-  return std::move(call->reply);
+HarnessTraffic::HarnessTraffic(Exchange& exchange, Placement placement)
+    : exchange_(exchange),
+      placement_(placement),
+      everyone_(Group::world(exchange.nodes(), /*harness=*/true)),
+      process_(placement.process_of(exchange.scheduler().share().first)) {
+  std::vector<int> first_nodes;
+  first_nodes.reserve(placement.processes);
+  for (int process = 0; process < placement.processes; ++process)
+    first_nodes.push_back(placement.first_node(process));
+  leaders_ = Group::of(std::move(first_nodes), /*harness=*/true);
+}
+
+std::shared_ptr<PostedCall> HarnessTraffic::post(const std::shared_ptr<const Group>& group, int rank,
+                                                 const Signature& signature, std::vector<at::Tensor> inputs) {
+  auto call = std::make_shared<PostedCall>();
+  call->request = {.signature = signature, .group = group, .rank = rank, .inputs = std::move(inputs)};
+  exchange_.post(call);
+  return call;
+}
+
+std::vector<at::Tensor> HarnessTraffic::result_of(const std::shared_ptr<PostedCall>& call) {
+  exchange_.scheduler().wait(actor_, call->completed, waiting_for_the_others);
+  return std::move(call->reply.pieces);
 }
 
 at::Tensor HarnessTraffic::all_reduce(const std::vector<at::Tensor>& local, Reduce reduce) {
   const Signature signature{Operation::all_reduce, local.front().scalar_type(), local.front().numel(),
                             reduce};
-  return run(everyone_, exchange_.scheduler().share().first, signature, local).pieces.front();
+  std::shared_ptr<PostedCall> last;
+  int node = exchange_.scheduler().share().first;
+  for (const at::Tensor& input : local) last = post(everyone_, node++, signature, {input});
+  return result_of(last).front();
 }
 
 at::Tensor HarnessTraffic::from_node0(const at::Tensor& first_local) {
   const Signature signature{Operation::broadcast, first_local.scalar_type(), first_local.numel()};
-  return run(leaders_, process_, signature, {first_local}).pieces.front();
+  return result_of(post(leaders_, process_, signature, {first_local})).front();
 }
 
-std::vector<std::string> HarnessTraffic::all_gather(const std::string& bytes) {
-  if (processes() == 1) return {bytes};
-  const at::Tensor mine = at::empty({std::ssize(bytes)}, at::kByte);
-  std::ranges::copy(bytes, static_cast<char*>(mine.data_ptr()));
-  std::vector<std::string> all;
-  for (const at::Tensor& piece : run(leaders_, process_, {Operation::all_gather_unequal}, {mine}).pieces) {
-    all.emplace_back(static_cast<const char*>(piece.const_data_ptr()), piece.nbytes());
+std::vector<std::string> HarnessTraffic::all_to_all(std::vector<std::string> outgoing) {
+  if (processes() == 1) return outgoing;
+  std::vector<at::Tensor> pieces;
+  for (std::string& bytes : outgoing) {
+    pieces.push_back(at::empty({std::ssize(bytes)}, at::kByte));
+    std::ranges::copy(std::exchange(bytes, {}), static_cast<char*>(pieces.back().data_ptr()));
   }
-  return all;
+  std::vector<std::string> incoming;
+  for (const at::Tensor& piece :
+       result_of(post(leaders_, process_, {Operation::all_to_all}, std::move(pieces)))) {
+    incoming.emplace_back(static_cast<const char*>(piece.const_data_ptr()), piece.nbytes());
+  }
+  return incoming;
+}
+
+void HarnessTraffic::drain() {
+  all_gather("");
+  all_gather("");
 }
 
 }  // namespace locogym

@@ -8,33 +8,45 @@
 
 namespace locogym {
 
+// What a node is doing between two steps.
+std::string waiting_for_the_others();
+
 // The harness's own collectives, which are never metered. One node makes them for all the nodes of
-// its process, inside Scheduler::meet, and every process makes the same ones. Inputs are flat tensors,
-// one for each local node; they are borrowed, and results may alias them.
+// its process, inside Scheduler::meet, and every process makes the same ones. Tensors are flat and
+// borrowed, and results may alias them.
 class HarnessTraffic {
  public:
-  // `first_nodes` has each process's first node.
-  HarnessTraffic(Exchange& exchange, std::vector<int> first_nodes);
+  HarnessTraffic(Exchange& exchange, Placement placement);
 
   // The node whose thread makes the calls that follow.
   void act_as(int node) { actor_ = node; }
 
-  [[nodiscard]] int processes() const { return leaders_->size(); }
+  [[nodiscard]] Placement placement() const { return placement_; }
+  [[nodiscard]] int processes() const { return placement_.processes; }
   [[nodiscard]] int process() const { return process_; }
 
+  // From a tensor for each local node.
   at::Tensor all_reduce(const std::vector<at::Tensor>& local, Reduce reduce);
   // Node 0's tensor.
   at::Tensor from_node0(const at::Tensor& first_local);
-  // One string from each process, in order.
-  std::vector<std::string> all_gather(const std::string& bytes);
+  // A string for each process; returns the string from each.
+  std::vector<std::string> all_to_all(std::vector<std::string> outgoing);
+  std::vector<std::string> all_gather(const std::string& bytes) {
+    return all_to_all(std::vector<std::string>(processes(), bytes));
+  }
+  // Returns once all that any node sent before has arrived, and every collective that all its members
+  // have issued is complete. Packets keep their order, so that takes as many rounds as a collective has.
+  void drain();
 
  private:
-  Reply run(const std::shared_ptr<const Group>& group, int first_rank, const Signature& signature,
-            const std::vector<at::Tensor>& inputs);
+  std::shared_ptr<PostedCall> post(const std::shared_ptr<const Group>& group, int rank,
+                                   const Signature& signature, std::vector<at::Tensor> inputs);
+  std::vector<at::Tensor> result_of(const std::shared_ptr<PostedCall>& call);
 
   Exchange& exchange_;
+  Placement placement_;
   std::shared_ptr<const Group> everyone_;
-  std::shared_ptr<const Group> leaders_;
+  std::shared_ptr<const Group> leaders_;  // each process's first node
   int process_;
   int actor_ = 0;
 };

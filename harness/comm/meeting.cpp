@@ -61,9 +61,12 @@ std::string describe(const Signature& signature, const Group& group, int nodes) 
   return text;
 }
 
+bool all_agree(std::span<const Signature> signatures) {
+  return std::ranges::all_of(signatures, [&](const Signature& other) { return other == signatures.front(); });
+}
+
 void require_agreement(std::span<const Signature> signatures, const Group& group, int nodes) {
-  if (std::ranges::all_of(signatures, [&](const Signature& other) { return other == signatures.front(); }))
-    return;
+  if (all_agree(signatures)) return;
   std::vector<std::string> phrases(nodes);
   for (int rank = 0; rank < group.size(); ++rank) {
     phrases[group.members[rank]] = "waiting for " + describe(signatures[rank], group, nodes);

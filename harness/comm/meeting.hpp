@@ -18,8 +18,13 @@ class CommunicationError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+template <class Archive>
+void fields(Archive& archive, Signature& value) {
+  archive(value.operation, value.dtype, value.elements, value.reduce, value.peer, value.tag);
+}
+
 // One node's call, from its issue until its result is taken.
-struct PostedCall final : Ticket {
+struct PostedCall {
   Request request;
   int64_t number = 0;  // among its node's calls
   Signal completed;
@@ -39,6 +44,7 @@ struct Meeting {
 // As in "all_reduce(sum) of 8 Float in the group [0, 2]".
 std::string describe(const Signature& signature, const Group& group, int nodes);
 
+bool all_agree(std::span<const Signature> signatures);
 // Throws CommunicationError, naming every member's call, unless the signatures (by rank) agree.
 void require_agreement(std::span<const Signature> signatures, const Group& group, int nodes);
 

@@ -90,7 +90,7 @@ void Scheduler::fire_all(std::span<Signal* const> signals) {
 void Scheduler::meet(int node, const Describe& describe, const std::function<void()>& serial) {
   std::unique_lock lock(mutex_);
   if (stop_cause_) throw RunStopped{};
-  seat_of(node).met = {};
+  seat_of(node).met.fired = false;
   const bool is_last = ++arrived_ == share_.count;
   if (is_last) arrived_ = 0;
   lock.unlock();

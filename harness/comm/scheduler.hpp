@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -14,6 +15,7 @@
 #include <vector>
 
 #include "harness/comm/helper_pool.hpp"
+#include "harness/comm/placement.hpp"
 
 namespace locogym {
 
@@ -21,18 +23,9 @@ namespace locogym {
 // handlers let it through.
 struct RunStopped {};
 
-// The nodes that one process hosts.
-struct NodeShare {
-  int first = 0;
-  int count = 0;
-
-  [[nodiscard]] int end() const { return first + count; }
-  [[nodiscard]] bool holds(int node) const { return node >= first && node < end(); }
-};
-
-// Something that one node may wait for. The scheduler's lock guards it.
+// Something that one node may wait for. Only the scheduler writes it, under its lock.
 struct Signal {
-  bool fired = false;
+  std::atomic<bool> fired = false;
   int waiter = -1;
 };
 

@@ -5,8 +5,13 @@
 #include <algorithm>
 #include <array>
 
+#include "harness/comm/mpi_transport.hpp"
+
 namespace locogym {
 namespace {
+
+constexpr std::string_view kMemoryAdvice =
+    "Lower --micro-batch, or set it to auto; if 1 is too much, lower --nodes or add --devices.";
 
 struct NodeFailure {
   int node;
@@ -16,6 +21,10 @@ struct NodeFailure {
 std::string message_of(const std::exception_ptr& cause) {
   try {
     std::rethrow_exception(cause);
+  } catch (const c10::OutOfMemoryError& error) {
+    return fmt::format("out of memory. {} ({})", kMemoryAdvice, error.what_without_backtrace());
+  } catch (const std::bad_alloc&) {
+    return fmt::format("out of memory. {}", kMemoryAdvice);
   } catch (const c10::Error& error) {
     return error.what_without_backtrace();
   } catch (const std::exception& error) {
@@ -25,11 +34,12 @@ std::string message_of(const std::exception_ptr& cause) {
   }
 }
 
-std::optional<NodeFailure> as_node_failure(const std::exception_ptr& cause) {
+template <class Exception>
+std::optional<Exception> caught_as(const std::exception_ptr& cause) {
   try {
     std::rethrow_exception(cause);
-  } catch (const NodeFailure& failure) {
-    return failure;
+  } catch (const Exception& exception) {
+    return exception;
   } catch (...) {
     return std::nullopt;
   }
@@ -47,23 +57,15 @@ void blame_node(int node, const std::function<void()>& work) {
   }
 }
 
-void rethrow_if_usage_error(const std::exception_ptr& cause) {
-  const auto failure = as_node_failure(cause);
-  try {
-    std::rethrow_exception(failure ? failure->cause : cause);
-  } catch (const UsageError&) {
-    throw;
-  } catch (...) {
-    return;
-  }
-}
-
-std::string describe_failure(const std::exception_ptr& cause, int64_t step) {
-  const std::string when = step < 0 ? "in init_node" : fmt::format("at step {}", step);
-  if (const auto failure = as_node_failure(cause)) {
-    return fmt::format("node {} {}: {}", failure->node, when, message_of(failure->cause));
-  }
-  return fmt::format("{}: {}", when, message_of(cause));
+Failure describe_failure(const std::exception_ptr& cause, int64_t step) {
+  if (const auto remote = caught_as<RemoteFailure>(cause))
+    return {static_cast<Failure::Kind>(remote->kind), remote->what()};
+  const auto in_node = caught_as<NodeFailure>(cause);
+  const std::exception_ptr& root = in_node ? in_node->cause : cause;
+  if (step < 0 && caught_as<UsageError>(root)) return {Failure::Kind::usage, message_of(root)};
+  return {Failure::Kind::error,
+          fmt::format("{}{}: {}", in_node ? fmt::format("node {} ", in_node->node) : "",
+                      step < 0 ? "in init_node" : fmt::format("at step {}", step), message_of(root))};
 }
 
 std::optional<std::string> describe_divergence(std::span<const NotFinite> findings, int64_t step) {

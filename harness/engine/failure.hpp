@@ -15,10 +15,15 @@ namespace locogym {
 // Runs `work`, and ties any exception from it to `node`.
 void blame_node(int node, const std::function<void()>& work);
 
-void rethrow_if_usage_error(const std::exception_ptr& cause);
+struct Failure {
+  enum class Kind : uint8_t { error, diverged, usage };  // usage: a UsageError from before the first step
+
+  Kind kind = Kind::error;
+  std::string message{};
+};
 
 // `step` is -1 during init_node.
-std::string describe_failure(const std::exception_ptr& cause, int64_t step);
+Failure describe_failure(const std::exception_ptr& cause, int64_t step);
 
 // From each node's finding. It names the earliest sign, which the others may have caught from it.
 std::optional<std::string> describe_divergence(std::span<const NotFinite> findings, int64_t step);

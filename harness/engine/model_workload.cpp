@@ -1,7 +1,9 @@
 #include "harness/engine/model_workload.hpp"
 
+#include <ATen/autocast_mode.h>
 #include <ATen/core/grad_mode.h>
 
+#include "harness/engine/micro_batch.hpp"
 #include "harness/engine/streams.hpp"
 
 namespace locogym {
@@ -17,6 +19,28 @@ Batch batch_on(at::Device device, const Samples& samples, std::span<const int64_
   }
   return batch;
 }
+
+// Switches autograd on, and autocasting if asked, for this thread while it lives.
+class TrainingMode {
+ public:
+  TrainingMode(at::Device device, bool bf16) : type_(device.type()), bf16_(bf16) {
+    if (!bf16_) return;
+    at::autocast::set_autocast_dtype(type_, at::kBFloat16);
+    at::autocast::set_autocast_enabled(type_, true);
+  }
+  TrainingMode(const TrainingMode&) = delete;
+  TrainingMode& operator=(const TrainingMode&) = delete;
+  ~TrainingMode() {
+    if (!bf16_) return;
+    at::autocast::set_autocast_enabled(type_, false);
+    at::autocast::clear_cache();  // of converted weights, which the next step changes
+  }
+
+ private:
+  at::AutoGradMode autograd_{true};
+  at::DeviceType type_;
+  bool bf16_;
+};
 
 class TrainingPass final : public Pass {
  public:
@@ -108,8 +132,19 @@ ModelWorkload::ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<M
       validation_limit_(config.validation_limit(validation_->size(), dataset_->shape().classes > 0)),
       validation_indices_(evenly_spaced(validation_->size(), validation_limit_)),
       micro_batch_(config.micro_batch),
-      seed_(config.seed) {
+      seed_(config.seed),
+      bf16_(config.bf16) {
   if (validation_indices_.empty()) throw UsageError("the data has no validation samples; give it some");
+  if (!config.fits_micro_batch) return;
+  micro_batch_ =
+      fit_micro_batch(initial_weights(), config, [&](Replica& replica, int64_t samples, const auto& at_peak) {
+        const at::Device device = replica.gradients().device();
+        TrainingPass pass(replica, batch_on(device, *training_, std::vector<int64_t>(samples)), Random({0}));
+        const TrainingMode mode(device, bf16_);
+        const at::Tensor loss = model_->forward(pass).loss;
+        at_peak();
+        if (loss.requires_grad()) loss.backward();
+      });
 }
 
 at::Tensor ModelWorkload::compute_gradients(Replica& replica, int node, int64_t step) const {
@@ -122,7 +157,7 @@ at::Tensor ModelWorkload::compute_gradients(Replica& replica, int node, int64_t 
                       random_stream(seed_, Stream::dropout, node, step, piece));
     at::Tensor part;
     {
-      const at::AutoGradMode with_autograd(true);
+      const TrainingMode mode(replica.gradients().device(), bf16_);
       part = model_->backward(pass, share);
     }
     pass.add_row_gradients();

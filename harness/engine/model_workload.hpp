@@ -19,6 +19,7 @@ class ModelWorkload final : public Workload {
   [[nodiscard]] int64_t training_samples() const override { return training_->size(); }
   // See RunConfig::validation_limit.
   [[nodiscard]] int64_t validation_limit() const { return validation_limit_; }
+  [[nodiscard]] int64_t micro_batch() const { return micro_batch_; }
   [[nodiscard]] double flops_a_sample() const override { return model_->flops_a_sample(); }
 
   [[nodiscard]] Weights initial_weights() const override { return Weights::initial(layout_, seed_); }
@@ -37,6 +38,7 @@ class ModelWorkload final : public Workload {
   std::vector<int64_t> validation_indices_;
   int64_t micro_batch_;
   int64_t seed_;
+  bool bf16_;
 };
 
 }  // namespace locogym

@@ -5,9 +5,10 @@
 namespace locogym {
 
 NodeRunner::NodeRunner(LocalNode::Place place, Weights start, Exchange& exchange,
-                       std::shared_ptr<const Group> world)
-    : replica_(std::move(start)),
-      endpoint_(std::make_shared<Endpoint>(exchange, place.rank)),
+                       std::shared_ptr<const Group> world, const DeviceStream& stream)
+    : stream_(stream),
+      replica_(std::move(start)),
+      endpoint_(std::make_shared<Endpoint>(exchange, place.rank, stream)),
       node_(place, replica_, endpoint_, std::move(world)) {}
 
 void NodeRunner::init(std::shared_ptr<Strategy> strategy) {
@@ -42,9 +43,18 @@ void NodeRunner::end_strategy_call() {
 results::NodeReport NodeRunner::take_report() {
   results::NodeReport report = node_.take_news();
   report.loss = loss_.defined() ? loss_.item<double>() : 0;
-  report.traffic = endpoint_->traffic();
+  report.traffic = endpoint_->meter().traffic;
   report.trace = endpoint_->take_trace();
   return report;
+}
+
+NotFinite NodeRunner::not_finite_if_known() const {
+  try {
+    stream_.synchronise();
+    return not_finite();
+  } catch (const std::exception&) {
+    return NotFinite::nowhere;
+  }
 }
 
 NotFinite NodeRunner::not_finite() const {

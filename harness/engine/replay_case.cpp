@@ -102,7 +102,11 @@ void ReplayCase::read_parameters(const Json& list) {
     spec.role = role_of(parameter, spec, where);
     spec.block =
         static_cast<int>(whole_number(parameter.value("block", Json(-1)), where + "block", -1, INT32_MAX));
-    spec.aliases = optional_member(parameter, "aliases", std::vector<std::string>(), where);
+    const Json aliases = parameter.value("aliases", Json::array());
+    for (const Json& alias : list_at(aliases, where + "aliases")) {
+      if (!alias.is_string()) bad_case(where + "aliases", "must hold text");
+      spec.aliases.push_back(alias.get<std::string>());
+    }
     static_cast<void>(Layout({spec}));  // refuses a shape whose size overflows
     spec.initialise = [values =
                            tensor_from(member(parameter, "values", where), spec.shape, where + "values")](

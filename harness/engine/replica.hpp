@@ -42,6 +42,7 @@ class Replica {
   void add_row_gradients(int slot, const at::Tensor& rows, const at::Tensor& values);
   // Ascending, each once.
   [[nodiscard]] at::Tensor touched_rows(int slot) const;
+  std::map<int, at::Tensor>& all_touched_rows() { return touched_; }  // by slot
   void forget_touched_rows() { touched_.clear(); }
   void zero_touched_gradients() const;
 

@@ -19,8 +19,9 @@ constexpr int64_t kMostSteps = int64_t{1} << 36U;
 constexpr std::array<std::string_view, 4> kComponentKeys{"strategy", "model", "data", "sharding"};
 // Other ways to give the batch and the steps, which are recorded in their place.
 constexpr std::array<std::string_view, 2> kDerivedKeys{"global_batch", "epochs"};
-// They change how a run is carried out or named, and never its results.
-constexpr std::array<std::string_view, 5> kUnrecordedKeys{"label", "network", "sandbox", "cores", "timeout"};
+// They change how a run is carried out or named, and never its results. `init` is recorded by its hash.
+constexpr std::array<std::string_view, 9> kUnrecordedKeys{
+    "devices", "checkpoint_every", "save", "init", "label", "network", "sandbox", "cores", "timeout"};
 
 bool is_one_of(std::span<const std::string_view> keys, std::string_view key) {
   return std::ranges::find(keys, key) != keys.end();
@@ -51,7 +52,8 @@ void RunConfig::read(Options& options) {
     options.refuse("epochs", "and steps both set the run's length; keep one");
   read_batch(options);
   micro_batch = options.integer("micro_batch", batch, count_range(1, batch),
-                                "samples a forward pass, whose gradients add up; by default the whole batch");
+                                "samples a forward pass, whose gradients add up, or auto for the most that "
+                                "fit; by default the whole batch");
   seed = options.integer("seed", 0, Range::at_least(0), "sets weights and batches, never the validation set");
   eval_every =
       options.integer("eval_every", a_tenth_of(steps), Range::at_least(0),
@@ -61,13 +63,30 @@ void RunConfig::read(Options& options) {
       "the most validation samples to score, evenly spaced; by default 256, or all for a classifier");
   has_default_eval_every_ = !options.given("eval_every");
   has_default_eval_samples_ = !options.given("eval_samples");
-  cores = options.positive("cores", available_cores(), "nodes that compute at once; by default one a core");
+  read_execution(options);
   timeout =
       options.optional_number("timeout", std::nullopt, Range::above(0), "seconds after which the run fails");
   sandbox = options.flag("sandbox", false, "run each node's strategy in a sandbox of its own");
   network = options.text("network", "",
                          "price the run on a preset, a JSON topology or link:bandwidth=100Mbit,latency=20ms");
   label = options.text("label", "", "the run's name in tables and plots; by default the strategy as typed");
+}
+
+void RunConfig::read_execution(Options& options) {
+  devices =
+      options.text("devices", "auto", "such as cpu or cuda:0,cuda:1; auto is every GPU, or else the CPU");
+  bf16 = options.choice("precision", "fp32", {"fp32", "bf16"}, "fp32, or bf16 to autocast training passes") ==
+         "bf16";
+  cores = options.positive("cores", available_cores(), "the cores to keep busy; by default all");
+  threads = static_cast<int>(
+      options.integer("threads", 1, count_range(1, 1024),
+                      "threads a node, for when nodes are fewer than cores; it changes the last bits"));
+  if (threads > cores)
+    options.refuse("threads", fmt::format("is more than the {} cores; lower it, or raise --cores", cores));
+  checkpoint_every = options.integer("checkpoint_every", 0, Range::at_least(0),
+                                     "steps between checkpoints; 0: only on SIGINT, SIGTERM or SIGUSR1");
+  init = options.text("init", "", "start from the weights in this .safetensors file");
+  save = options.text("save", "", "write the scored model to this .safetensors file");
 }
 
 void RunConfig::read_batch(Options& options) {
@@ -102,7 +121,7 @@ int64_t RunConfig::validation_limit(int64_t available, bool labelled) const {
   return labelled && has_default_eval_samples_ ? std::min(available, kMostSamples) : eval_samples;
 }
 
-void RunConfig::settle(int64_t training_samples, int64_t scored) {
+void RunConfig::settle(int64_t training_samples, int64_t scored, int64_t fitted_micro_batch) {
   if (epochs_) {
     if (training_samples < 1) throw UsageError("--epochs needs data of a known size; use --steps");
     const double exact =
@@ -114,6 +133,7 @@ void RunConfig::settle(int64_t training_samples, int64_t scored) {
     if (has_default_eval_every_) eval_every = a_tenth_of(steps);
   }
   eval_samples = scored;
+  recorded["micro_batch"] = micro_batch = fitted_micro_batch;
   recorded.update(Json{{"steps", steps}, {"eval_every", eval_every}, {"eval_samples", eval_samples}});
 }
 
@@ -123,8 +143,10 @@ std::vector<OptionInfo> RunConfig::keys() {
   return options.declared();
 }
 
-RunConfig::RunConfig(const Json& request) {
+RunConfig::RunConfig(Json given) : request(std::move(given)) {
   Json plain = request;
+  fits_micro_batch = plain.contains("micro_batch") && plain["micro_batch"] == "auto";
+  if (fits_micro_batch) plain.erase("micro_batch");
   for (const std::string_view key : kComponentKeys) plain.erase(key);
   Options options("run", settings_from_json(plain, "the configuration"));
   read(options);

@@ -21,7 +21,7 @@ struct Sharding {
 // command line's flags laid over it: `--eval-every 5` is the key "eval_every".
 struct RunConfig {
   // Throws UsageError for an unknown key or a bad value.
-  explicit RunConfig(const results::Json& request);
+  explicit RunConfig(results::Json given);
 
   // Every key of a request, for the command line to offer as flags.
   static std::vector<OptionInfo> keys();
@@ -30,7 +30,7 @@ struct RunConfig {
   [[nodiscard]] int64_t validation_limit(int64_t available, bool labelled) const;
   // Fixes what depends on the data, here and in `recorded`. Until then `steps` and `eval_every` do not
   // reflect `epochs`. `scored` is the validation limit that the workload applied.
-  void settle(int64_t training_samples, int64_t scored);
+  void settle(int64_t training_samples, int64_t scored, int64_t fitted_micro_batch);
 
   std::string label;
   Spec strategy;
@@ -40,21 +40,30 @@ struct RunConfig {
   int nodes = 0;
   int64_t batch = 0;  // a node's, whether it was given or follows from the global batch
   int64_t micro_batch = 0;
+  bool fits_micro_batch = false;  // --micro-batch auto
+  bool bf16 = false;
   int64_t steps = 0;
   int64_t seed = 0;
   int64_t eval_every = 0;
   int64_t eval_samples = 0;
   int cores = 0;
+  int threads = 1;
+  std::string devices;
+  int64_t checkpoint_every = 0;
+  std::string init;  // a file, or empty
+  std::string save;
   std::optional<double> timeout;
   bool sandbox = false;
   std::string network;  // empty for none
 
   // Those of the above that can change a run's results, apart from the three components.
   results::Json recorded;
+  results::Json request;  // as it was given
 
  private:
   RunConfig() = default;
   void read(Options& options);
+  void read_execution(Options& options);
   void read_batch(Options& options);
   void read_sharding(const Spec& spec);
 

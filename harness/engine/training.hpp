@@ -6,10 +6,28 @@
 #include <optional>
 #include <vector>
 
+#include "harness/comm/cluster.hpp"
+#include "harness/engine/checkpoint_file.hpp"
 #include "harness/engine/workload.hpp"
 #include "results/records.hpp"
 
 namespace locogym {
+
+// How far a run has come.
+struct Mileage {
+  int64_t steps = 0;
+  double training_seconds = 0;
+  double steady_seconds = 0;  // without the first step
+  double wall_seconds = 0;    // with evaluations and checkpoints
+};
+
+// Where checkpoints go. Only the first process's is called.
+class CheckpointKeeper {
+ public:
+  virtual ~CheckpointKeeper() = default;
+  virtual std::unique_ptr<CheckpointWriter> begin(const Mileage& mileage) = 0;
+  virtual void committed(int64_t step) = 0;
+};
 
 struct TrainingPlan {
   int nodes = 1;
@@ -20,11 +38,25 @@ struct TrainingPlan {
   std::optional<double> timeout_seconds{};
   // Once it is set, as by a signal handler, the run ends as interrupted after the current step.
   const std::atomic<bool>* interrupt = nullptr;
+
+  int threads = 1;                            // of each node
+  std::vector<at::Device> devices{at::kCPU};  // dealt round-robin
+  Cluster* cluster = nullptr;
+  std::optional<Weights> start{};  // in place of the workload's initial weights
+  bool wants_mean = false;         // in the result
+
+  CheckpointKeeper* keeper = nullptr;  // with one, an interrupt takes a checkpoint
+  int64_t checkpoint_every = 0;
+  std::optional<Mileage> resume_at{};
+  CheckpointReader* resume_from = nullptr;  // on the first process
 };
 
 struct TrainingResult {
   results::Outcome outcome;
-  std::vector<Weights> weights;  // of this process's nodes, if they all ended
+  std::vector<Weights> weights{};  // of this process's nodes, if they all ended
+  std::optional<Weights> mean{};   // the scored model of a finished run
+  // Some node was stopped in mid-step, so other ranks may be anywhere: an MPI job must be aborted.
+  bool disorderly = false;
   // A node never returned from its plugin, and its thread is still running. Leave by std::_Exit.
   bool abandoned_threads = false;
 };
@@ -32,7 +64,8 @@ struct TrainingResult {
 using StrategyMaker = std::function<std::shared_ptr<Strategy>()>;
 
 // Trains all nodes in lock step. Whatever goes wrong in a node ends the run with that outcome. It
-// throws only a UsageError from before the first step, and what the observer throws.
+// throws only a UsageError from before the first step, and what the observer throws. In an MPI job
+// every rank calls it, and only the first one's observer hears anything.
 TrainingResult train(const TrainingPlan& plan, std::shared_ptr<const Workload> workload,
                      StrategyMaker make_strategy, results::RunObserver& observer);
 

@@ -1,35 +1,23 @@
 #include "harness/launch/run.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
+#include <thread>
+
+#include "harness/comm/placement.hpp"
+#include "harness/engine/devices.hpp"
 #include "harness/engine/machine.hpp"
 #include "harness/engine/model_workload.hpp"
-#include "harness/engine/training.hpp"
+#include "harness/engine/safetensors.hpp"
 #include "harness/host/open_strategy.hpp"
 #include "harness/host/open_workload.hpp"
+#include "harness/launch/recorder.hpp"
 #include "harness/plugins/json_input.hpp"
 #include "results/table.hpp"
 
 namespace locogym {
 namespace {
-
-class BothObservers final : public results::RunObserver {
- public:
-  BothObservers(RunObserver& first, RunObserver& second) : first_(first), second_(second) {}
-
-  void on_step(const results::StepRecord& record) override {
-    first_.on_step(record);
-    second_.on_step(record);
-  }
-  void on_evaluation(const results::Evaluation& evaluation, double wall_seconds) override {
-    first_.on_evaluation(evaluation, wall_seconds);
-    second_.on_evaluation(evaluation, wall_seconds);
-  }
-
- private:
-  RunObserver& first_;
-  RunObserver& second_;
-};
 
 // Weights, gradients and two moments for dense parameters; a table may need only the first two.
 void require_memory_for(const Layout& layout, int nodes) {
@@ -44,55 +32,136 @@ void require_memory_for(const Layout& layout, int nodes) {
       nodes, layout.trained_elements(), results::format_bytes(needed), results::format_bytes(available)));
 }
 
+void require_writable(const std::filesystem::path& file) {
+  const std::filesystem::path folder = std::filesystem::absolute(file).parent_path();
+  if (std::filesystem::is_directory(file) || !std::filesystem::is_directory(folder) ||
+      access(folder.c_str(), W_OK) != 0) {
+    throw UsageError(fmt::format(
+        "--save '{}' cannot be written; name a file in a folder that exists and is writable", file.string()));
+  }
+}
+
+// A workload in a child process computes as its own code says.
+void refuse_native_settings(RunConfig& config) {
+  if (config.devices == "auto") config.devices = "cpu";
+  if (config.devices != "cpu" || config.bf16 || config.fits_micro_batch || config.threads > 1) {
+    throw UsageError(
+        fmt::format("'{}' runs in fp32 on one CPU thread a node; leave out --devices, --precision, --threads "
+                    "and --micro-batch auto",
+                    config.model.name));
+  }
+}
+
 }  // namespace
 
 struct PreparedRun::Parts {
   StrategySource strategy;
   std::shared_ptr<const Workload> workload;
+  std::vector<at::Device> devices;
+  std::optional<Weights> start;
 };
 
-PreparedRun::PreparedRun(RunConfig config) : config_(std::move(config)), parts_(std::make_shared<Parts>()) {
+PreparedRun::PreparedRun(RunConfig config, Cluster* cluster)
+    : config_(std::move(config)), cluster_(cluster), parts_(std::make_shared<Parts>()) {
+  if (cluster != nullptr && cluster->size() > config_.nodes) {
+    throw UsageError(fmt::format("{} ranks cannot share {} nodes; start fewer ranks, or raise --nodes",
+                                 cluster->size(), config_.nodes));
+  }
+  if (!config_.save.empty() && (cluster == nullptr || cluster->rank() == 0)) require_writable(config_.save);
   parts_->strategy = open_strategy(config_.strategy, config_.sandbox);
-  const auto [workload, model, data, data_hash] = open_workload(config_);
-  parts_->workload = workload;
-  description_.data_hash = data_hash;
-  const auto* native = dynamic_cast<const ModelWorkload*>(workload.get());
-  config_.settle(workload->training_samples(),
-                 native != nullptr ? native->validation_limit() : config_.eval_samples);
-  require_memory_for(parts_->workload->layout(), config_.nodes);
-
   const Provenance& strategy = parts_->strategy.provenance;
   description_.label = config_.label;
-  description_.parameters = parts_->workload->layout().trained_elements();
   description_.plugin_hash = strategy.sha256;
-  description_.config = {{"strategy", resolved_json(strategy.name, strategy.options)},
-                         {"model", resolved_json(model.name, model.options)},
-                         {"data", resolved_json(data.name, data.options)}};
-  description_.config.update(config_.recorded);
+  description_.config = {{"strategy", resolved_json(strategy.name, strategy.options)}};
   description_.environment = describe_machine();
-  description_.environment["cores"] = config_.cores;
+  open_model_and_data();
+  describe_placement();
+  if (!config_.init.empty()) {
+    parts_->start = parts_->workload->initial_weights();
+    description_.config["init"] = load_safetensors(config_.init, *parts_->start);
+  }
+}
+
+void PreparedRun::open_model_and_data() {
+  const auto [workload, model, data, data_hash] = open_workload(config_);
+  parts_->workload = workload;
+  const auto* native = dynamic_cast<const ModelWorkload*>(workload.get());
+  if (native == nullptr) refuse_native_settings(config_);
+  config_.settle(workload->training_samples(),
+                 native != nullptr ? native->validation_limit() : config_.eval_samples,
+                 native != nullptr ? native->micro_batch() : config_.micro_batch);
+  description_.data_hash = data_hash;
+  description_.parameters = workload->layout().trained_elements();
+  description_.config["model"] = resolved_json(model.name, model.options);
+  description_.config["data"] = resolved_json(data.name, data.options);
+  description_.config.update(config_.recorded);
   description_.environment["step_flops"] = workload->flops_a_sample() * static_cast<double>(config_.batch);
   description_.environment["model_hash"] = model.sha256;
 }
 
-PreparedRun::Ended PreparedRun::execute(results::Store& store, results::RunObserver& progress,
-                                        const std::atomic<bool>* interrupt) const {
+void PreparedRun::describe_placement() {
+  parts_->devices = find_devices(config_.devices);
+  const int nodes_here = cluster_ != nullptr
+                             ? Placement{config_.nodes, cluster_->size()}.share(cluster_->rank()).count
+                             : config_.nodes;
+  if (parts_->devices.front().is_cpu()) require_memory_for(parts_->workload->layout(), nodes_here);
+  Json& environment = description_.environment;
+  for (const at::Device device : parts_->devices) environment["devices"].push_back(device.str());
+  environment["cores"] = config_.cores;
+  environment["ranks"] = cluster_ != nullptr ? cluster_->size() : 1;
+  if (cluster_ != nullptr) environment["mpi"] = Cluster::library_version();
+  const int64_t computing = std::min<int64_t>(config_.cores, int64_t{nodes_here} * config_.threads) *
+                            (cluster_ != nullptr ? cluster_->ranks_on_this_machine() : 1);
+  environment["oversubscribed"] = computing > std::thread::hardware_concurrency();
+}
+
+Json PreparedRun::fingerprint() const {
+  return {{"locogym", description_.environment["locogym"]},
+          {"config", description_.config},
+          {"data_hash", description_.data_hash},
+          {"plugin_hash", description_.plugin_hash},
+          {"model_hash", description_.environment["model_hash"]},
+          {"checkpoint_every", config_.checkpoint_every},
+          {"save", config_.save}};
+}
+
+PreparedRun::Ended PreparedRun::execute(results::Store* store, results::RunObserver& progress,
+                                        const std::atomic<bool>* interrupt,
+                                        const Resumption* resumption) const {
   keep_freed_memory();
-  const TrainingPlan plan{.nodes = config_.nodes,
-                          .steps = config_.steps,
-                          .seed = config_.seed,
-                          .eval_every = config_.eval_every,
-                          .cores = config_.cores,
-                          .timeout_seconds = config_.timeout,
-                          .interrupt = interrupt};
-  results::RunWriter writer(store, description_);
-  BothObservers observers(writer, progress);
+  Json request = config_.request;
+  if (config_.fits_micro_batch)
+    request["micro_batch"] = config_.micro_batch;  // a resume must not choose anew
+  Recorder recorder(store, description_, request, resumption, progress);
+  const TrainingPlan plan{
+      .nodes = config_.nodes,
+      .steps = config_.steps,
+      .seed = config_.seed,
+      .eval_every = config_.eval_every,
+      .cores = config_.cores,
+      .timeout_seconds = config_.timeout,
+      .interrupt = interrupt,
+      .threads = config_.threads,
+      .devices = parts_->devices,
+      .cluster = cluster_,
+      .start = parts_->start,
+      .wants_mean = !config_.save.empty(),
+      .keeper = &recorder,
+      .checkpoint_every = config_.checkpoint_every,
+      .resume_at = resumption != nullptr ? std::optional(mileage_of(*resumption)) : std::nullopt,
+      .resume_from = resumption != nullptr ? resumption->checkpoint.get() : nullptr};
   try {
-    const TrainingResult result = train(plan, parts_->workload, parts_->strategy.create, observers);
-    writer.finish(result.outcome);
-    return {writer.id(), result.abandoned_threads};
-  } catch (const UsageError&) {
-    writer.discard();
+    TrainingResult result = train(plan, parts_->workload, parts_->strategy.create, recorder);
+    if (result.mean && store != nullptr) {
+      try {
+        save_safetensors(config_.save, *result.mean);
+      } catch (const std::system_error& error) {
+        result.outcome.message = error.what();  // the run's results stand
+      }
+    }
+    return {recorder.finish(result.outcome), result.disorderly, result.abandoned_threads};
+  } catch (const UsageError& error) {
+    recorder.withdraw(error.what());
     throw;
   }
 }

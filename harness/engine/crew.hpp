@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "harness/comm/harness_traffic.hpp"
+#include "harness/comm/mpi_transport.hpp"
+#include "harness/engine/checkpoint_file.hpp"
+#include "harness/engine/node_runner.hpp"
+
+namespace locogym {
+
+// What all nodes, in every process, have to say after a step.
+struct Muster {
+  std::vector<results::NodeReport> reports;  // on the first process only
+  std::vector<NotFinite> findings;
+  bool interrupted = false;  // some process was asked to stop
+};
+
+// The nodes of this process, and what connects them to one another and to the other processes'.
+// Its methods are for Scheduler::meet, and every process calls the same ones.
+struct Crew {
+  // `cluster` is null for a single process.
+  Crew(int nodes, int cores, Cluster* cluster);
+
+  NodeRunner& runner(int node) { return *runners[node - scheduler.share().first]; }
+  [[nodiscard]] bool is_lead() const { return traffic.process() == 0; }
+  [[nodiscard]] std::vector<Weights> weights() const;
+  void synchronise_devices() const;
+
+  Muster muster(bool interrupted);
+  // `begin` is called on the first process, which writes the file. Returns why not, if it could not be.
+  std::optional<std::string> save(const std::function<std::unique_ptr<CheckpointWriter>()>& begin);
+  // `checkpoint` is read on the first process.
+  void load(CheckpointReader* checkpoint);
+
+  Placement placement;
+  Scheduler scheduler;
+  Exchange exchange;
+  HarnessTraffic traffic;
+  std::vector<std::unique_ptr<NodeRunner>> runners;  // each made by its node's thread
+  std::optional<MpiTransport> transport;
+};
+
+}  // namespace locogym

@@ -1,0 +1,65 @@
+#include "harness/engine/devices.hpp"
+
+#include <ATen/Context.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "locogym/options.hpp"
+
+namespace locogym {
+namespace {
+
+int count_of(c10::DeviceType type) {
+  return c10::impl::hasDeviceGuardImpl(type) ? c10::impl::getDeviceGuardImpl(type)->deviceCount() : 0;
+}
+
+c10::Device parse_device(const std::string& name) {
+  try {
+    const c10::Device device(name);
+    if (device.is_cuda() || device.is_privateuseone() || name == "cpu") return device;
+  } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch): refused below
+  }
+  throw UsageError(fmt::format("--devices: '{}' is not a device. {}", name,
+                               suggest(name, {"auto", "cpu", "cuda", "cuda:0"})));
+}
+
+void require_present(c10::Device device) {
+  const int count = count_of(device.type());
+  if (count > std::max<int>(device.index(), 0)) return;
+  if (!c10::impl::hasDeviceGuardImpl(device.type())) {
+    throw UsageError(
+        fmt::format("--devices: '{}' is not there: this locogym's LibTorch has no support for it. Build with "
+                    "`make CUDA=1` or `make TORCH=python`, or use --devices cpu.",
+                    device.str()));
+  }
+  throw UsageError(fmt::format(
+      "--devices: '{}' is not there: LibTorch sees {} such devices, numbered from 0. Check nvidia-smi "
+      "and CUDA_VISIBLE_DEVICES, or use --devices cpu.",
+      device.str(), count));
+}
+
+}  // namespace
+
+std::vector<c10::Device> find_devices(const std::string& text) {
+  if (text == "auto") return find_devices(count_of(c10::kCUDA) > 0 ? "cuda" : "cpu");
+  std::vector<c10::Device> devices;
+  std::istringstream names(text + ",");
+  for (std::string name; std::getline(names, name, ',');) {
+    std::erase(name, ' ');
+    const c10::Device device = parse_device(name);
+    if (!device.is_cpu()) {
+      require_present(device);
+      at::globalContext().lazyInitDevice(device.type());
+    }
+    if (device.is_cpu() || device.has_index()) {
+      devices.push_back(device);
+      continue;
+    }
+    for (int index = 0; index < count_of(device.type()); ++index) devices.emplace_back(device.type(), index);
+  }
+  return devices;
+}
+
+}  // namespace locogym
