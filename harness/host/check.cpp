@@ -33,6 +33,21 @@ struct CheckTrial final : results::RunObserver {
   std::vector<results::Evaluation> evaluations;
 };
 
+// Holds the one checkpoint of a trial.
+struct CheckKeeper final : CheckpointKeeper {
+  static constexpr int64_t kStep = 67;  // a prime, so that it falls inside a round
+
+  std::unique_ptr<CheckpointWriter> begin(const Mileage& reached) override {
+    mileage = reached;
+    return std::make_unique<CheckpointWriter>(file, Json::object());
+  }
+  void committed(int64_t /*step*/) override {}
+
+  TemporaryFolder folder;
+  std::filesystem::path file = folder.path() / "checkpoint";
+  Mileage mileage;
+};
+
 // Of the bytes that nodes hand to their communicators, how many are in large messages of mostly zeros.
 class ZeroCounter {
  public:
@@ -77,7 +92,7 @@ class Checker {
   CheckReport run() {
     report_.parameters = workload_->layout().trained_elements();
     if (!load_and_train()) return report_;
-    check_repeat();
+    check_repeat_and_resume();
     check_threads();
     check_survival("awkward_shapes", awkward_workload(workload_->layout()), 2,
                    "scalar, prime-sized, thin, 4-D, tied, frozen and unused tensors");
@@ -152,24 +167,49 @@ class Checker {
     return true;
   }
 
-  // `advice` is for a trial that ends with other weights or bytes than the first.
-  void compare(const char* name, const results::Outcome& outcome, int64_t wire_bytes, const char* success,
-               const char* advice) {
-    if (outcome.status != results::Status::finished) {
-      find(name, Verdict::failed, outcome.message);
-    } else if (outcome.weights_hash != first_.outcome.weights_hash ||
-               wire_bytes != first_.last_step.wire_bytes()) {
-      find(name, Verdict::failed, advice);
-    } else {
-      find(name, Verdict::passed, success);
-    }
+  [[nodiscard]] bool is_like_first(const results::Outcome& outcome, int64_t wire_bytes) const {
+    return outcome.weights_hash == first_.outcome.weights_hash && wire_bytes == first_.last_step.wire_bytes();
   }
 
-  void check_repeat() {
-    const CheckTrial second = trial(workload_, plan_for(CheckReport::kNodes));
+  // `advice` is for a trial that ends with other weights or bytes than the first.
+  bool compare(const char* name, const results::Outcome& outcome, int64_t wire_bytes, const char* success,
+               const char* advice) {
+    if (outcome.status != results::Status::finished) return find(name, Verdict::failed, outcome.message);
+    const bool is_same = is_like_first(outcome, wire_bytes);
+    return find(name, is_same ? Verdict::passed : Verdict::failed, is_same ? success : advice);
+  }
+
+  // One run serves as the repeat and gives the checkpoint. Only if it goes wrong is another needed.
+  void check_repeat_and_resume() {
+    CheckKeeper keeper;
+    TrainingPlan plan = plan_for(CheckReport::kNodes);
+    plan.keeper = &keeper;
+    plan.checkpoint_every = CheckKeeper::kStep;
+    const CheckTrial saving = trial(workload_, plan);
+    const bool has_saved = is_like_first(saving.outcome, saving.last_step.wire_bytes());
+    plan = plan_for(CheckReport::kNodes);
+    const CheckTrial second = has_saved ? saving : trial(workload_, plan);
+    if (!compare("repeatable", second.outcome, second.last_step.wire_bytes(), "the same bits twice",
+                 "two runs with one seed differ. Look for the clock, an unseeded generator or uninitialised "
+                 "memory.")) {
+      find("resumes", Verdict::skipped, "it needs a repeatable run");
+      return;
+    }
+    if (!has_saved) {
+      find("resumes", Verdict::failed,
+           saving.finished() ? "taking a checkpoint changes the run" : saving.outcome.message);
+      return;
+    }
+    CheckpointReader checkpoint(keeper.file);
+    plan.resume_at = keeper.mileage;
+    plan.resume_from = &checkpoint;
+    const CheckTrial resumed = trial(workload_, plan);
     compare(
-        "repeatable", second.outcome, second.last_step.wire_bytes(), "the same bits twice",
-        "two runs with one seed differ. Look for the clock, an unseeded generator or uninitialised memory.");
+        "resumes", resumed.outcome, resumed.last_step.wire_bytes(), "the same bits after a stop in mid-round",
+        form_of(spec_.name) == Form::python ? "a resumed run differs. Look for state that is missing from "
+                                              "state_dict(), or is kept in a class or another module."
+                                            : "a resumed run differs. Keep whatever changes in node.state(), "
+                                              "node.counter() or node.pending().");
   }
 
   // By `locogym run`, so that a crash costs only this finding.

@@ -7,7 +7,7 @@
 
 #include <cstring>
 
-#include "harness/comm/endpoint.hpp"
+#include "harness/comm/device_stream.hpp"
 #include "harness/engine/machine.hpp"
 #include "harness/host/region.hpp"
 #include "harness/host/relay.hpp"
@@ -38,9 +38,13 @@ class SocketChannel final : public Channel {
  public:
   struct Call final : Ticket {
     Call(SocketChannel& owner, int64_t number, bool awaits_result)
-        : channel(owner), id(number), in_flight(awaits_result) {}
+        : channel(owner), id(number), in_flight(awaits_result) {
+      channel.calls_in_flight += in_flight ? 1 : 0;
+    }
     ~Call() override {
-      if (in_flight) channel.dropped.push_back(id);
+      if (!in_flight) return;
+      --channel.calls_in_flight;
+      channel.dropped.push_back(id);
     }
 
     SocketChannel& channel;
@@ -56,6 +60,7 @@ class SocketChannel final : public Channel {
   Reply wait(Ticket& ticket) override {
     auto& call = dynamic_cast<Call&>(ticket);
     call.in_flight = false;
+    --calls_in_flight;
     tell({{{"kind", "wait"}, {"id", call.id}}});
     Message result = hear_harness();
     return {std::move(result.tensors), result.head["source"]};
@@ -65,11 +70,12 @@ class SocketChannel final : public Channel {
     std::fflush(nullptr);
     message.head["dropped"] = std::exchange(dropped, {});
     // The kernel then brings this process's CPU time up to date for the harness to read.
-    ThreadClock().nanoseconds();
+    ThreadClock::nanoseconds();
     write_message(message, [](const char* bytes, size_t size) { move_all(::write, bytes, size); });
   }
 
   int64_t next_id = 0;
+  int64_t calls_in_flight = 0;
   std::vector<int64_t> dropped;
 };
 
@@ -134,6 +140,10 @@ class NativeNode {
                                        {"id", dynamic_cast<SocketChannel::Call&>(*call.ticket).id},
                                        {"operation", call.operation},
                                        {"shape", call.result_shape}});
+    }
+    if (std::ssize(saved.head["pending"]) < channel_->calls_in_flight) {
+      throw std::runtime_error(
+          "a call is in flight in a Work that a checkpoint cannot see; keep it in node.pending(NAME)");
     }
     std::string bytes;
     write_message(saved, [&](const char* more, size_t size) { bytes.append(more, size); });

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "harness/comm/endpoint.hpp"
 #include "results/table.hpp"
 
 namespace locogym {
@@ -23,19 +24,6 @@ Enumeration choice_in(const Message& message, const char* key, std::span<const s
 }
 
 std::string pending_name(int64_t id) { return fmt::format("hosted.{}", id); }
-
-// Communicator::send keeps no ticket, and Relay needs one to tell when the message has been received.
-class TicketKeeper final : public Channel {
- public:
-  explicit TicketKeeper(Channel& next) : next_(next) {}
-  std::shared_ptr<Ticket> issue(Request request) override { return last = next_.issue(std::move(request)); }
-  Reply wait(Ticket& ticket) override { return next_.wait(ticket); }
-
-  std::shared_ptr<Ticket> last;
-
- private:
-  Channel& next_;
-};
 
 const at::Tensor& only_input(const std::vector<at::Tensor>& inputs) {
   if (inputs.size() != 1) throw MalformedMessage("the call needs one tensor");
@@ -87,6 +75,56 @@ Message message_for(const Request& request, int64_t id) {
           request.inputs};
 }
 
+// Passes calls on to the meter, and counts the memory that they keep alive in the harness.
+class Relay::Ledger final : public Channel {
+ public:
+  Ledger(Endpoint& meter, int64_t most_bytes) : meter_(meter), most_bytes_(most_bytes) {}
+
+  std::shared_ptr<Ticket> issue(Request request) override {
+    for (const at::Tensor& input : request.inputs) {
+      const auto bytes = static_cast<int64_t>(input.nbytes()) + kBookkeeping;
+      held_.push_back({input.storage().getWeakStorageImpl(), bytes});
+      estimate_ += bytes;
+    }
+    estimate_ += kBookkeeping;
+    if (estimate_ > most_bytes_ || held_.size() >= next_count_) count();
+    return meter_.issue(std::move(request));
+  }
+
+  Reply wait(Ticket& ticket) override { return meter_.wait(ticket); }
+
+ private:
+  static constexpr int64_t kBookkeeping = 2048;  // bytes for a call, and for each of its tensors
+
+  struct Held {
+    c10::weak_intrusive_ptr<c10::StorageImpl> storage;
+    int64_t bytes;
+  };
+
+  void count() {
+    std::erase_if(held_, [](const Held& held) { return held.storage.expired(); });
+    next_count_ = 2 * held_.size() + 64;
+    estimate_ = kBookkeeping * std::ssize(meter_.open_calls());
+    for (const Held& held : held_) estimate_ += held.bytes;
+    if (estimate_ > most_bytes_) {
+      throw std::runtime_error(
+          fmt::format("its calls in flight and its unreceived messages exceed its memory, {}",
+                      results::format_bytes(static_cast<double>(most_bytes_))));
+    }
+  }
+
+  Endpoint& meter_;
+  int64_t most_bytes_;
+  std::vector<Held> held_;
+  int64_t estimate_ = 0;  // never too low
+  size_t next_count_ = 0;
+};
+
+Relay::Relay(LocalNode& node, int64_t most_bytes)
+    : node_(node),
+      most_bytes_(most_bytes),
+      ledger_(std::make_shared<Ledger>(dynamic_cast<Endpoint&>(*node.channel()), most_bytes)) {}
+
 void Relay::issue(const Message& message) {
   const Signature call{.operation = choice_in<Operation>(message, "operation", results::kOperationNames),
                        .dtype = dtype_named(message.text("dtype")),
@@ -95,22 +133,15 @@ void Relay::issue(const Message& message) {
                        .peer = static_cast<int>(message.integer("peer", INT32_MIN, INT32_MAX)),
                        .tag = static_cast<int>(message.integer("tag", INT32_MIN, INT32_MAX))};
   const std::vector<int64_t> members = message.integers("members", node_.num_nodes() - 1);
-  const Communicator comm = node_.comm().subgroup({members.begin(), members.end()});
-  int64_t bytes = 0;
-  for (const at::Tensor& input : message.tensors) bytes += static_cast<int64_t>(input.nbytes());
-
+  const Communicator own = node_.comm().subgroup({members.begin(), members.end()});
+  const Communicator comm(ledger_, Group::of(own.members()), own.rank());
   if (call.operation == Operation::send) {
-    const auto keeper = std::make_shared<TicketKeeper>(*node_.channel());
-    Communicator(keeper, Group::of(comm.members()), comm.rank())
-        .send(only_input(message.tensors), call.peer, call.tag);
-    hold(keeper->last, bytes);
+    comm.send(only_input(message.tensors), call.peer, call.tag);
     return;
   }
   const std::string name = pending_name(message.integer("id"));
   if (node_.saved_state().pending.contains(name)) throw MalformedMessage("two calls have one id");
-  const Work work = start_call(comm, call, message.tensors);
-  node_.pending(name) = work;
-  hold(work.state()->ticket, bytes);
+  node_.pending(name) = start_call(comm, call, message.tensors);
 }
 
 Message Relay::wait(const Message& message) {
@@ -130,21 +161,6 @@ Message Relay::wait(const Message& message) {
 
 void Relay::forget(const Message& message) {
   for (const int64_t id : message.integers("dropped")) node_.saved_state().pending.erase(pending_name(id));
-}
-
-void Relay::hold(const std::shared_ptr<Ticket>& ticket, int64_t bytes) {
-  constexpr int64_t kBookkeeping = 4096;
-  held_bytes_ += held_.emplace_back(Held{ticket, bytes + kBookkeeping}).bytes;
-  if (held_bytes_ <= most_bytes_ && held_.size() < next_sweep_) return;
-  std::erase_if(held_, [](const Held& held) { return held.ticket.expired(); });
-  next_sweep_ = 2 * held_.size() + 64;
-  held_bytes_ = 0;
-  for (const Held& held : held_) held_bytes_ += held.bytes;
-  if (held_bytes_ > most_bytes_) {
-    throw std::runtime_error(
-        fmt::format("its calls in flight and its unreceived messages exceed its memory, {}",
-                    results::format_bytes(static_cast<double>(most_bytes_))));
-  }
 }
 
 }  // namespace locogym

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <functional>
 #include <memory>
-#include <vector>
 
 #include "harness/engine/local_node.hpp"
 #include "harness/host/message.hpp"
@@ -14,7 +12,7 @@ namespace locogym {
 class Relay {
  public:
   // It refuses to hold more than `most_bytes` of the child's calls at once.
-  Relay(LocalNode& node, int64_t most_bytes) : node_(node), most_bytes_(most_bytes) {}
+  Relay(LocalNode& node, int64_t most_bytes);
 
   // {id, operation, members, dtype, elements, reduce, peer, tag}, with the inputs of a Request.
   void issue(const Message& message);
@@ -24,18 +22,11 @@ class Relay {
   void forget(const Message& message);
 
  private:
-  struct Held {
-    std::weak_ptr<Ticket> ticket;  // lives as long as anyone keeps the call's bytes
-    int64_t bytes;
-  };
-
-  void hold(const std::shared_ptr<Ticket>& ticket, int64_t bytes);
+  class Ledger;
 
   LocalNode& node_;
   int64_t most_bytes_;
-  std::vector<Held> held_;
-  int64_t held_bytes_ = 0;
-  size_t next_sweep_ = 0;
+  std::shared_ptr<Ledger> ledger_;
 };
 
 // The child's side of Relay::issue.

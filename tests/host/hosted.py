@@ -10,6 +10,10 @@ from gym import ROOT
 
 STRATEGIES = Path(__file__).parent / "strategies"
 
+# The parameters that strategies/habits.py expects.
+HABITS = ["scheduled", "rebound", "flat_a", "flat_b", "keeps", "accumulates", "replaced", "loaded", "noisy"]
+HABITS += ["frozen_here", "hooked"]
+
 TEMPLATE = """\
 import os, sys, time
 import torch

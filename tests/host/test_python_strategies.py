@@ -9,10 +9,7 @@ import numpy as np
 import pytest
 import torch
 from gym import small_run
-from hosted import FIRST_LINE_OF_STEP, STRATEGIES, printed, stepping
-
-HABITS = ["scheduled", "rebound", "flat_a", "flat_b", "keeps", "accumulates", "replaced", "loaded", "noisy"]
-HABITS += ["frozen_here", "hooked"]
+from hosted import FIRST_LINE_OF_STEP, HABITS, STRATEGIES, printed, stepping
 
 
 def test_habits_give_what_they_give_in_plain_pytorch(gym, monkeypatch):

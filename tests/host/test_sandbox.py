@@ -150,7 +150,7 @@ def test_a_strangers_library_is_never_loaded_outside(gym, misbehaving):
 
 def test_check_exposes_a_global(gym, misbehaving):
     checks = gym.json("check", f"{misbehaving}:deed=global", status=1)["checks"]
-    assert [check["name"] for check in checks if check["status"] == "failed"] == ["threads"]
+    assert [check["name"] for check in checks if check["status"] == "failed"] == ["resumes", "threads"]
 
 
 def test_the_compiler_sees_no_other_file(gym):

@@ -128,7 +128,7 @@ int filter_for(bool is_strategy) {
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   if (argc < 6) return 0;
-  setsid();
+  setpgid(0, 0);  // out of reach of the terminal's Ctrl-C
   die_with(std::stoi(argv[1]));
   // A batch system signals every process of a job, and the harness still needs this one for its checkpoint.
   std::signal(SIGINT, SIG_IGN);

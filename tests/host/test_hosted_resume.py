@@ -1,0 +1,112 @@
+"""A hosted strategy that is stopped and resumed ends as one that never stopped."""
+
+import json
+import os
+import signal
+
+import pytest
+from gym import SMALL_MODEL, small_run
+from hosted import HABITS, STRATEGIES, examples, stepping
+
+# Ends the process at the fifth step of the first attempt, before the strategy has seen that step.
+CRASH_ONCE = """
+import os, pathlib
+class Crashing:
+    def __init__(self, inner):
+        self.inner, self.steps = inner, 0
+    def _init_node(self, *arguments):
+        self.inner._init_node(*arguments)
+    def zero_grad(self):
+        self.steps += 1
+        self.inner.max_steps = self.max_steps
+        if self.steps == 5 and pathlib.Path("crash").exists():
+            os._exit(3)
+        self.inner.zero_grad()
+    def step(self):
+        self.inner.step()
+"""
+
+WITH_STATE_DICT = """
+import threading
+import torch
+import torch.distributed as dist
+class Saved:
+    def _init_node(self, model, rank, num_nodes):
+        self.lock = threading.Lock()  # cannot be pickled
+        self.model, self.optim = model, torch.optim.AdamW(model.parameters())
+    def zero_grad(self):
+        pass
+    def step(self):
+        self.optim.step()
+        dist.broadcast(self.model.lm_head.weight.data, int(torch.randint(2, ())), dist.new_group())
+STRATEGY = Saved()
+"""
+SAVING = """
+Crashing.state_dict = lambda self: {"optim": self.inner.optim.state_dict(), "steps": self.steps}
+def load_state_dict(self, state):
+    self.steps = state["steps"]
+    self.inner.optim.load_state_dict(state["optim"])
+Crashing.load_state_dict = load_state_dict
+"""
+
+# The model that habits.py expects.
+HABITS_TASK = f"""
+import torch
+class Model(torch.nn.Module):
+    def forward(self, batch):
+        return sum((weight @ batch.T).sin().mean() for weight in self.parameters())
+MODEL = Model()
+for name in {HABITS}:
+    MODEL.register_parameter(name, torch.nn.Parameter(torch.randn(2, 2)))
+TRAIN_DATASET = VAL_DATASET = torch.randn(64, 2)
+"""
+
+
+def assert_alike(gym, unbroken, resumed):
+    for key in ("status", "weights_hash", "wire_bytes", "val_loss"):
+        assert resumed[key] == unbroken[key]
+    curve = "SELECT step, train_loss, learning_rate, wire_bytes FROM steps WHERE run_id = ?"
+    assert gym.query(curve, resumed["id"]) == gym.query(curve, unbroken["id"])
+
+
+@pytest.mark.parametrize(
+    ("source", "ending", "model"),
+    [
+        ((STRATEGIES / "habits.py").read_text(), "", "task.py"),
+        (examples("writing-a-strategy.md")["delayed.py"], "", SMALL_MODEL),
+        (WITH_STATE_DICT, SAVING, SMALL_MODEL),
+    ],
+    ids=["habits", "call in flight", "state_dict"],
+)
+def test_python_strategies_resume(gym, source, ending, model):
+    (gym.folder / "task.py").write_text(HABITS_TASK)
+    (gym.folder / "entry.py").write_text(f"{source}{CRASH_ONCE}{ending}STRATEGY = Crashing(STRATEGY)\n")
+    settings = {"strategy": "entry.py", "model": model, "steps": 9}
+    unbroken = gym.run(**settings)
+    (gym.folder / "crash").touch()
+    stopped = gym.run(checkpoint_every=4, status=1, **settings)
+    assert stopped["steps"] == 4
+    (gym.folder / "crash").unlink()
+    assert_alike(gym, unbroken, gym.json("resume", stopped["id"]))
+
+
+def test_a_sandboxed_run_survives_ctrl_c_with_a_call_in_flight(gym):
+    settings = {"strategy": "streaming-diloco:H=4", "steps": 600, "eval_every": 1}
+    with gym.start(*small_run(sandbox=True, **settings), "--json", start_new_session=True) as process:
+        process.stderr.readline()  # progress
+        os.killpg(process.pid, signal.SIGINT)
+        stopped = json.loads(process.communicate()[0])
+    assert stopped["status"] == "interrupted"
+    assert "no checkpoint" not in stopped["message"]
+    assert_alike(gym, gym.run(**settings), gym.json("resume", stopped["id"]))
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("self.steps_to_come = (step for step in range(9))", "Give it state_dict()"),
+        ("Probe.work = dist.all_reduce(torch.ones(1), async_op=True)", "a checkpoint cannot see it"),
+    ],
+)
+def test_state_that_cannot_be_saved_is_named(gym, body, words):
+    assert words in gym.run(strategy=stepping(gym, body), checkpoint_every=2, status=1)["message"]
