@@ -90,15 +90,28 @@ def test_python_strategies_resume(gym, source, ending, model):
     assert_alike(gym, unbroken, gym.json("resume", stopped["id"]))
 
 
-def test_a_sandboxed_run_survives_ctrl_c_with_a_call_in_flight(gym):
-    settings = {"strategy": "streaming-diloco:H=4", "steps": 600, "eval_every": 1}
-    with gym.start(*small_run(sandbox=True, **settings), "--json", start_new_session=True) as process:
-        process.stderr.readline()  # progress
+def test_ctrl_c_spares_the_children_for_the_checkpoint(gym):
+    body = """
+    for weight in self.model.parameters():
+        weight.data -= weight.grad * torch.rand(())
+    if (self.rank, self.steps) == (0, 2):
+        print("waiting")
+        while not os.path.exists("signalled"):
+            time.sleep(0.01)
+    """
+    strategy = stepping(gym, body)
+    with gym.start(*small_run(strategy=strategy), "--json", start_new_session=True) as process:
+        next(line for line in process.stderr if "waiting" in line)
         os.killpg(process.pid, signal.SIGINT)
+        (gym.folder / "signalled").touch()
         stopped = json.loads(process.communicate()[0])
     assert stopped["status"] == "interrupted"
-    assert "no checkpoint" not in stopped["message"]
-    assert_alike(gym, gym.run(**settings), gym.json("resume", stopped["id"]))
+    assert_alike(gym, gym.run(strategy=strategy), gym.json("resume", stopped["id"]))
+
+
+def test_a_sandboxed_cpp_strategy_resumes_with_a_call_in_flight(gym):
+    checks = gym.json("check", "streaming-diloco:H=6,delay=2", "--sandbox")["checks"]
+    assert {check["name"]: check["status"] for check in checks}["resumes"] == "passed"
 
 
 @pytest.mark.parametrize(
