@@ -34,6 +34,7 @@ Command python_command(std::vector<std::string> arguments, bool sandbox) {
                               {"PYTHONUTF8", "1"},
                               {"PYTHON_COLORS", "0"},
                               {"TORCHDYNAMO_DISABLE", "1"}});
+  command.environment["CUDA_VISIBLE_DEVICES"] = "";  // time on a GPU would not be charged
   return command;
 }
 

@@ -79,7 +79,8 @@ Sandbox::Sandbox(Tenant tenant, const SandboxLimits& limits) : tenant_(tenant), 
   add({"--proc", "/proc", "--dev", "/dev", "--size", std::to_string(limits.scratch_bytes), "--tmpfs",
        "/tmp"});
   add({"--size", "65536", "--tmpfs", "/dev/shm"});  // OpenMP keeps a small file there
-  add({"--setenv", "HOME", "/tmp", "--setenv", "USER", "sandbox", "--chdir", "/tmp"});
+  add({"--setenv", "HOME", "/tmp", "--setenv", "USER", "sandbox"});
+  if (tenant == Tenant::strategy) add({"--chdir", "/tmp"});
   for (const char* path :
        {"/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache", "/sys/devices/system/cpu"}) {
     show(path);
