@@ -53,5 +53,5 @@ def timed(runs: Mapping[int, Run], timings: Iterable[Json], network: str) -> lis
                 each["waiting_seconds"],
             ),
         )
-        for each in timings
+        for each in {each["run"]: each for each in timings}.values()
     ]
