@@ -1,43 +1,90 @@
-# make          build build/bin/locogym, creating the environment in .deps/ first if need be
-# make demo     compare the main strategies and write the report
-# make test     build and run the tests
-# make nightly  check bytes, loss and speed against the stored baseline
-# make lint     clang-format, clang-tidy, ruff and mypy
-# make format   rewrite the sources as the formatters want them
+# make            build build/bin/locogym, creating the environment in .deps/ first if need be
+# make demo       compare the main strategies and write the report
+# make test       build and run the tests; test-gpu needs a GPU, and test-large 12 GB of memory
+# make bench      the benchmarks of docs/performance.md
+# make nightly    check bytes, loss and speed against the stored baseline
+# make lint       clang-format, clang-tidy, ruff and mypy; `make format` mends the layout
+# make install    into PREFIX
+#
+# CUDA=1 takes a CUDA LibTorch, and TORCH=python the torch of the active Python. The choice is remembered
+# until CUDA=0, TORCH=conda or `make clean`.
 
-DEPS ?= $(CURDIR)/.deps
 BUILD ?= build
 JOBS ?= $(shell nproc)
+PREFIX ?= $(HOME)/.local
+-include $(BUILD)/variant.mk
+
+# Each variant has its own environment, so that two LibTorches are never on one search path.
+ifeq ($(TORCH),python)
+  ifeq ($(CUDA),1)
+    $(error CUDA=1 and TORCH=python both choose a LibTorch; set CUDA=0 or TORCH=conda)
+  endif
+  DEPS ?= $(CURDIR)/.deps-without-torch
+  ENVIRONMENT_EDIT := /- libtorch=/d; /- pytorch-cpu=/d
+  ifeq ($(origin TORCH),command line)
+    TORCH_PYTHON := $(shell command -v python || command -v python3)
+  endif
+  TORCH_FOLDER := $(shell "$(TORCH_PYTHON)" -c "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])" 2>/dev/null)
+  ifeq ($(TORCH_FOLDER),)
+    $(error TORCH=python: '$(TORCH_PYTHON)' has no torch; activate a Python with torch 2.11 or later)
+  endif
+else ifneq ($(filter-out conda,$(TORCH))$(filter-out 0 1,$(CUDA)),)
+  $(error TORCH is python or conda, and CUDA is 0 or 1; got TORCH=$(TORCH) CUDA=$(CUDA))
+else ifeq ($(CUDA),1)
+  DEPS ?= $(CURDIR)/.deps-cuda
+  ENVIRONMENT_EDIT := s/=cpu_mkl\*/=cuda*/; s/pytorch-cpu=/pytorch-gpu=/
+endif
+DEPS ?= $(CURDIR)/.deps
+PYTHON := $(if $(TORCH_FOLDER),$(TORCH_PYTHON),$(DEPS)/bin/python)
+VARIANT := CUDA ?= $(filter 1,$(CUDA))\nTORCH ?= $(filter python,$(TORCH))\nTORCH_PYTHON ?= $(if $(TORCH_FOLDER),$(TORCH_PYTHON))\n
 
 export PATH := $(DEPS)/bin:$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
+export LOCOGYM_BUILD := $(abspath $(BUILD))
+export LOCOGYM_MPIRUN := $(DEPS)/bin/mpirun
 
-# It holds a copy of the file that the environment was made from, so a checkout alone remakes nothing.
-ENVIRONMENT := $(DEPS)/environment.yml
-
-.PHONY: all demo test nightly lint format clean environment configure
+.PHONY: all environment configure demo test-programs test test-gpu test-large bench nightly lint format install clean
 
 all: configure
-	cmake --build "$(BUILD)" --parallel $(JOBS)
+	@cmake --build "$(BUILD)" --parallel $(JOBS)
 
+# The environment keeps a copy of the file that it was made from, so a checkout alone remakes nothing.
 environment:
-	@cmp -s environment.yml "$(ENVIRONMENT)" || { \
-	  PATH="$${PATH#*:}" scripts/create-environment.sh environment.yml "$(DEPS)" && \
-	  rm -f "$(BUILD)/CMakeCache.txt" "$(BUILD)/build.ninja" && cp environment.yml "$(ENVIRONMENT)"; }
+	@mkdir -p "$(BUILD)"
+	@sed '$(ENVIRONMENT_EDIT)' environment.yml > "$(BUILD)/environment.yml"
+	@cmp -s "$(BUILD)/environment.yml" "$(DEPS)/environment.yml" || { \
+	  PATH="$${PATH#*:}" scripts/create-environment.sh "$(BUILD)/environment.yml" "$(DEPS)" && \
+	  rm -f "$(BUILD)/variant.mk" && cp "$(BUILD)/environment.yml" "$(DEPS)/"; }
 
 configure: environment
-	@test -f "$(BUILD)/build.ninja" || cmake -S . -B "$(BUILD)" -G Ninja --log-level=ERROR \
-	  -DCMAKE_PREFIX_PATH="$(DEPS)" -DCMAKE_CXX_COMPILER="$(DEPS)/bin/g++" \
-	  -DCMAKE_CXX_COMPILER_LAUNCHER="$(DEPS)/bin/ccache" -DPython3_EXECUTABLE="$(DEPS)/bin/python" \
-	  -DLOCOGYM_WERROR=ON
+	@printf '$(VARIANT)' | cmp -s - "$(BUILD)/variant.mk" || { \
+	  cmake --fresh -S . -B "$(BUILD)" -G Ninja --log-level=ERROR -DLOCOGYM_WERROR=$(if $(TORCH_FOLDER),OFF,ON) \
+	    -DCMAKE_PREFIX_PATH="$(if $(TORCH_FOLDER),$(TORCH_FOLDER);)$(DEPS)" -DPython3_EXECUTABLE="$(PYTHON)" \
+	    -DCMAKE_CXX_COMPILER="$(DEPS)/bin/g++" -DCMAKE_CXX_COMPILER_LAUNCHER="$(DEPS)/bin/ccache" && \
+	  printf '$(VARIANT)' > "$(BUILD)/variant.mk"; }
 
 demo: all
 	"$(BUILD)/bin/locogym" compare allreduce local fedavg:H=10 diloco:H=10 sparta demo powersgd --nodes 4
 
-test: configure
-	cmake --build "$(BUILD)" --parallel $(JOBS) --target all tests
+test-programs: configure
+	@cmake --build "$(BUILD)" --parallel $(JOBS) --target all tests
+
+test: test-programs
 	ctest --test-dir "$(BUILD)" --parallel $(JOBS) --output-on-failure --no-tests=error
+
+test-gpu: test-programs
+	LOCOGYM_TEST_DEVICES=cuda "$(PYTHON)" -B -m pytest tests/device
+
+test-large: test-programs
+	"$(LOCOGYM_MPIRUN)" --allow-run-as-root --oversubscribe -n 2 "$(BUILD)/tests/comm_tests" \
+	  --gtest_also_run_disabled_tests --gtest_filter='*Gibibytes'
+
+bench: all
+	@cmake --build "$(BUILD)" --parallel $(JOBS) --target benchmarks/micro
+	"$(BUILD)/benchmarks/micro"
+	"$(PYTHON)" -B benchmarks/scale.py
+	"$(PYTHON)" -B benchmarks/end_to_end.py
 
 nightly: all
 	"$(BUILD)/bin/locogym" regress
@@ -47,6 +94,9 @@ lint: configure
 
 format: environment
 	scripts/lint.sh --fix
+
+install: all
+	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
 
 clean:
 	rm -rf "$(BUILD)"

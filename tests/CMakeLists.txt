@@ -42,9 +42,24 @@ locogym_test_target(probes)
 target_link_libraries(probes PRIVATE locogym)
 set_target_properties(probes PROPERTIES PREFIX "")
 
+add_library(mock_device MODULE device/mock_device.cpp)
+locogym_test_target(mock_device)
+target_link_libraries(mock_device PRIVATE torch)
+set_target_properties(mock_device PROPERTIES PREFIX "")
+
+# The kernels once more in the narrower instruction sets. A CPU that lacks one skips it.
+foreach(folder api engine)
+  foreach(set portable avx2)
+    add_test(NAME ${folder}-${set} COMMAND ${folder}_tests --gtest_brief=1)
+    set_tests_properties(${folder}-${set} PROPERTIES ENVIRONMENT LOCOGYM_CPU=${set}
+                                                     SKIP_REGULAR_EXPRESSION "is not available on this CPU")
+  endforeach()
+endforeach()
+
 # Each Python file is one test, so that ctest can run them side by side.
 file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
 foreach(file IN LISTS python_tests)
   add_test(NAME ${file} COMMAND Python3::Interpreter -B -m pytest -q tests/${file} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${file} PROPERTIES ENVIRONMENT LOCOGYM_BUILD=${PROJECT_BINARY_DIR} TIMEOUT 900)
+  set_tests_properties(${file} PROPERTIES TIMEOUT 900 ENVIRONMENT
+                       "LOCOGYM_BUILD=${PROJECT_BINARY_DIR};LOCOGYM_MPIRUN=${MPIEXEC_EXECUTABLE}")
 endforeach()

@@ -1,4 +1,4 @@
-// Strategies that go wrong in one way each, at one node and step.
+// Strategies for the command-line tests. Most go wrong in one way, at one node and step.
 
 #include <csignal>
 #include <cstdio>
@@ -38,8 +38,61 @@ void crash(Node& /*node*/) { std::raise(SIGSEGV); }
 void hang(Node& /*node*/) { std::this_thread::sleep_for(std::chrono::hours(1)); }
 void dawdle(Node& /*node*/) { std::this_thread::sleep_for(std::chrono::milliseconds(100)); }
 void chatter(Node& /*node*/) { std::puts("the probe's chatter"); }
+void interrupt(Node& /*node*/) { std::raise(SIGINT); }
 void extra_call(Node& node) { node.comm().all_reduce(at::ones({4})); }
 void other_size(Node& node) { node.comm().all_reduce(at::ones({5})); }
+
+// Keeps something of every kind in flight between steps: a message that is not yet received, a receive
+// that is not yet met, a finished collective, and one that only node 0 has started.
+class Gossip final : public locogym::CommunicationModule {
+ public:
+  explicit Gossip(Options& options)
+      : hides_work_(options.flag("hides_work", false, "keep a Work where no checkpoint sees it")),
+        interrupt_step_(
+            options.integer("interrupt", -1, {}, "the step at which the last node raises SIGINT")) {}
+
+  void init_node(Node& node) override {
+    node.comm().send(node.flat_parameters(), (node.rank() + 1) % node.num_nodes());
+    node.pending("mean") = node.comm().start_all_reduce(node.flat_parameters(), locogym::Reduce::mean);
+  }
+
+  void communicate(Node& node) override {
+    const at::Tensor weights = node.flat_parameters();
+    const locogym::Communicator& comm = node.comm();
+    const int next = (node.rank() + 1) % node.num_nodes();
+    const at::Tensor received = at::empty_like(weights);
+    comm.recv(received, locogym::kAnySource);
+    weights.lerp_(received, 0.3).lerp_(node.pending("mean").wait(), 0.1);
+    comm.send(weights, next);
+
+    if (node.local_step() % 2 == 0) {
+      node.pending("late") =
+          comm.start_recv(weights, (node.rank() + node.num_nodes() - 1) % node.num_nodes(), 1);
+    } else {
+      comm.send(weights * 0.5, next, 1);
+      weights.lerp_(node.pending("late").wait() * 2, 0.1);
+    }
+    if (node.rank() == 0 || node.rank() == node.num_nodes() - 1) meet_lopsidedly(node);
+    node.pending("mean") = comm.start_all_reduce(weights, locogym::Reduce::mean);
+    if (hides_work_) hidden_ = comm.start_barrier();
+    if (node.local_step() == interrupt_step_ && next == 0) std::raise(SIGINT);
+  }
+
+ private:
+  static void meet_lopsidedly(Node& node) {
+    const bool is_even_step = node.local_step() % 2 == 0;
+    if (is_even_step == (node.rank() == 0)) {
+      node.pending("pair") = node.comm()
+                                 .subgroup({node.num_nodes() - 1, 0})
+                                 .start_all_reduce(node.flat_parameters(), locogym::Reduce::mean);
+    }
+    if (!is_even_step) node.flat_parameters().lerp_(node.pending("pair").wait(), 0.2);
+  }
+
+  bool hides_work_;
+  int64_t interrupt_step_;
+  locogym::Work hidden_;
+};
 
 }  // namespace
 
@@ -50,5 +103,7 @@ LOCOGYM_STRATEGY("crashes", locogym::communicate_optimize<Misbehaving<crash>>)
 LOCOGYM_STRATEGY("hangs", locogym::communicate_optimize<Misbehaving<hang>>)
 LOCOGYM_STRATEGY("dawdles", locogym::communicate_optimize<Misbehaving<dawdle>>)
 LOCOGYM_STRATEGY("chatters", locogym::communicate_optimize<Misbehaving<chatter>>)
+LOCOGYM_STRATEGY("interrupts", locogym::communicate_optimize<Misbehaving<interrupt>>)
+LOCOGYM_STRATEGY("gossips", locogym::communicate_optimize<Gossip>)
 LOCOGYM_STRATEGY("extra-call", locogym::communicate_optimize<Misbehaving<extra_call>>)
 LOCOGYM_STRATEGY("other-size", locogym::communicate_optimize<Misbehaving<other_size>>)

@@ -17,6 +17,40 @@ CASES = ROOT / "tests/conformance"
 SMALL_MODEL = "gpt-tiny:layers=1,heads=2,width=12,context=24"
 
 
+# Every built-in strategy, set so that a run of 20 steps has several rounds, and step 7 is in mid-round.
+EVERY_STRATEGY = [
+    "allreduce",
+    "demo",
+    "des-loc:Kx=3",
+    "dgc:warmup_steps=12",
+    "diloco:H=5",
+    "diloco-topk:H=3@0/5@6",
+    "dion:rank_fraction=0.25",
+    "fedavg:H=3,island_size=2",
+    "local",
+    "muloco:H=5,codec=2bit",
+    "noloco:H=5",
+    "powersgd:rank=2",
+    "qsgd",
+    "signsgd",
+    "sparse-asym-diloco",
+    "sparse-signsgd",
+    "sparseloco:H=5",
+    "sparta:p=0.1,selector=partitioned",
+    "sparta-diloco:H=5",
+    "stack:modules.0=topk,modules.1=diloco,modules.1.H=5",
+    "streaming-diloco:H=6,delay=2",
+    "topk",
+]
+
+
+def mpirun(ranks=None):
+    """The launcher for that many ranks on this machine."""
+    program = os.environ.get("LOCOGYM_MPIRUN") or ROOT / ".deps/bin/mpirun"
+    options = "--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,sm"
+    return [str(program), *options.split(), *(["-n", str(ranks)] if ranks else [])]
+
+
 def probe(name, **options):
     """A strategy from tests/plugins."""
     return ",".join([f"{BUILD}/tests/probes.so:use={name}", *(f"{k}={v}" for k, v in options.items())])

@@ -1,0 +1,64 @@
+"""Alternates locogym with the PyTorch baseline, and prints the median ratios of their step times."""
+
+import argparse
+import sys
+from pathlib import Path
+from statistics import median
+
+from measure import CORPUS, Measured, flags, locogym_run, measure
+
+OWN_BASELINE = Path(__file__).with_name("pytorch_baseline.py")
+
+# Model, nodes, the baseline's strategy, locogym's, and steps. The first step is not timed.
+WORKLOADS = [
+    ("gpt-small", 4, "allreduce", "allreduce", 11),
+    ("gpt-small", 4, "diloco", "diloco:H=10", 11),
+    ("gpt-small", 4, "sparta", "sparta", 11),
+    ("gpt-small", 4, "demo", "demo", 11),
+    ("gpt-tiny", 16, "allreduce", "allreduce", 6),
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pairs", type=int, default=3, help="back-to-back pairs a workload")
+    parser.add_argument("--data", type=Path, default=CORPUS)
+    parser.add_argument("--baseline", type=Path, default=OWN_BASELINE, help="a script with the same flags")
+    args = parser.parse_args()
+
+    def pytorch(script: Path, *extra: str, **settings: object) -> Measured:
+        return measure([sys.executable, script, *extra, *flags(data=args.data, **settings)])
+
+    print("| workload | locogym ms | baseline ms | ratio | tuned PyTorch ms | ratio |\n" + "| --- " * 6 + "|")
+    for model, nodes, theirs, ours, steps in WORKLOADS:
+        shared = {"model": model, "nodes": nodes, "steps": steps}
+        rounds = [
+            (
+                pytorch(args.baseline, strategy=theirs, **shared).step_ms,
+                locogym_run(strategy=ours, data=args.data, **shared).step_ms,
+                pytorch(OWN_BASELINE, "--tuned", strategy=theirs, **shared).step_ms,
+            )
+            for _ in range(args.pairs)
+        ]
+        cells = [f"{model}, {nodes} nodes, {ours}", f"{median(r[1] for r in rounds):.1f}"]
+        for side in (0, 2):
+            cells += [
+                f"{median(r[side] for r in rounds):.0f}",
+                f"{median(r[side] / r[1] for r in rounds):.1f}×",
+            ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+    # A whole run of one step, so it includes a small evaluation and the exit on both sides.
+    one_step = {"model": "gpt-tiny", "nodes": 4, "steps": 1}
+    launches = [
+        (pytorch(args.baseline, **one_step).seconds, locogym_run(data=args.data, **one_step).seconds)
+        for _ in range(args.pairs)
+    ]
+    print(
+        f"\nA run of one step: {median(ours for _, ours in launches):.2f} s, "
+        f"{median(ours / theirs for theirs, ours in launches):.3f} of the baseline's time."
+    )
+
+
+if __name__ == "__main__":
+    main()

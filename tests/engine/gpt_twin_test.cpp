@@ -1,0 +1,69 @@
+// The fused CPU pass against the plain ATen model that defines it.
+
+#include <ATen/Parallel.h>
+
+#include "harness/engine/model_workload.hpp"
+#include "harness/plugins/catalogue.hpp"
+#include "tests/support/tensors.hpp"
+
+namespace locogym::test {
+namespace {
+
+struct PassResult {
+  at::Tensor loss;
+  at::Tensor gradients;
+  double validation_loss;
+};
+
+PassResult run_pass(const std::string& model, int batch, int micro_batch, int64_t vocabulary = 256) {
+  const RunConfig config(results::Json{{"model", model}, {"batch", batch}, {"micro_batch", micro_batch}});
+  const ModelWorkload workload(build_dataset(config.data).object,
+                               build_model(config.model, {.vocabulary = vocabulary}).object, config);
+  // Away from the start, where biases are zero and attention is flat.
+  const Weights weights = workload.initial_weights();
+  weights.parameters.add_(Random({1}).normal(weights.parameters.sizes()), 0.2);
+  Replica replica(weights);
+  const at::Tensor loss = workload.compute_gradients(replica, 0, 0);
+  return {loss, replica.gradients(), workload.validate(weights, 0).loss};
+}
+
+void expect_same(const PassResult& got, const PassResult& expected) {
+  EXPECT_TRUE(close(got.loss, expected.loss, 2e-5));
+  EXPECT_TRUE(close(got.gradients, expected.gradients, 2e-5 * expected.gradients.abs().max().item<double>()));
+}
+
+TEST(FusedGpt, MatchesAutograd) {
+  at::set_num_threads(1);
+  for (const char* shape :
+       {"layers=2", "layers=1,heads=3,width=21,context=37", "heads=1,width=5,context=1",
+        "layers=1,width=16,context=300,gelu=tanh", "documents=8,document_rows=11,context=100,width=32"}) {
+    SCOPED_TRACE(shape);
+    const PassResult fused = run_pass(std::string("gpt-tiny:") + shape, 5, 5);
+    const PassResult plain = run_pass(std::string("gpt-tiny:kernels=aten,") + shape, 5, 5);
+    expect_same(fused, plain);
+    EXPECT_NEAR(fused.validation_loss, plain.validation_loss, 2e-5);
+    EXPECT_FALSE(fused.gradients.equal(plain.gradients)) << "both ran the same code";
+  }
+}
+
+TEST(FusedGpt, MatchesAutogradWhenTheLogitsComeInTiles) {
+  expect_same(run_pass("gpt-tiny:layers=1,width=8", 3, 3, 50'257),
+              run_pass("gpt-tiny:layers=1,width=8,kernels=aten", 3, 3, 50'257));
+}
+
+TEST(FusedGpt, ThreadsShareTheBatch) {
+  const PassResult alone = run_pass("gpt-tiny:documents=4", 5, 5);
+  at::set_num_threads(2);
+  const PassResult shared = run_pass("gpt-tiny:documents=4", 5, 5);
+  at::set_num_threads(1);
+  expect_same(shared, alone);
+}
+
+TEST(MicroBatches, AddUpToTheWholeBatchEvenIfUnequal) {
+  for (const char* model : {"gpt-tiny:documents=4", "gpt-tiny:documents=4,kernels=aten"}) {
+    expect_same(run_pass(model, 5, 2), run_pass(model, 5, 5));
+  }
+}
+
+}  // namespace
+}  // namespace locogym::test

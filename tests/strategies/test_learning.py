@@ -1,0 +1,78 @@
+"""Every strategy on real text: it learns, and each of its options matters."""
+
+import pytest
+from gym import EVERY_STRATEGY, SMALL_MODEL
+
+NAMES = [spec.partition(":")[0] for spec in EVERY_STRATEGY]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_defaults_lower_the_validation_loss(gym, name):
+    gym.run(strategy=name, model="gpt-tiny", steps=60, batch=4, eval_every=60, eval_samples=32)
+    (start,), (end,) = gym.query("SELECT val_loss FROM evaluations ORDER BY step")
+    assert end < start - 0.5
+
+
+# Optimizers' own settings are covered against torch.optim in test_local_steps.py.
+CHANGES = {
+    "schedule.name": "cosine",
+    "max_norm": 0.01,
+    "clip": 0.001,
+    "betas": "[0.5,0.6]",
+    "eps": 0.01,
+    "H": 4,
+    "chunk": 4,
+    "codec": "none",
+    "delay": 1,
+    "divisor": "senders",
+    "fragments": 1,
+    "group_size": 3,
+    "island_size": 3,
+    "query_init": "eye",
+    "selector": "sequential",
+    "ties": "coin",
+    "Ku": 2,
+    "Kv": 2,
+    "start_step": 3,
+}
+
+
+def another_value(option, current):
+    name = option["name"]
+    if name in CHANGES:
+        return "2bit" if (name, current) == ("codec", "none") else CHANGES[name]
+    if option["type"] == "flag":
+        return not current
+    return 2 * current if option["type"] == "integer" else 0.5 * current or 0.25
+
+
+@pytest.mark.parametrize("spec", [spec for spec in EVERY_STRATEGY if not spec.startswith("stack")])
+def test_each_option_changes_the_result(gym, spec):
+    name, _, typed = spec.partition(":")
+    settings = dict(item.split("=") for item in typed.split(",") if item)
+
+    def outcome(settings):
+        strategy = f"{name}:" + ",".join(f"{key}={value}" for key, value in settings.items())
+        run = gym.run(strategy=strategy.rstrip(":"), model=f"{SMALL_MODEL},documents=4", nodes=4, steps=16)
+        return run, (run["weights_hash"], gym.query("SELECT value FROM curves WHERE run_id = ?", run["id"]))
+
+    run, usual = outcome(settings)
+    for option in gym.json("list", spec if typed else name)[0]["options"]:
+        key = option["name"]
+        if "optimizer." in key and not key.endswith(".lr"):
+            continue
+        current = run["config"]["strategy"]["options"]
+        for part in key.split("."):
+            current = current[part]
+        assert outcome(settings | {key: another_value(option, current)})[1] != usual, key
+
+
+def test_powersgd_logs_its_error_even_alone(gym):
+    def errors(rank):
+        run = gym.run(strategy=f"powersgd:rank={rank},error_feedback=false", nodes=1)
+        return [
+            row[0] for row in gym.query("SELECT value FROM curves WHERE run_id = ? ORDER BY step", run["id"])
+        ]
+
+    coarse, fine = errors(1), errors(4)
+    assert len(coarse) == 6 and all(0 < b < a < 1 for a, b in zip(coarse, fine, strict=True))
