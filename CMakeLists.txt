@@ -3,6 +3,8 @@ project(locogym VERSION 1.0.0 LANGUAGES CXX)
 
 option(LOCOGYM_TESTS "Offer the targets `tests` and `benchmarks`, where their libraries are found" ON)
 option(LOCOGYM_WERROR "Treat warnings as errors" OFF)
+set(LOCOGYM_ENVIRONMENT "" CACHE STRING "The conda environment of `make`, for an installation to bundle")
+set(LOCOGYM_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
@@ -20,6 +22,7 @@ locogym_add_kernels(workloads models/kernels)
 add_subdirectory(datasets)
 
 include(cmake/resources.cmake)
+include(cmake/install.cmake)
 
 if(LOCOGYM_TESTS)
   enable_testing()

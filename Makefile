@@ -1,10 +1,13 @@
 # make            build build/bin/locogym, creating the environment in .deps/ first if need be
 # make demo       compare the main strategies and write the report
-# make test       build and run the tests; test-gpu needs a GPU, and test-large 12 GB of memory
+# make test       build and run the tests; test-gpu needs a GPU, test-large 12 GB of memory, and
+#                 test-install builds and installs a fresh clone
 # make bench      the benchmarks of docs/performance.md
 # make nightly    check bytes, loss and speed against the stored baseline
 # make lint       clang-format, clang-tidy, ruff and mypy; `make format` mends the layout
-# make install    into PREFIX
+# make install    into PREFIX, with all that it needs; `make package` puts the same in build/*.tar.gz
+# make sanitize   the tests under the address, undefined-behaviour and thread sanitizers
+# make fuzz       each parser under libFuzzer, for FUZZ_SECONDS
 #
 # CUDA=1 takes a CUDA LibTorch, and TORCH=python the torch of the active Python. The choice is remembered
 # until CUDA=0, TORCH=conda or `make clean`.
@@ -12,6 +15,7 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 PREFIX ?= $(HOME)/.local
+FUZZ_SECONDS ?= 60
 -include $(BUILD)/variant.mk
 
 # Each variant has its own environment, so that two LibTorches are never on one search path.
@@ -44,7 +48,8 @@ export CCACHE_NOHASHDIR := 1
 export LOCOGYM_BUILD := $(abspath $(BUILD))
 export LOCOGYM_MPIRUN := $(DEPS)/bin/mpirun
 
-.PHONY: all environment configure demo test-programs test test-gpu test-large bench nightly lint format install clean
+.PHONY: all environment configure demo test-programs test test-gpu test-large test-install sanitize fuzz
+.PHONY: test-sanitized run-fuzzers bench nightly lint format install package clean
 
 all: configure
 	@cmake --build "$(BUILD)" --parallel $(JOBS)
@@ -59,9 +64,10 @@ environment:
 
 configure: environment
 	@printf '$(VARIANT)' | cmp -s - "$(BUILD)/variant.mk" || { \
-	  cmake --fresh -S . -B "$(BUILD)" -G Ninja --log-level=ERROR -DLOCOGYM_WERROR=$(if $(TORCH_FOLDER),OFF,ON) \
+	  cmake --fresh -S . -B "$(BUILD)" -G Ninja --log-level=ERROR -DLOCOGYM_WERROR=$(if $(TORCH_FOLDER)$(SANITIZE),OFF,ON) \
+	    -DLOCOGYM_ENVIRONMENT="$(DEPS)" -DLOCOGYM_SANITIZE=$(SANITIZE) \
 	    -DCMAKE_PREFIX_PATH="$(if $(TORCH_FOLDER),$(TORCH_FOLDER);)$(DEPS)" -DPython3_EXECUTABLE="$(PYTHON)" \
-	    -DCMAKE_CXX_COMPILER="$(DEPS)/bin/g++" -DCMAKE_CXX_COMPILER_LAUNCHER="$(DEPS)/bin/ccache" && \
+	    -DCMAKE_CXX_COMPILER="$(DEPS)/bin/$(if $(SANITIZE),clang++,g++)" -DCMAKE_CXX_COMPILER_LAUNCHER="$(DEPS)/bin/ccache" && \
 	  printf '$(VARIANT)' > "$(BUILD)/variant.mk"; }
 
 demo: all
@@ -80,6 +86,30 @@ test-large: test-programs
 	"$(LOCOGYM_MPIRUN)" --allow-run-as-root --oversubscribe -n 2 "$(BUILD)/tests/comm_tests" \
 	  --gtest_also_run_disabled_tests --gtest_filter='*Gibibytes'
 
+test-install: environment
+	scripts/test-install.sh
+
+# Each has a build of its own, by clang, whose instrumentation libFuzzer needs.
+ADDRESS_BUILD := BUILD=$(BUILD)-address SANITIZE=address,undefined,fuzzer-no-link
+sanitize:
+	$(MAKE) $(ADDRESS_BUILD) test-sanitized TARGETS="all tests" TESTS='^[a-z]+$$|strategies/|test_(records|token_data|image_data|network)'
+	$(MAKE) BUILD=$(BUILD)-thread SANITIZE=thread test-sanitized TARGETS=comm_tests TESTS='^comm$$'
+
+# LibTorch and Open MPI are not instrumented, and keep some memory until exit.
+test-sanitized run-fuzzers: export ASAN_OPTIONS := detect_leaks=0:detect_container_overflow=0:allocator_may_return_null=1
+test-sanitized: export TSAN_OPTIONS := halt_on_error=1:ignore_noninstrumented_modules=1
+test-sanitized: configure
+	@cmake --build "$(BUILD)" --parallel $(JOBS) --target $(TARGETS)
+	ctest --test-dir "$(BUILD)" --parallel $(JOBS) --output-on-failure --no-tests=error -R '$(value TESTS)'
+
+fuzz:
+	$(MAKE) $(ADDRESS_BUILD) run-fuzzers
+
+run-fuzzers: configure
+	@cmake --build "$(BUILD)" --parallel $(JOBS) --target fuzzer
+	cd "$(BUILD)/tests" && ./fuzzer | xargs -P $(JOBS) -I TARGET env LOCOGYM_FUZZ=TARGET ./fuzzer corpus/TARGET \
+	  -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -print_final_stats=1 -artifact_prefix=TARGET-
+
 bench: all
 	@cmake --build "$(BUILD)" --parallel $(JOBS) --target benchmarks/micro
 	"$(BUILD)/benchmarks/micro"
@@ -97,6 +127,9 @@ format: environment
 
 install: all
 	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+
+package: all
+	cd "$(BUILD)" && cpack && rm -rf _CPack_Packages
 
 clean:
 	rm -rf "$(BUILD)"

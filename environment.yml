@@ -6,9 +6,6 @@ dependencies:
   # Toolchain
   - cxx-compiler=2.0.0
   - gxx=15.3.0
-  - cmake=4.4.4 # its manual is also the default corpus, so this pin fixes that data's hash
-  - ninja=1.13.2
-  - ccache=4.14
   # Libraries
   - libtorch=2.14.1=cpu_mkl*
   - openmpi=5.0.11
@@ -30,10 +27,15 @@ dependencies:
   - einops=0.8.2
   - safetensors=0.7.0
   - tiktoken=0.12.0
-  # Tests, benchmarks and linters
+  # Only for development: an installation bundles none of what follows.
+  - cmake=4.4.4 # its manual is also the default corpus, so this pin fixes that data's hash
+  - ninja=1.13.2
+  - ccache=4.14
   - gtest=1.18.0
   - pytest=9.1.1
   - benchmark=1.9.5
   - clang-tools=22.1.0
+  - clangxx=22.1.0 # for its headers, which clang-tidy needs, and for the sanitizers and libFuzzer
+  - compiler-rt=22.1.0
   - ruff=0.16.9
   - mypy=1.20.0

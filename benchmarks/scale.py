@@ -11,7 +11,8 @@ def nodes() -> None:
         few, many = (locogym_run(strategy=strategy, nodes=n, steps=s) for n, s in ((16, 101), (1024, 5)))
         ratio = (many.step_ms / 1024) / (few.step_ms / 16)
         print(
-            f"gpt-tiny, {strategy}, 1,024 nodes: peak {many.peak_megabytes:.0f} MB, {ratio:.2f}× the time a node of 16"
+            f"gpt-tiny, {strategy}, 1,024 nodes: peak {many.peak_megabytes:.0f} MB, "
+            f"{ratio:.2f}× the time a node of 16"
         )
 
 
@@ -25,7 +26,8 @@ def steps() -> None:
                 [PROGRAM, "report", "--json", *flags(db=f"{folder}/long.db", out=f"{folder}/report")]
             )
         print(
-            f"{count:,} steps: {run.step_ms:.3f} ms a step, peak {run.peak_megabytes:.0f} MB, report in {report.seconds:.1f} s"
+            f"{count:,} steps: {run.step_ms:.3f} ms a step, peak {run.peak_megabytes:.0f} MB, "
+            f"report in {report.seconds:.1f} s"
         )
 
 

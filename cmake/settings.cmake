@@ -22,8 +22,18 @@ add_compile_options(-Wall -Wextra -Wno-psabi -fno-semantic-interposition
                     $<$<BOOL:${LOCOGYM_WERROR}>:-Werror>)
 add_link_options(LINKER:--as-needed)
 
+# Clang 18 changed how some templates are mangled, and LibTorch is built with GCC.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fclang-abi-compat=17>)
+
+if(LOCOGYM_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
+  add_compile_options(-fsanitize=${LOCOGYM_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${LOCOGYM_SANITIZE})
+endif()
+
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib" "$ORIGIN/..")
+# From bin/, lib/ or lib/locogym/: locogym's own library, then an installation's bundle.
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib" "$ORIGIN/.." "$ORIGIN/../libexec/locogym/lib" "$ORIGIN/../../libexec/locogym/lib")
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)

@@ -19,6 +19,23 @@ double thread_cpu_seconds() {
   return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
 }
 
+constexpr size_t kSide = 128;
+struct alignas(64) Square : std::array<float, kSide * kSide> {};
+
+// In the CPU's widest vectors, as training is, so that the ratio of the two carries over between CPUs.
+#if defined(__x86_64__)
+[[gnu::target_clones("avx512f", "avx2", "default")]]
+#endif
+void multiply_squares(const Square& a, const Square& b, Square& product) {
+  for (size_t i = 0; i < kSide; ++i) {
+    std::array<float, kSide> row{};
+    for (size_t k = 0; k < kSide; ++k) {
+      for (size_t j = 0; j < kSide; ++j) row[j] += a[i * kSide + k] * b[k * kSide + j];
+    }
+    std::ranges::copy(row, &product[i * kSide]);
+  }
+}
+
 int64_t total_bytes(const Measurement& measurement) {
   return std::reduce(measurement.wire_bytes.begin(), measurement.wire_bytes.end());
 }
@@ -41,21 +58,16 @@ std::string xml_text(std::string_view text) {
 }  // namespace
 
 double time_calibration_kernel() {
-  constexpr size_t kSide = 128;
-  constexpr int kProducts = 40;
-  std::vector<float> a(kSide * kSide, 1.0F / kSide);
-  std::vector<float> b(kSide * kSide, 1);
-  std::vector<float> product(kSide * kSide);
+  constexpr int kProducts = 600;
+  Square a{};
+  Square b{};
+  Square product{};
+  a.fill(1.0F / kSide);
+  b.fill(1);
   const double began = thread_cpu_seconds();
-  for (int repeat = 0; repeat < kProducts; ++repeat) {
-    std::ranges::fill(product, 0);
-    for (size_t i = 0; i < kSide; ++i) {
-      for (size_t k = 0; k < kSide; ++k) {
-        const float factor = a[i * kSide + k];
-        for (size_t j = 0; j < kSide; ++j) product[i * kSide + j] += factor * b[k * kSide + j];
-      }
-    }
-    b.swap(product);
+  for (int repeat = 0; repeat < kProducts; repeat += 2) {
+    multiply_squares(a, b, product);
+    multiply_squares(a, product, b);
   }
   [[maybe_unused]] const volatile float kept = b.front();
   return thread_cpu_seconds() - began;

@@ -10,6 +10,12 @@ namespace {
 
 constexpr int kLockWaitMilliseconds = 60'000;
 
+std::string immutable_uri(std::string_view path) {
+  std::string uri = "file://";
+  for (const unsigned char c : path) uri += c == '/' ? "/" : fmt::format("%{:02X}", c);
+  return uri + "?immutable=1";
+}
+
 int bind_value(sqlite3_stmt* statement, int index, const SqlValue& value) {
   // SQLite takes a null pointer, which an empty view may hold, for NULL.
   const auto start = [](std::string_view bytes) { return bytes.empty() ? "" : bytes.data(); };  // NOLINT
@@ -43,12 +49,14 @@ Json column_value(sqlite3_stmt* statement, int column) {
 
 Database::Database(std::filesystem::path path, Access access)
     : path_(std::move(path)), connection_(nullptr, sqlite3_close_v2) {
-  const int flags = access == Access::read
-                        ? SQLITE_OPEN_READONLY
-                        : SQLITE_OPEN_READWRITE | (access == Access::create ? SQLITE_OPEN_CREATE : 0);
-  sqlite3* connection = nullptr;
+  const bool is_archive = access == Access::archive;
+  const int flags = is_archive ? SQLITE_OPEN_READONLY | SQLITE_OPEN_URI
+                               : SQLITE_OPEN_READWRITE | (access == Access::create ? SQLITE_OPEN_CREATE : 0);
   // An absolute path, because SQLite gives names such as ":memory:" and "file:…" other meanings.
-  const int status = sqlite3_open_v2(std::filesystem::absolute(path_).c_str(), &connection, flags, nullptr);
+  const std::string name = std::filesystem::absolute(path_);
+  sqlite3* connection = nullptr;
+  const int status =
+      sqlite3_open_v2((is_archive ? immutable_uri(name) : name).c_str(), &connection, flags, nullptr);
   connection_.reset(connection);
   check(status);
   sqlite3_busy_timeout(connection, kLockWaitMilliseconds);

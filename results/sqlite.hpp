@@ -34,7 +34,8 @@ SqlValue or_null(const std::optional<T>& value) {
 // One SQLite connection, for one thread at a time. Errors name the file and the remedy.
 class Database {
  public:
-  enum class Access : uint8_t { read, write, create };
+  // `archive` reads a file that nobody can be writing, without the side files that WAL mode needs.
+  enum class Access : uint8_t { archive, write, create };
 
   Database(std::filesystem::path path, Access access);
 

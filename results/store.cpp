@@ -1,11 +1,10 @@
 #include "results/store.hpp"
 
 #include <fmt/format.h>
-
-#include <chrono>
-#include <thread>
+#include <unistd.h>
 
 #include "results/errors.hpp"
+#include "results/migration.hpp"
 #include "results/process_identity.hpp"
 #include "results/schema.hpp"
 #include "results/trace.hpp"
@@ -19,17 +18,17 @@ Json with_parsed_columns(Json run) {
   return run;
 }
 
-// When several processes make this switch at once, SQLite refuses some without waiting.
-void switch_to_wal(Database& database) {
-  for (int attempts_left = 200;; --attempts_left) {
-    try {
-      database.execute("PRAGMA journal_mode = WAL");
-      return;
-    } catch (const StoreError&) {
-      if (attempts_left == 0) throw;
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    }
-  }
+// SQLite notices damage only in the pages that it reads. A file small enough for it to cost nothing is
+// read whole, so that a damaged one is not written to.
+void require_sound_pages(Database& database) {
+  constexpr uintmax_t kLargestChecked = 32'000'000;
+  std::error_code unknown;
+  if (std::filesystem::file_size(database.path(), unknown) > kLargestChecked) return;
+  if (database.value("PRAGMA quick_check(1)") == "ok") return;
+  throw InputError(
+      fmt::format("database '{}' is damaged, and was left as it is. Restore a copy, try sqlite3's .recover, "
+                  "or name another file with --db.",
+                  database.path().string()));
 }
 
 }  // namespace
@@ -40,7 +39,10 @@ Store Store::open(const std::filesystem::path& path) {
     throw InputError(fmt::format(
         "database '{}' does not exist; `locogym run` creates it, or name another with --db", path.string()));
   }
-  return Store(Database(path, Database::Access::write));
+  const std::filesystem::path file = std::filesystem::canonical(path);
+  const bool is_archive = access(file.parent_path().c_str(), W_OK) != 0 &&
+                          !std::filesystem::exists(file.string() + "-wal", ignored);
+  return Store(Database(path, is_archive ? Database::Access::archive : Database::Access::write));
 }
 
 Store Store::open_or_create(const std::filesystem::path& path) {
@@ -48,40 +50,11 @@ Store Store::open_or_create(const std::filesystem::path& path) {
 }
 
 Store::Store(Database database) : database_(std::move(database)) {
-  if (checked_version() < std::ssize(migrations())) upgrade();
+  migrate(database_, migrations());
+  require_sound_pages(database_);
   // In WAL mode NORMAL never corrupts the file; a power cut can lose only the last commits.
   database_.execute_script("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL");
   if (!database_.is_read_only()) mark_dead_runs();
-}
-
-int64_t Store::checked_version() {
-  const Json header = database_.rows(
-      "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) AS objects "
-      "FROM pragma_application_id, pragma_user_version")[0];
-  const auto version = header["user_version"].get<int64_t>();
-  const bool is_blank = header["application_id"] == 0 && header["objects"] == 0 && version == 0;
-  if (!is_blank && (header["application_id"] != kApplicationId || version < 1)) {
-    throw InputError(
-        fmt::format("'{}' is another program's database. It was left as it is; name another with --db.",
-                    database_.path().string()));
-  }
-  if (version > std::ssize(migrations())) {
-    throw InputError(
-        fmt::format("database '{}' has format version {}, and this locogym reads up to {}. "
-                    "Upgrade locogym, or name another file with --db.",
-                    database_.path().string(), version, migrations().size()));
-  }
-  return version;
-}
-
-void Store::upgrade() {
-  switch_to_wal(database_);
-  database_.transaction([&] {
-    // Asked again under the lock: another process may have got here first.
-    for (const std::string_view sql : migrations().subspan(checked_version())) database_.execute_script(sql);
-    database_.execute_script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",
-                                         kApplicationId, migrations().size()));
-  });
 }
 
 void Store::mark_dead_runs() {

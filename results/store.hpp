@@ -30,8 +30,6 @@ class Store {
  private:
   explicit Store(Database database);
 
-  int64_t checked_version();
-  void upgrade();
   void mark_dead_runs();
 
   Database database_;

@@ -4,16 +4,20 @@ Usage: tidy.py BUILD JOBS [WORD]   With WORD, only the units whose path contains
 """
 
 import json
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+# The environment's compiler searches it unasked, so the build's commands do not name it.
+HEADERS = Path(shutil.which("clang-tidy") or "").parent.parent / "include"
 
 
 def tidy(build: Path, unit: str) -> bool:
     command = ["clang-tidy", "--quiet", "-p", str(build), f"--config-file={ROOT / '.clang-tidy'}", unit]
+    command.append(f"--extra-arg=-isystem{HEADERS}")
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     print(f"clang-tidy {Path(unit).relative_to(ROOT)}\n{result.stdout}", end="", flush=True)
     if result.returncode != 0 and not result.stdout:
@@ -24,7 +28,7 @@ def tidy(build: Path, unit: str) -> bool:
 def main() -> int:
     build, jobs, word = Path(sys.argv[1]), int(sys.argv[2]), "".join(sys.argv[3:])
     commands = json.loads((build / "compile_commands.json").read_text())
-    # A kernel is compiled once for each instruction set; one of the copies stands for all.
+    # A kernel is compiled once for each instruction set; the widest and the narrowest stand for all.
     units = {
         entry["file"] for entry in commands if "-mavx2" not in entry["command"] and word in entry["file"]
     }

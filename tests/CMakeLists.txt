@@ -16,9 +16,6 @@ endfunction()
 # One GoogleTest program for the C++ files of a folder.
 function(locogym_unit_tests folder library)
   locogym_sources(sources ${folder})
-  if(NOT sources)
-    return()
-  endif()
   add_executable(${folder}_tests ${sources})
   locogym_test_target(${folder}_tests)
   target_link_libraries(${folder}_tests PRIVATE ${library} GTest::gmock GTest::gtest_main)
@@ -32,8 +29,20 @@ locogym_unit_tests(results locogym_results)
 locogym_unit_tests(api locogym_engine)
 locogym_unit_tests(comm locogym_engine)
 locogym_unit_tests(engine locogym_engine)
-locogym_unit_tests(host locogym_host)
+
 locogym_unit_tests(workloads locogym_engine)
+locogym_unit_tests(fuzz fuzz_targets)
+
+add_library(fuzz_targets STATIC fuzz/targets/targets.cpp)
+locogym_test_target(fuzz_targets)
+target_link_libraries(fuzz_targets PUBLIC locogym_host locogym_reading)
+
+# Only clang can link it: `make fuzz`.
+add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/libfuzzer/entry.cpp)
+set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(fuzzer PRIVATE fuzz_targets)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+add_dependencies(fuzzer strategies workloads)
 
 # Strategies that misbehave on purpose, for the command-line tests: build/tests/probes.so:use=NAME.
 locogym_sources(probe_sources plugins)

@@ -19,6 +19,11 @@ namespace {
 
 void require_dense(Operation operation, const at::Tensor& tensor) {
   if (!tensor.defined()) misuse(operation, "the tensor is undefined");
+  constexpr int64_t kMostBytes = int64_t{1} << 36U;
+  if (tensor.numel() > kMostBytes / tensor.element_size()) {
+    misuse(operation, fmt::format("{} values are more than the limit of 64 GiB a tensor; send them in parts",
+                                  tensor.numel()));
+  }
   if (tensor.layout() != at::kStrided) misuse(operation, "send a sparse tensor's indices and values instead");
 }
 

@@ -35,6 +35,31 @@ void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, d
              .accumulate = accumulate});
 }
 
+// x·xᵀ. On a CPU only the blocks on and above the diagonal are computed, and the rest is their mirror image.
+at::Tensor gram_of_rows(const at::Tensor& x) {
+  constexpr int64_t kBlock = 64;
+  if (!is_cpu_float(x) || x.requires_grad()) return product(x, x.t());
+  const int64_t size = x.size(0);
+  at::Tensor gram = at::empty({size, size}, x.options());
+  auto* cells = gram.data_ptr<float>();
+  const cpu::MatrixView rows{x.const_data_ptr<float>(), x.stride(0), x.stride(1)};
+  for (int64_t first = 0; first < size; first += kBlock) {
+    const int64_t end = std::min(size, first + kBlock);
+    cpu::gemm({end,
+               end - first,
+               x.size(1),
+               rows,
+               {rows.data + first * rows.row_stride, rows.column_stride, rows.row_stride},
+               cells + first,
+               size});
+    for (int64_t row = first; row < end; ++row) {
+      for (int64_t column = 0; column < first; ++column)
+        cells[row * size + column] = cells[column * size + row];
+    }
+  }
+  return gram;
+}
+
 }  // namespace
 
 at::Tensor as_matrix(const at::Tensor& tensor) {
@@ -74,9 +99,8 @@ at::Tensor newton_schulz(const at::Tensor& matrix) {
   const bool tall = matrix.size(0) > matrix.size(1);
   at::Tensor x = matrix / (euclidean_norm(matrix) + 1e-7).to(matrix.scalar_type());
   for (int iteration = 0; iteration < 5; ++iteration) {
-    const at::Tensor gram = tall ? product(x.t(), x) : product(x, x.t());
-    const at::Tensor polynomial = gram * kCubic;
-    add_matmul(polynomial, gram, gram, kQuintic);
+    const at::Tensor gram = gram_of_rows(tall ? x.t() : x);
+    const at::Tensor polynomial = gram_of_rows(gram.t()).mul_(kQuintic).add_(gram, kCubic);
     polynomial.diagonal().add_(kLinear);
     x = tall ? product(x, polynomial) : product(polynomial, x);
   }

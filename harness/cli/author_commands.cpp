@@ -214,7 +214,7 @@ class SubmitCommand final : public CheckingCommand {
           "cannot submit '{}'; a submission is one source file, .cpp, .py or .json, without options", file_));
     }
     entry_.language = language->second;
-    entry_.source = read_bytes(file_, "strategy file");
+    entry_.source = read_source(file_, "strategy file");
     entry_.sha256 = Sha256().add(entry_.source).hex();
     results::require_acceptable(entry_);
   }

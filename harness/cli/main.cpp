@@ -3,6 +3,8 @@
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
 #include "harness/comm/cluster.hpp"
+#include "harness/engine/crash.hpp"
+#include "harness/plugins/child_process.hpp"
 #include "harness/plugins/installation.hpp"
 #include "locogym/options.hpp"
 #include "results/errors.hpp"
@@ -72,7 +74,10 @@ int report(const std::exception& error, int status) {
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   namespace cli = locogym::cli;
   cli::reserve_standard_output();
+  locogym::catch_crashes();
+  locogym::skip_library_teardown();
   try {
+    locogym::Installation::introduce_bundle();
     return cli::run_program(argc, argv);
   } catch (const locogym::UsageError& error) {
     return cli::report(error, cli::kBadInput);

@@ -67,7 +67,8 @@ void Progress::show() {
   }
   // A line that wraps could not be drawn over, so the label, then the bar, make way for the figures.
   const int64_t width = terminal_width() - 1;
-  const int64_t bar = std::clamp<int64_t>(width - std::ssize(figures) - 20, 0, 24);
+  const int64_t bar =
+      std::clamp<int64_t>(width - std::ssize(figures) - std::min<int64_t>(std::ssize(label_), 16) - 4, 0, 24);
   const int64_t filled = bar * step_ / steps_;
   const std::string line = fmt::format("{:.16} [{}{}] {}", label_, std::string(filled, '='),
                                        std::string(bar - filled, ' '), figures);

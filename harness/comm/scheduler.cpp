@@ -36,6 +36,7 @@ void Scheduler::start(std::function<void(int)> body, std::function<void()> on_st
       break;
     }
   }
+  has_started_ = true;
   hand_out_cores();
 }
 
@@ -177,7 +178,9 @@ void Scheduler::hand_out_cores() {
   }
 }
 
-bool Scheduler::stalled() const { return running_ == 0 && ended_ < share_.count && !stop_cause_; }
+bool Scheduler::stalled() const {
+  return has_started_ && running_ == 0 && ended_ < share_.count && !stop_cause_;
+}
 
 std::string group_by_phrase(const std::vector<std::string>& phrases) {
   constexpr size_t kMostGroups = 12;

@@ -91,6 +91,7 @@ class Scheduler {
   std::condition_variable all_ended_;
   std::vector<Seat> seats_;
   std::deque<int> ready_;
+  bool has_started_ = false;
   int running_ = 0;
   int ended_ = 0;
   int arrived_ = 0;

@@ -30,8 +30,8 @@ struct Standstill {
 };
 
 // Rank 0's view of the job, from rounds of asking every rank for its status. If two rounds in a row
-// find all stalled with the same counts, and as many packets received as sent, nothing can ever move
-// . The rounds are the job's heartbeat too.
+// find all stalled with the same counts, and as many packets received as sent, nothing can ever
+// move. The rounds are the job's heartbeat too.
 class StallDetector {
  public:
   using Clock = std::chrono::steady_clock;

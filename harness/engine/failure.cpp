@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include <cstring>
+
 #include "harness/comm/mpi_transport.hpp"
 
 namespace locogym {
@@ -55,6 +57,12 @@ void blame_node(int node, const std::function<void()>& work) {
   } catch (...) {
     throw NodeFailure{node, std::current_exception()};
   }
+}
+
+std::exception_ptr as_exception(Crash crash) {
+  const std::exception_ptr cause = std::make_exception_ptr(std::runtime_error(fmt::format(
+      "crashed with signal {} ({}). Run it under gdb to see where.", crash.signal, strsignal(crash.signal))));
+  return crash.node < 0 ? cause : std::make_exception_ptr(NodeFailure{crash.node, cause});
 }
 
 Failure describe_failure(const std::exception_ptr& cause, int64_t step) {

@@ -8,12 +8,15 @@
 #include <span>
 #include <string>
 
+#include "harness/engine/crash.hpp"
 #include "harness/engine/node_runner.hpp"
 
 namespace locogym {
 
 // Runs `work`, and ties any exception from it to `node`.
 void blame_node(int node, const std::function<void()>& work);
+
+std::exception_ptr as_exception(Crash crash);
 
 struct Failure {
   enum class Kind : uint8_t { error, diverged, usage };  // usage: a UsageError from before the first step

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "harness/engine/streams.hpp"
+#include "results/table.hpp"
 
 namespace locogym {
 namespace {
@@ -99,9 +100,22 @@ void LocalNode::adopt_rebound() {
   }
 }
 
+void LocalNode::require_room_for(std::string_view name, const at::Tensor& initial) {
+  state_bytes_ += static_cast<double>(initial.numel()) * static_cast<double>(initial.element_size());
+  const double needed =
+      room_.nodes * (state_bytes_ + 2.0 * static_cast<double>(replica_.gradients().nbytes()));
+  if (needed <= static_cast<double>(room_.bytes)) return;
+  throw UsageError(
+      fmt::format("with the strategy's state '{}', {} nodes need at least {}, and this machine has {}. "
+                  "Lower --nodes or choose a smaller model.",
+                  name, room_.nodes, results::format_bytes(needed),
+                  results::format_bytes(static_cast<double>(room_.bytes))));
+}
+
 at::Tensor LocalNode::state(std::string_view name, const at::Tensor& initial) {
   auto found = state_.tensors.find(name);
   if (found == state_.tensors.end()) {
+    require_room_for(name, initial);
     found = state_.tensors.emplace(name, initial.detach().clone(at::MemoryFormat::Contiguous)).first;
   }
   return found->second;

@@ -34,6 +34,9 @@ class LocalNode final : public Node {
   LocalNode& operator=(const LocalNode&) = delete;
   ~LocalNode() override = default;
 
+  // Makes state() throw UsageError, before it allocates, if `nodes` nodes like this one would outgrow
+  // `bytes`.
+  void limit_state(int nodes, int64_t bytes) { room_ = {nodes, bytes}; }
   // Sets local_step() and restarts the random streams.
   void begin_step(int64_t step);
   [[nodiscard]] const Place& place() const { return place_; }
@@ -79,6 +82,12 @@ class LocalNode final : public Node {
     bool is_gradient;
   };
 
+  struct Room {
+    int nodes = 1;
+    int64_t bytes = INT64_MAX;
+  };
+
+  void require_room_for(std::string_view name, const at::Tensor& initial);
   void bind(at::Tensor& handle, at::Tensor home, std::string_view name, bool is_gradient = false);
 
   Place place_;
@@ -93,6 +102,8 @@ class LocalNode final : public Node {
   std::vector<Buffer> buffers_;
   std::vector<Binding> bindings_;
   NodeState state_;
+  Room room_;
+  double state_bytes_ = 0;
   results::NodeReport news_;
 };
 

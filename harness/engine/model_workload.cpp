@@ -3,7 +3,7 @@
 #include <ATen/autocast_mode.h>
 #include <ATen/core/grad_mode.h>
 
-#include "harness/engine/micro_batch.hpp"
+#include "harness/engine/memory_fit.hpp"
 #include "harness/engine/streams.hpp"
 
 namespace locogym {
@@ -135,16 +135,12 @@ ModelWorkload::ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<M
       seed_(config.seed),
       bf16_(config.bf16) {
   if (validation_indices_.empty()) throw UsageError("the data has no validation samples; give it some");
-  if (!config.fits_micro_batch) return;
-  micro_batch_ =
-      fit_micro_batch(initial_weights(), config, [&](Replica& replica, int64_t samples, const auto& at_peak) {
-        const at::Device device = replica.gradients().device();
-        TrainingPass pass(replica, batch_on(device, *training_, std::vector<int64_t>(samples)), Random({0}));
-        const TrainingMode mode(device, bf16_);
-        const at::Tensor loss = model_->forward(pass).loss;
-        at_peak();
-        if (loss.requires_grad()) loss.backward();
-      });
+  micro_batch_ = fit_micro_batch(*this, config, [&](Replica& replica, int64_t samples) {
+    const at::Device device = replica.gradients().device();
+    TrainingPass pass(replica, batch_on(device, *training_, std::vector<int64_t>(samples)), Random({0}));
+    const TrainingMode mode(device, bf16_);
+    model_->backward(pass, 1);
+  });
 }
 
 at::Tensor ModelWorkload::compute_gradients(Replica& replica, int node, int64_t step) const {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "harness/engine/report_fields.hpp"
 
 namespace locogym {
@@ -74,7 +76,46 @@ SavedCall save_call(const PostedCall& call) {
           call.number,       call.completed.fired,   call.reply,   call.source_number};
 }
 
-std::shared_ptr<PostedCall> load_call(SavedCall saved, at::Device device) {
+// The exchange trusts a request, which a Communicator has checked. A file's must be checked here.
+bool is_sound(const SavedCall& call, int nodes) {
+  const Signature& signature = call.signature;
+  const auto size = static_cast<int>(call.members.size());
+  const std::set<int> members(call.members.begin(), call.members.end());
+  const auto is_flat = [&](const at::Tensor& piece) {
+    return piece.defined() && piece.dim() == 1 && piece.scalar_type() == signature.dtype;
+  };
+  if (call.rank < 0 || call.rank >= size || std::ssize(members) != size || *members.begin() < 0 ||
+      *members.rbegin() >= nodes || signature.operation > Operation::barrier ||
+      signature.reduce > Reduce::bit_xor || signature.peer >= size ||
+      signature.peer < (signature.operation == Operation::recv ? kAnySource : 0) ||
+      !std::ranges::all_of(call.inputs, is_flat) || !std::ranges::all_of(call.reply.pieces, is_flat)) {
+    return false;
+  }
+  if (call.completed && signature.operation != Operation::send) return true;
+  const auto carries = [&](int64_t pieces) {
+    return call.inputs.size() == 1 && call.inputs[0].numel() % pieces == 0 &&
+           call.inputs[0].numel() / pieces == signature.elements;
+  };
+  switch (signature.operation) {
+    case Operation::recv:
+    case Operation::barrier:
+      return call.inputs.empty();
+    case Operation::all_to_all:
+      return std::ssize(call.inputs) == size;
+    case Operation::all_gather_unequal:
+      return call.inputs.size() == 1;
+    case Operation::broadcast:
+      return call.rank == signature.peer ? carries(1) : call.inputs.empty();
+    case Operation::scatter:
+      return call.rank == signature.peer ? carries(size) : call.inputs.empty();
+    default:
+      return carries(1);
+  }
+}
+
+std::shared_ptr<PostedCall> load_call(SavedCall saved, int nodes, at::Device device) {
+  if (!is_sound(saved, nodes))
+    throw std::runtime_error("the checkpoint holds a call that no node could have made");
   for (at::Tensor& input : saved.inputs) input = input.to(device);
   auto call = std::make_shared<PostedCall>();
   call->request = {saved.signature, Group::of(std::move(saved.members)), saved.rank, std::move(saved.inputs)};
@@ -136,8 +177,10 @@ void restore(NodeRunner& runner, Exchange& exchange, std::string_view bytes) {
   const at::Device device = runner.stream().device();
   const std::vector<at::Tensor> regions = regions_of(node.replica());
   for (size_t i = 0; i < regions.size(); ++i) refill(regions[i], saved.regions.at(i), "model");
-  for (const auto& [slot, rows] : saved.touched_rows)
-    node.replica().all_touched_rows()[slot] = rows.to(device);
+  for (const int table : node.replica().layout().slots(TensorKind::row_sparse)) {
+    if (saved.touched_rows.contains(table))
+      node.replica().all_touched_rows()[table] = saved.touched_rows[table].to(device);
+  }
   for (const auto& [name, tensor] : saved.tensors) {
     const at::Tensor values = tensor.values.to(tensor.on_host ? at::kCPU : device);
     refill(node.state(name, values), values, "state '" + name + "'");
@@ -145,10 +188,11 @@ void restore(NodeRunner& runner, Exchange& exchange, std::string_view bytes) {
   for (const auto& [name, value] : saved.counters) node.counter(name) = value;
 
   runner.endpoint().reset(saved.meter);
-  for (SavedCall& send : saved.unreceived) exchange.post(load_call(std::move(send), device));
+  for (SavedCall& send : saved.unreceived)
+    exchange.post(load_call(std::move(send), exchange.nodes(), device));
   std::map<int64_t, std::pair<std::shared_ptr<Ticket>, Operation>> reopened;
   for (SavedCall& own : saved.calls) {
-    const auto call = load_call(std::move(own), device);
+    const auto call = load_call(std::move(own), exchange.nodes(), device);
     reopened[call->number] = {runner.endpoint().reopen(call), call->request.signature.operation};
   }
   for (auto& [name, work] : state.pending) work = {};

@@ -11,6 +11,7 @@
 #include "harness/engine/crew.hpp"
 #include "harness/engine/evaluation.hpp"
 #include "harness/engine/failure.hpp"
+#include "harness/engine/machine.hpp"
 
 namespace locogym {
 namespace {
@@ -74,6 +75,10 @@ class Trainer {
     while (!crew_.scheduler.join(std::chrono::milliseconds(20))) {
       const double now = seconds_now();
       if (now > give_up_at) return false;
+      if (const std::optional<Crash> crash = crash_watch_.first_crash()) {
+        crew_.scheduler.stop(as_exception(*crash));
+        return false;
+      }
       if (crew_.scheduler.stop_cause()) {
         give_up_at = std::min(give_up_at, now + kGraceSeconds);
       } else if (plan_.timeout_seconds && now - started_ > *plan_.timeout_seconds) {
@@ -102,6 +107,7 @@ class Trainer {
   [[nodiscard]] bool is_interrupted() const { return plan_.interrupt != nullptr && *plan_.interrupt; }
 
   void run_node(int node) {
+    const NodeThread marked(node);
     const DeviceStream stream(plan_.devices[node % plan_.devices.size()]);
     const c10::OptionalStreamGuard on_own_stream(stream.own());
     auto& runner = crew_.runners[node - crew_.scheduler.share().first];
@@ -110,6 +116,7 @@ class Trainer {
           LocalNode::Place{node, plan_.nodes, plan_.steps, plan_.seed},
           stream.device().is_cpu() ? plan_.start->clone() : plan_.start->to(stream.device()), crew_.exchange,
           world_, stream);
+      if (stream.device().is_cpu()) runner->node().limit_state(crew_.scheduler.share().count, memory_bytes_);
       runner->init(make_strategy_());
     });
     while (true) {
@@ -233,6 +240,8 @@ class Trainer {
   results::RunObserver* observer_;  // null once run() is returning
   std::exception_ptr observer_error_;
   std::vector<int> silent_ranks_;
+  CrashWatch crash_watch_;
+  int64_t memory_bytes_ = memory_bytes();
   double started_ = seconds_now();
   std::shared_ptr<const Group> world_;
   Crew crew_;

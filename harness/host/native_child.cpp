@@ -12,6 +12,7 @@
 #include "harness/host/region.hpp"
 #include "harness/host/relay.hpp"
 #include "harness/plugins/catalogue.hpp"
+#include "harness/plugins/child_process.hpp"
 #include "locogym/strategy.hpp"
 
 namespace locogym {
@@ -230,6 +231,7 @@ Message failure(const char* reason, bool is_usage_error = false) {
 int serve_native_strategy() {
   setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
   keep_freed_memory();
+  skip_library_teardown();
   at::set_num_threads(1);
   at::GradMode::set_enabled(false);
   const auto channel = std::make_shared<SocketChannel>();

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "harness/plugins/compiler.hpp"
 #include "harness/plugins/installation.hpp"
 #include "locogym/files.hpp"
 #include "locogym/hash.hpp"
@@ -151,7 +152,7 @@ std::map<std::string, std::string> single_threaded_environment() {
 }
 
 PythonFile::PythonFile(const std::string& path, const std::string& needed, bool sandbox) {
-  const std::string bytes = read_bytes(path, "Python file");
+  const std::string bytes = read_source(path, "Python file");
   const std::string source = normalise_text(bytes, fmt::format("Python file '{}'", path));
   sha256 = Sha256().add(bytes).hex();
   const std::string name = sandbox ? fs::path(path).filename() : fs::absolute(path).lexically_normal();

@@ -1,5 +1,6 @@
 #include "harness/launch/run.hpp"
 
+#include <ATen/Parallel.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -8,29 +9,16 @@
 #include "harness/comm/placement.hpp"
 #include "harness/engine/devices.hpp"
 #include "harness/engine/machine.hpp"
+#include "harness/engine/memory_fit.hpp"
 #include "harness/engine/model_workload.hpp"
 #include "harness/engine/safetensors.hpp"
 #include "harness/host/open_strategy.hpp"
 #include "harness/host/open_workload.hpp"
 #include "harness/launch/recorder.hpp"
 #include "harness/plugins/json_input.hpp"
-#include "results/table.hpp"
 
 namespace locogym {
 namespace {
-
-// Weights, gradients and two moments for dense parameters; a table may need only the first two.
-void require_memory_for(const Layout& layout, int nodes) {
-  const double needed = sizeof(float) * static_cast<double>(nodes) *
-                        static_cast<double>(4 * layout.elements(TensorKind::parameter) +
-                                            2 * layout.elements(TensorKind::row_sparse));
-  const auto available = static_cast<double>(memory_bytes());
-  if (needed <= available) return;
-  throw UsageError(fmt::format(
-      "{} nodes of {} parameters need about {}, and this machine has {}. Lower --nodes or "
-      "choose a smaller model.",
-      nodes, layout.trained_elements(), results::format_bytes(needed), results::format_bytes(available)));
-}
 
 void require_writable(const std::filesystem::path& file) {
   const std::filesystem::path folder = std::filesystem::absolute(file).parent_path();
@@ -68,6 +56,7 @@ PreparedRun::PreparedRun(RunConfig config, Cluster* cluster)
                                  cluster->size(), config_.nodes));
   }
   if (!config_.save.empty() && (cluster == nullptr || cluster->rank() == 0)) require_writable(config_.save);
+  at::set_num_threads(config_.threads);
   parts_->strategy = open_strategy(config_.strategy, config_.sandbox);
   const Provenance& strategy = parts_->strategy.provenance;
   description_.label = config_.label;
@@ -86,7 +75,10 @@ void PreparedRun::open_model_and_data() {
   const auto [workload, model, data, data_hash] = open_workload(config_);
   parts_->workload = workload;
   const auto* native = dynamic_cast<const ModelWorkload*>(workload.get());
-  if (native == nullptr) refuse_native_settings(config_);
+  if (native == nullptr) {
+    refuse_native_settings(config_);
+    require_room_for_replicas(workload->layout(), config_);
+  }
   config_.settle(workload->training_samples(),
                  native != nullptr ? native->validation_limit() : config_.eval_samples,
                  native != nullptr ? native->micro_batch() : config_.micro_batch);
@@ -104,7 +96,7 @@ void PreparedRun::describe_placement() {
   const int nodes_here = cluster_ != nullptr
                              ? Placement{config_.nodes, cluster_->size()}.share(cluster_->rank()).count
                              : config_.nodes;
-  if (parts_->devices.front().is_cpu()) require_memory_for(parts_->workload->layout(), nodes_here);
+
   Json& environment = description_.environment;
   for (const at::Device device : parts_->devices) environment["devices"].push_back(device.str());
   environment["cores"] = config_.cores;

@@ -33,6 +33,16 @@ void remove_openmp_file(pid_t ended) {
   unlink(fmt::format("/dev/shm/__KMP_REGISTERED_LIB_{}_{}", ended, getuid()).c_str());
 }
 
+void skip_library_teardown() {
+  on_exit(
+      [](int status, void* /*unused*/) {
+        std::fflush(nullptr);
+        remove_openmp_file(getpid());
+        std::_Exit(status);
+      },
+      nullptr);
+}
+
 int checked_call(int result, const char* what) {
   if (result < 0) throw std::system_error(errno, std::generic_category(), fmt::format("cannot {}", what));
   return result;

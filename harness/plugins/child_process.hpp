@@ -56,6 +56,10 @@ Finished run_to_end(Command command, const Sandbox* sandbox);
 // LLVM's OpenMP keeps a file in /dev/shm for each process, and removes it only on a normal exit.
 void remove_openmp_file(pid_t ended);
 
+// LibTorch takes a quarter of a second to unregister its operators at exit. After this call, exit() destroys
+// only what was made later, such as plugins' globals, and flushes the open files.
+void skip_library_teardown();
+
 // Returns `result`, or throws std::system_error, saying what could not be done, if it is negative.
 int checked_call(int result, const char* what);
 

@@ -26,7 +26,7 @@ namespace fs = std::filesystem;
 // $LOCOGYM_CXX, or else the compiler that built locogym.
 fs::path find_compiler() {
   const char* chosen = std::getenv("LOCOGYM_CXX");
-  fs::path path = chosen != nullptr && *chosen != '\0' ? chosen : build_info::kCompiler;
+  fs::path path = chosen != nullptr && *chosen != '\0' ? chosen : Installation::locate(build_info::kCompiler);
   if (access(path.c_str(), X_OK) != 0) {
     throw UsageError(fmt::format("there is no C++ compiler at '{}'; set LOCOGYM_CXX to the full path of one",
                                  path.string()));
@@ -39,7 +39,7 @@ std::vector<std::string> torch_includes() {
   std::istringstream list(build_info::kTorchIncludes);
   for (std::string folder; std::getline(list, folder, ';');) {
     // Naming the compiler's own folder would break the order of its #include_next.
-    if (folder != "/usr/include") folders.push_back(folder);
+    if (folder != "/usr/include") folders.push_back(Installation::locate(folder));
   }
   return folders;
 }
@@ -186,9 +186,19 @@ Form form_of(const std::string& name) {
   return found == forms.end() ? Form::other : found->second;
 }
 
+std::string read_source(const std::string& name, std::string_view what) {
+  constexpr uintmax_t kMostBytes = 16'000'000;
+  std::error_code unknown;
+  if (const uintmax_t size = fs::file_size(name, unknown); !unknown && size > kMostBytes) {
+    throw UsageError(fmt::format("{} '{}' has {} bytes; the limit is {}. Keep data in a file of its own.",
+                                 what, name, size, kMostBytes));
+  }
+  return read_bytes(name, what);
+}
+
 PluginFile plugin_file(const std::string& name, bool sandbox) {
   const bool is_source = form_of(name) == Form::cpp;
-  const std::string bytes = read_bytes(name, is_source ? "source file" : "plugin");
+  const std::string bytes = is_source ? read_source(name, "source file") : read_bytes(name, "plugin");
   const fs::path library =
       is_source ? build_library(name, normalise_text(bytes, fmt::format("source file '{}'", name)), sandbox)
                 : fs::absolute(name);

@@ -14,6 +14,9 @@ enum class Form : uint8_t { other, cpp, library, python, json };
 Form form_of(const std::string& name);
 inline bool is_native(Form form) { return form == Form::cpp || form == Form::library; }
 
+// The bytes of an author's source file. Throws UsageError as read_bytes does, or if it is too long to be one.
+std::string read_source(const std::string& name, std::string_view what);
+
 struct PluginFile {
   std::filesystem::path library;
   std::string sha256;  // of the file that the user named

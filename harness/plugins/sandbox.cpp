@@ -41,7 +41,8 @@ const std::vector<fs::path> kLinkedLibraries = [] {
 
 std::string find_bubblewrap() {
   const char* chosen = std::getenv("LOCOGYM_BWRAP");
-  std::vector<fs::path> places{fs::path(build_info::kPython).parent_path() / "bwrap", "/usr/bin/bwrap"};
+  std::vector<fs::path> places{Installation::locate(build_info::kPython).parent_path() / "bwrap",
+                               "/usr/bin/bwrap"};
   if (chosen != nullptr && *chosen != '\0') places = {chosen};
   for (const fs::path& place : places) {
     if (access(place.c_str(), X_OK) == 0) return place;
@@ -111,7 +112,7 @@ void Sandbox::show_parts(const fs::path& prefix, const std::vector<std::string>&
 
 void Sandbox::show_own_libraries() {
   // LibTorch's BLAS loads further libraries from beside itself as it runs.
-  show_parts(build_info::kTorchPrefix, {"lib"});
+  show_parts(Installation::locate(build_info::kTorchPrefix), {"lib"});
   for (const fs::path& library : kLinkedLibraries) show(library);
 }
 

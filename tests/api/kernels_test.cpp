@@ -40,7 +40,8 @@ TEST(Scans, FindTheOneBadValueAndSurviveExtremes) {
 }
 
 TEST(NewtonSchulz, MatchesThePolynomialOnTheSingularValues) {
-  for (const auto& shape : std::vector<std::vector<int64_t>>{{24, 24}, {16, 64}, {64, 16}, {1, 5}}) {
+  for (const auto& shape :
+       std::vector<std::vector<int64_t>>{{24, 24}, {16, 64}, {64, 16}, {1, 5}, {150, 140}}) {
     // Of nearly rank 1, as gradients are: the hard case for rounding.
     Random random({9});
     const at::Tensor matrix =

@@ -123,7 +123,9 @@ def test_workloads_combine_by_geometric_mean_and_a_missing_one_is_a_miss(board):
 
 def test_figures_do_not_depend_on_the_other_entries(board):
     among_all = by_name(board.json("leaderboard"))["twin"]
-    (by_itself,) = board.json("leaderboard", *write_suite(board, {"twin": BASELINES["twin"]}, TARGET))["entries"]
+    (by_itself,) = board.json("leaderboard", *write_suite(board, {"twin": BASELINES["twin"]}, TARGET))[
+        "entries"
+    ]
     differing = {key for key in among_all if among_all[key] != by_itself[key]}
     assert differing == {"rank", "pareto"}
 
@@ -147,7 +149,9 @@ def test_hurdles_set_the_exit_status(board):
     assert [name for name, each in entries.items() if each["passed"]] == ["alone"]
     assert entries["dense"]["failed_hurdles"] == ["bytes"]
     assert "pass" in board("leaderboard", "alone", *hurdles).stdout
-    assert "fail: samples_per_second" in board("leaderboard", "alone", "--min-throughput", 1e15, status=1).stdout
+    assert (
+        "fail: samples_per_second" in board("leaderboard", "alone", "--min-throughput", 1e15, status=1).stdout
+    )
     assert "finite" in board.refusal("leaderboard", "--max-loss", "nan")
     assert "Did you mean 'alone'?" in board.refusal("leaderboard", "alon")
 

@@ -9,7 +9,14 @@ from gym import ROOT, SMALL_MODEL, Gym, probe
 
 REGRESS = ["regress", "--baseline", "base.json"]
 BASELINE = {
-    "settings": {"model": SMALL_MODEL, "nodes": 2, "steps": 12, "batch": 2, "eval_every": 0, "eval_samples": 8},
+    "settings": {
+        "model": SMALL_MODEL,
+        "nodes": 2,
+        "steps": 12,
+        "batch": 2,
+        "eval_every": 0,
+        "eval_samples": 8,
+    },
     "seeds": [1, 2, 3],
     "speed_margin": 100,  # wide, so that a busy machine cannot fail a test
     "strategies": {"<mine>": "mine.json"},

@@ -25,7 +25,13 @@ def test_a_grid_covers_options_and_node_counts_and_resumes(gym):
 
 def test_a_random_search_follows_its_seed_and_can_be_lengthened(gym):
     def values(*arguments):
-        ranges = ["--vary", "strategy.optimizer.lr=log:1e-4..1e-2", "--vary", "strategy.H=1..3", "--no-report"]
+        ranges = [
+            "--vary",
+            "strategy.optimizer.lr=log:1e-4..1e-2",
+            "--vary",
+            "strategy.H=1..3",
+            "--no-report",
+        ]
         return [each["values"] for each in gym.json(*sweep(*ranges, *arguments, strategy="fedavg"))["trials"]]
 
     two, three = values("--trials", 2), values("--trials", 3)

@@ -13,6 +13,10 @@ from gym import BUILD, probe, small_run
     [
         ("throws", "failed", 3, "node 1 at step 3: the probe threw"),
         ("refuses", "failed", 3, "node 1 at step 3: the probe refuses"),
+        ("crashes", "failed", 3, "node 1 at step 3: crashed with signal 11 (Segmentation fault)"),
+        ("overflows", "failed", 3, "node 1 at step 3: crashed with signal 11"),
+        ("aborts", "failed", 3, "node 1 at step 3: crashed with signal 6"),
+        ("oversize", "failed", 3, "34359738368 values are more than the limit of 64 GiB"),
         ("poisons", "diverged", 4, "node 1 at step 3: the weights are NaN"),
         (
             "extra-call",
@@ -53,8 +57,21 @@ def test_a_plugin_that_never_returns_ends_at_the_timeout(gym):
     assert "timed out after 2 s" in run["message"] and "node 1: computing" in run["message"]
 
 
+def test_a_crash_before_training_has_a_message_too(gym):
+    assert "crashed (Aborted)" in gym(*small_run(strategy=probe("crashes-at-once")), status=1).stderr
+
+
+def test_a_strategy_whose_state_would_not_fit_is_refused(gym):
+    # Room for five copies of the weights on each node, where DiLoCo keeps six.
+    memory = gym.run()["environment"]["memory_bytes"]
+    width = 8 * round((memory / (256 * 5 * 4) / 12) ** 0.5 / 8)
+    model = f"gpt-tiny:layers=1,context=8,width={width}"
+    message = gym.refusal(*small_run(strategy="diloco", model=model, nodes=256))
+    assert "256 nodes need at least" in message and len(gym.json("runs")) == 1
+
+
 def test_a_killed_run_shows_as_interrupted(gym):
-    gym(*small_run(strategy=probe("crashes"), eval_every=2), status=-11)
+    gym(*small_run(strategy=probe("vanishes"), eval_every=2), status=-9)
     assert [(run["status"], run["steps"]) for run in gym.json("runs")] == [("interrupted", 2)]
 
 
@@ -76,6 +93,11 @@ def test_a_killed_run_shows_as_interrupted(gym):
         ("run --model gpt-tinny", ["Did you mean 'gpt-tiny'"]),
         ("run --model gpt-tiny:heads=5", ["heads=5", "divide"]),
         ("run --model gpt-large --nodes 3000", ["need about", "Lower --nodes"]),
+        ("run --model gpt-small:kernels=aten --batch 1e7", ["10000000 samples need about", "--micro-batch"]),
+        ("run --strategy long.py", ["'long.py' has 16000001 bytes", "16000000"]),
+        ("run --strategy long.cpp", ["'long.cpp' has 16000001 bytes", "16000000"]),
+        ("run --config long.json", ["'long.json' has 256000001 bytes", "256000000"]),
+        ("run --config deep.json", ["'deep.json'", "limit of 64"]),
         ("run --nodes 0", ["nodes=0", "[1, 16384]"]),
         ("run --steps 1.5", ["steps=1.5", "whole number"]),
         ("run --micro-batch 9", ["micro_batch=9", "[1, 8]"]),
@@ -103,9 +125,13 @@ def test_bad_input_is_refused_before_anything_is_recorded(gym, arguments, words)
         "typo.json": '{"node": 2}',
         "twice.json": '{"nodes": 2, "nodes": 3}',
         "broken.json": '{"nodes": 2,\n}',
+        "deep.json": "[" * 100_000,
     }
     for name, text in files.items():
         (gym.folder / name).write_text(text)
+    for name, size in {"long.py": 16_000_001, "long.cpp": 16_000_001, "long.json": 256_000_001}.items():
+        with (gym.folder / name).open("w") as sparse:
+            sparse.truncate(size)
     message = gym.refusal(*arguments.split())
     assert all(word in message for word in words), message
     assert not gym.database.exists()

@@ -10,7 +10,11 @@ from stopping import record_of
 @pytest.mark.parametrize("ranks", [2, 3, 4])
 def test_the_communicators_whole_suite(ranks):
     result = subprocess.run(
-        [*mpirun(ranks), BUILD / "tests/comm_tests"], capture_output=True, text=True, timeout=600, check=False
+        [*mpirun(ranks), BUILD / "tests/comm_tests", "--gtest_color=no"],
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
     )
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.count("OK ] RandomPrograms") == ranks
@@ -35,6 +39,7 @@ def test_any_number_of_ranks_gives_the_same_record(gym, strategy):
     ("name", "status", "message"),
     [
         ("throws", "failed", "node 2 at step 3: the probe threw"),
+        ("crashes", "failed", "node 2 at step 3: crashed with signal 11"),
         ("poisons", "diverged", "node 2 at step 3: the weights"),
         (
             "extra-call",
@@ -51,8 +56,7 @@ def test_an_error_on_another_rank_is_printed_and_recorded(gym, name, status, mes
 
 
 def test_a_dead_rank_ends_the_job(gym):
-    launcher = [*mpirun(2), "--prtemca", "odls_base_sigkill_timeout", "3"]
-    gym(*small_run(strategy=probe("crashes"), eval_every=2), launcher=launcher, status=128 + 11, timeout=60)
+    gym(*small_run(strategy=probe("vanishes"), eval_every=2), launcher=mpirun(2), status=128 + 9, timeout=60)
     run = gym.json("show", 1)
     assert run["status"] == "failed" and "rank 1 stopped answering at step 3" in run["message"]
 

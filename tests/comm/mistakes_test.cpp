@@ -1,5 +1,6 @@
 // Calls that do not fit together end the run, and say what each node was doing.
 
+#include "harness/comm/scheduler.hpp"
 #include "results/trace.hpp"
 #include "tests/comm/network.hpp"
 
@@ -87,6 +88,11 @@ TEST(Trace, SaysWhereCallsWereIssuedAndAwaited) {
   EXPECT_EQ(calls, (std::vector<TraceEvent>{Issued{{results::Operation::all_reduce, 4, 3, 0, 20}, {}},
                                             Issued{{results::Operation::recv, 2, 0, -1, 8}, {3, 0}},
                                             Awaited{1, 0, 1}, Awaited{0}}));
+}
+
+// The transport asks from the moment that it exists, which may be long before the nodes start.
+TEST(Stalls, NodesThatHaveNotStartedAreNotStuck) {
+  EXPECT_FALSE(Scheduler({0, 2}, 1, [] {}).is_stalled());
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ TEST(RandomPrograms, MatchASerialModel) {
         // Whole numbers, so that the model's order of addition does not matter.
         const at::Tensor all = shared.normal({size, size, shared.below(5)}).mul(100).round();
         const auto root = static_cast<int>(shared.below(size));
-        const int64_t kind = shared.below(7);
+        const int64_t kind = shared.below(10);
         if (std::ranges::find(members, world.rank()) == members.end()) continue;
 
         const Communicator comm = world.subgroup(members);
@@ -37,7 +37,19 @@ TEST(RandomPrograms, MatchASerialModel) {
         if (kind == 5) open.emplace_back(comm.start_scatter(mine[0], mine, root), all[root][comm.rank()]);
         if (kind == 6)
           open.emplace_back(comm.start_reduce_scatter(mine), all.sum(0).narrow(0, comm.rank(), 1));
-        if (own.below(3) == 0) {
+        if (kind == 7) {
+          const int source = (comm.rank() + comm.size() - root) % comm.size();
+          comm.send(mine, (comm.rank() + root) % comm.size(), call);
+          open.emplace_back(comm.start_recv(mine, source, call), all[source]);
+        }
+        if (kind == 8) {
+          EXPECT_TRUE(close(at::stack(comm.all_to_all(mine.unbind())), all.select(1, comm.rank())));
+        }
+        if (kind == 9) {
+          const at::Tensor last = comm.all_gather_unequal(mine.narrow(0, 0, comm.rank()))[root];
+          EXPECT_TRUE(close(last, all[root].narrow(0, 0, root).flatten()));
+        }
+        if (!open.empty() && own.below(3) == 0) {
           const auto chosen = open.begin() + own.below(std::ssize(open));
           const at::Tensor result = chosen->first.wait();
           EXPECT_TRUE(chosen->second.defined() ? close(result, chosen->second)

@@ -1,6 +1,7 @@
 """The engine and every strategy off the CPU.
 
-`make test` uses the two pretend GPUs of mock_device.cpp. `make test-gpu` sets LOCOGYM_TEST_DEVICES to real ones.
+`make test` uses the two pretend GPUs of mock_device.cpp. `make test-gpu` names real ones in
+LOCOGYM_TEST_DEVICES.
 """
 
 import os

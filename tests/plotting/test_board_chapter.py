@@ -100,7 +100,8 @@ def test_in_a_browser_the_board_sorts_and_names_run_nothing(database, tmp_path):
     # The page's policy lets no other script run in it, so a frame around it does the clicking.
     (tmp_path / "frame.html").write_text("""<body><script>function probe(page) {
         const button = [...page.querySelectorAll("button")].find(b => b.textContent == "Bytes to target");
-        const click = () => (button.click(), [...page.querySelectorAll("tbody tr")].map(r => r.cells[0].innerText));
+        const ranks = () => [...page.querySelectorAll("tbody tr")].map(r => r.cells[0].innerText);
+        const click = () => (button.click(), ranks());
         document.title = [click(), click(), page.scripts.length].join(" ");
     }</script><iframe src="index.html" onload="probe(this.contentDocument)"></iframe>""")
     flags = [

@@ -34,7 +34,14 @@ class Misbehaving final : public locogym::CommunicationModule {
 void throw_error(Node& /*node*/) { throw std::runtime_error("the probe threw \033[31m"); }
 void refuse(Node& /*node*/) { throw locogym::UsageError("the probe refuses this run"); }
 void poison(Node& node) { node.flat_parameters()[7] = NAN; }
-void crash(Node& /*node*/) { std::raise(SIGSEGV); }
+void crash(Node& node) { *reinterpret_cast<volatile int64_t*>(node.rank() + 8L) = 0; }
+void overflow_stack(Node& node) {
+  if (node.rank() >= 0) overflow_stack(node);
+  node.log("never", 0);
+}
+void give_up(Node& /*node*/) { std::abort(); }
+void vanish(Node& /*node*/) { std::raise(SIGKILL); }
+void oversize(Node& node) { node.comm().all_reduce(at::ones({1}).expand({int64_t{1} << 35U})); }
 void hang(Node& /*node*/) { std::this_thread::sleep_for(std::chrono::hours(1)); }
 void dawdle(Node& /*node*/) { std::this_thread::sleep_for(std::chrono::milliseconds(100)); }
 void chatter(Node& /*node*/) { std::puts("the probe's chatter"); }
@@ -100,6 +107,11 @@ LOCOGYM_STRATEGY("throws", locogym::communicate_optimize<Misbehaving<throw_error
 LOCOGYM_STRATEGY("refuses", locogym::communicate_optimize<Misbehaving<refuse>>)
 LOCOGYM_STRATEGY("poisons", locogym::communicate_optimize<Misbehaving<poison>>)
 LOCOGYM_STRATEGY("crashes", locogym::communicate_optimize<Misbehaving<crash>>)
+LOCOGYM_STRATEGY("overflows", locogym::communicate_optimize<Misbehaving<overflow_stack>>)
+LOCOGYM_STRATEGY("aborts", locogym::communicate_optimize<Misbehaving<give_up>>)
+LOCOGYM_STRATEGY("vanishes", locogym::communicate_optimize<Misbehaving<vanish>>)
+LOCOGYM_STRATEGY("oversize", locogym::communicate_optimize<Misbehaving<oversize>>)
+LOCOGYM_STRATEGY("crashes-at-once", [](Options&) -> std::unique_ptr<locogym::Strategy> { std::abort(); })
 LOCOGYM_STRATEGY("hangs", locogym::communicate_optimize<Misbehaving<hang>>)
 LOCOGYM_STRATEGY("dawdles", locogym::communicate_optimize<Misbehaving<dawdle>>)
 LOCOGYM_STRATEGY("chatters", locogym::communicate_optimize<Misbehaving<chatter>>)

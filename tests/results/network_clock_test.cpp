@@ -41,7 +41,9 @@ class Script {
       await(members[rank], issue(members[rank], {Operation::all_reduce, count, rank, 0, bytes}, members));
     }
   }
-  int64_t send(int from, int to, int64_t bytes) { return issue(from, {Operation::send, size(), from, to, bytes}); }
+  int64_t send(int from, int to, int64_t bytes) {
+    return issue(from, {Operation::send, size(), from, to, bytes});
+  }
   void receive(int node, int from, int64_t send) {
     append_event(events_[node], Awaited{issue(node, {Operation::recv, size(), node, from}), from, send});
   }
@@ -163,9 +165,8 @@ TEST(NetworkClock, AGroupHasItsWorstLink) {
   Network network = slow_link();
   network.sites = {{0, {0}}, {1, {0}}, {2, {1}}, {3, {1, 2000.0}}};
   network.region_links = {{{0, 0}, {10'000, 0}}, {{1, 1}, {8000, 0.125}}};
-  for (const auto& [members, seconds] : {std::pair<std::vector<int>, double>{{0, 1}, 0.1},
-                                         {{3, 2}, 0.25 + 0.5},
-                                         {{1, 2}, 0.5 + 1}}) {
+  for (const auto& [members, seconds] :
+       {std::pair<std::vector<int>, double>{{0, 1}, 0.1}, {{3, 2}, 0.25 + 0.5}, {{1, 2}, 0.5 + 1}}) {
     Script script(4);
     script.all_reduce_among(members, 1000);
     EXPECT_DOUBLE_EQ(script.on(network).seconds(), seconds);

@@ -5,7 +5,9 @@
 #include <bit>
 #include <cmath>
 
+#include "harness/api/kernels/kernels.hpp"
 #include "locogym/codecs/bits.hpp"
+#include "locogym/fast_path.hpp"
 
 namespace locogym {
 namespace {
@@ -20,6 +22,37 @@ at::Tensor in_buckets(const at::Tensor& values, int64_t bucket) {
   const int64_t buckets = bucket_count(values.numel(), bucket);
   const int64_t missing = buckets * bucket - values.numel();
   return (missing == 0 ? values : at::constant_pad_nd(values, {0, missing})).reshape({buckets, bucket});
+}
+
+bool suits_quantiser_kernel(const at::Tensor& values) {
+  return takes_fast_path(values) && values.is_contiguous() && values.scalar_type() == at::kFloat;
+}
+
+// ⌊a + u⌋ rounds a up with the chance of its fraction, on either side of zero. `factors` has one a bucket.
+at::Tensor stochastic_codes(const at::Tensor& buckets, const at::Tensor& factors, int levels,
+                            Random& random) {
+  const at::Tensor noise = random.uniform(buckets.sizes()).to(buckets.device());
+  if (!suits_quantiser_kernel(buckets))
+    return noise.addcmul_(buckets, factors).floor_().add_(levels).clamp_(0, 2 * levels).to(at::kByte);
+  at::Tensor codes = at::empty(buckets.sizes(), at::kByte);
+  const auto round = LOCOGYM_DISPATCH(cpu, round_at_random);
+  const auto* values = buckets.const_data_ptr<float>();
+  const auto* draws = noise.const_data_ptr<float>();
+  const auto* factor = factors.const_data_ptr<float>();
+  auto* code = codes.data_ptr<uint8_t>();
+  for (int64_t at = 0, length = buckets.size(1), end = buckets.numel(); at < end; at += length)
+    round(values + at, draws + at, length, *factor++, levels, code + at);
+  return codes;
+}
+
+// Which values are positive, and which are zero, as packed bits.
+std::pair<at::Tensor, at::Tensor> sign_planes(const at::Tensor& values) {
+  if (!suits_quantiser_kernel(values)) return {pack_bits(values > 0, 1), pack_bits(values == 0, 1)};
+  const at::Tensor positive = at::empty({packed_size(values.numel(), 1)}, at::kByte);
+  const at::Tensor zero = at::empty_like(positive);
+  LOCOGYM_DISPATCH(cpu, pack_signs)(values.const_data_ptr<float>(), values.numel(),
+                                    positive.data_ptr<uint8_t>(), zero.data_ptr<uint8_t>());
+  return {positive, zero};
 }
 
 // Decodes a message of one scale a bucket followed by the codes.
@@ -80,13 +113,9 @@ Qsgd::Qsgd(int levels, int64_t bucket)
 at::Tensor Qsgd::encode(const at::Tensor& values, Random& random) const {
   const at::Tensor buckets = in_buckets(values, bucket_);
   const at::Tensor norms = at::linalg_vector_norm(buckets, 2, 1, /*keepdim=*/true);
-  // ⌊a + u⌋ rounds a up with the chance of its fraction, on either side of zero.
-  const at::Tensor codes = random.uniform(buckets.sizes()).to(values.device());
-  codes.addcmul_(buckets, at::where(norms > 0, levels_ / norms, 0))
-      .floor_()
-      .add_(levels_)
-      .clamp_(0, 2 * levels_);
-  return join_bytes({norms, pack_bits(codes.to(at::kByte).flatten().narrow(0, 0, values.numel()), bits_)});
+  const at::Tensor codes =
+      stochastic_codes(buckets, at::where(norms > 0, levels_ / norms, 0), levels_, random);
+  return join_bytes({norms, pack_bits(codes.flatten().narrow(0, 0, values.numel()), bits_)});
 }
 
 void Qsgd::add_decoded(const at::Tensor& message, const at::Tensor& values, double scale) const {
@@ -120,8 +149,7 @@ void E3m0::add_decoded(const at::Tensor& message, const at::Tensor& values, doub
 
 // The first plane of bits marks the positive values. A second, if any, marks the zeros.
 at::Tensor Sign::encode(const at::Tensor& values, Random& random) const {
-  at::Tensor positive = pack_bits(values > 0, 1);
-  const at::Tensor zero = pack_bits(values == 0, 1);
+  auto [positive, zero] = sign_planes(values);
   if (zeros_ == Zeros::keep) return zero.any().item<bool>() ? at::cat({positive, zero}) : positive;
   const at::Tensor coins = random.uniform(zero.sizes()).mul_(256).to(at::kByte).to(values.device());
   return positive.bitwise_or_(zero & coins);

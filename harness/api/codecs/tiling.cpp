@@ -25,6 +25,7 @@ int64_t largest_divisor(int64_t size, int64_t limit) {
 struct DctBasis {
   at::Tensor matrix;  // [frequency, position]
   at::Tensor transposed;
+  at::Tensor by_parity;  // as EvenTile::across, for an even size
 };
 
 const DctBasis& dct_basis(int64_t size, at::Device device) {
@@ -39,7 +40,11 @@ const DctBasis& dct_basis(int64_t size, at::Device device) {
   const at::Tensor exact =
       (index.unsqueeze(1) * (index + 0.5) * (std::numbers::pi / length)).cos() * std::sqrt(2 / length);
   exact[0].div_(std::numbers::sqrt2);
-  return basis = {exact.to(at::kFloat).to(device), exact.t().contiguous().to(at::kFloat).to(device)};
+  const int64_t half = size / 2;
+  const at::Tensor by_parity =
+      exact.narrow(0, 0, 2 * half).narrow(1, 0, half).unflatten(0, {half, 2}).permute({1, 2, 0});
+  const auto ready = [&](const at::Tensor& tensor) { return tensor.contiguous().to(at::kFloat).to(device); };
+  return basis = {ready(exact), ready(exact.t()), ready(by_parity)};
 }
 
 // Both views are [tile row, tile column, height, width].
@@ -69,6 +74,16 @@ bool suits_kernels(const std::vector<Grid>& grids, const at::Tensor& flat, const
   TORCH_CHECK(flat.numel() == elements && tiled.numel() == elements, "this tiling is for ", elements,
               " values");
   return takes_fast_path(flat) && flat.is_contiguous() && tiled.is_contiguous();
+}
+
+std::optional<cpu::EvenTile> even_tile(const Grid& grid, float* scratch) {
+  if (grid.height % 2 != 0 || grid.width % 2 != 0) return std::nullopt;
+  return cpu::EvenTile{grid.height,
+                       grid.width,
+                       grid.columns,
+                       dct_basis(grid.height, at::kCPU).matrix.const_data_ptr<float>(),
+                       dct_basis(grid.width, at::kCPU).by_parity.const_data_ptr<float>(),
+                       scratch};
 }
 
 cpu::MatrixView view_of(const at::Tensor& square) { return {square.const_data_ptr<float>(), square.size(1)}; }
@@ -101,28 +116,40 @@ at::Tensor Tiling::from_tiled(const at::Tensor& tiled) const {
 
 void Tiling::add_dct(const at::Tensor& flat, double scale, const at::Tensor& tiled, double keep) const {
   const bool fast = suits_kernels(grids_, flat, tiled);
-  tiled.mul_(keep);
   for (const Grid& grid : grids_) {
+    const at::Tensor scratch = at::empty({2 * grid.tile_size()});
+    auto* half = scratch.data_ptr<float>();
+    if (const auto even = fast ? even_tile(grid, half) : std::nullopt) {
+      for_each_tile(grid, [&](int64_t in_flat, int64_t in_tiled) {
+        LOCOGYM_DISPATCH(cpu, add_dct)(*even, flat.const_data_ptr<float>() + in_flat,
+                                       static_cast<float>(scale), tiled.data_ptr<float>() + in_tiled,
+                                       static_cast<float>(keep));
+      });
+      continue;
+    }
     const at::Tensor& left = dct_basis(grid.height, flat.device()).matrix;
     const at::Tensor& right = dct_basis(grid.width, flat.device()).transposed;
+    tiled.narrow(0, grid.offset, grid.rows * grid.columns).mul_(keep);
     if (!fast) {
       tiles_of_tiled(tiled, grid).add_(left.matmul(tiles_of_flat(flat, grid)).matmul(right), scale);
       continue;
     }
-    const at::Tensor scratch = at::empty({grid.tile_size()});
-    auto* half = scratch.data_ptr<float>();
-    const auto* from = flat.const_data_ptr<float>();
-    auto* to = tiled.data_ptr<float>();
     const int64_t height = grid.height;
     const int64_t width = grid.width;
     for_each_tile(grid, [&](int64_t in_flat, int64_t in_tiled) {
-      cpu::gemm({height, width, width, {from + in_flat, grid.columns}, view_of(right), half, width});
+      cpu::gemm({height,
+                 width,
+                 width,
+                 {flat.const_data_ptr<float>() + in_flat, grid.columns},
+                 view_of(right),
+                 half,
+                 width});
       cpu::gemm({height,
                  width,
                  height,
                  view_of(left),
                  {half, width},
-                 to + in_tiled,
+                 tiled.data_ptr<float>() + in_tiled,
                  width,
                  static_cast<float>(scale),
                  /*accumulate=*/true});
@@ -139,16 +166,21 @@ void Tiling::inverse_dct(const at::Tensor& tiled, const at::Tensor& flat) const 
       tiles_of_flat(flat, grid).copy_(left.matmul(tiles_of_tiled(tiled, grid).matmul(right)));
       continue;
     }
-    const at::Tensor scratch = at::empty({grid.tile_size()});
+    const at::Tensor scratch = at::empty({3 * grid.tile_size()});
     auto* half = scratch.data_ptr<float>();
     const auto* from = tiled.const_data_ptr<float>();
     auto* to = flat.data_ptr<float>();
     const int64_t height = grid.height;
     const int64_t width = grid.width;
+    const std::optional<cpu::EvenTile> even = even_tile(grid, half + grid.tile_size());
     for_each_tile(grid, [&](int64_t in_flat, int64_t in_tiled) {
       LOCOGYM_DISPATCH(cpu, multiply_sparse)(from + in_tiled, right.const_data_ptr<float>(), height, width,
                                              half);
-      cpu::gemm({height, width, height, view_of(left), {half, width}, to + in_flat, grid.columns});
+      if (even) {
+        LOCOGYM_DISPATCH(cpu, inverse_dct_down)(*even, half, to + in_flat);
+      } else {
+        cpu::gemm({height, width, height, view_of(left), {half, width}, to + in_flat, grid.columns});
+      }
     });
   }
 }

@@ -153,19 +153,21 @@ void TopK::add_decoded(const at::Tensor& message, const at::Tensor& values, doub
 }
 
 void TopK::decode_mean_of_senders(const at::Tensor& messages, const at::Tensor& values) const {
-  values.zero_();
-  const at::Tensor senders = at::zeros_like(values);
-  const at::Tensor ones = at::ones({bases_.numel()}, values.options());
+  std::vector<Kept> decoded;
   std::vector<at::Tensor> held;
-  for (const at::Tensor& message : messages.unbind()) {
-    const Kept kept = decode(message);
-    add_at(values, kept.positions, kept.values, 1);
-    add_at(senders, kept.positions, ones, 1);
-    held.push_back(kept.positions);
-  }
-  // A position that repeats is given the same value each time.
+  for (const at::Tensor& message : messages.unbind())
+    held.push_back(decoded.emplace_back(decode(message)).positions);
   const at::Tensor positions = at::cat(held);
-  values.scatter_(0, positions, values.index_select(0, positions) / senders.index_select(0, positions));
+
+  // `values` first counts the senders, which saves a second tensor of its size.
+  values.zero_();
+  const at::Tensor ones = at::ones({bases_.numel()}, values.options());
+  for (const Kept& kept : decoded) add_at(values, kept.positions, ones, 1);
+  const at::Tensor senders = values.index_select(0, positions);
+  values.scatter_(0, positions, 0);
+  for (const Kept& kept : decoded) add_at(values, kept.positions, kept.values, 1);
+  // A position that repeats is given the same value each time.
+  values.scatter_(0, positions, values.index_select(0, positions) / senders);
 }
 
 }  // namespace locogym

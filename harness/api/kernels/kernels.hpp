@@ -7,6 +7,16 @@ namespace locogym::cpu {
 
 inline constexpr int64_t kTopKPadding = 16;
 
+// A tile with even sides, and the orthonormal DCT-II of each axis. Even frequencies are symmetric about the
+// middle and odd ones antisymmetric, so each transform is two of half the size: half the arithmetic.
+struct EvenTile {
+  int64_t height, width;
+  int64_t stride;       // between the rows of its values; the coefficients are contiguous
+  const float* down;    // [height, height], as [frequency, position]
+  const float* across;  // [2, width / 2, width / 2], as [frequency % 2, position, frequency / 2]
+  float* scratch;       // 2 × height × width
+};
+
 // clang-format off
 LOCOGYM_FOR_EACH_ISA(
   void gemm(const Gemm& product);
@@ -17,6 +27,14 @@ LOCOGYM_FOR_EACH_ISA(
   // Writes `first` plus the index of each of the k largest magnitudes, ascending; ties go to the
   // lowest. `scratch` has 2 × (length + kTopKPadding) floats.
   void top_k(const float* values, int64_t length, int64_t k, int64_t first, int64_t* indices, float* scratch);
+  // coefficients ← keep × coefficients + scale × the DCT of the values
+  void add_dct(const EvenTile& tile, const float* values, float scale, float* coefficients, float keep);
+  // The inverse down the columns alone, from rows that have been transformed back already.
+  void inverse_dct_down(const EvenTile& tile, const float* rows, float* values);
+  // Sets bit i of each plane, of ⌈count / 8⌉ bytes, where value i is positive, or zero.
+  void pack_signs(const float* values, int64_t count, uint8_t* positive, uint8_t* zero);
+  // codes = ⌊noise + values × factor⌋ + levels, kept within [0, 2 × levels]
+  void round_at_random(const float* values, const float* noise, int64_t count, float factor, int levels, uint8_t* codes);
   // c[rows, size] = a[rows, size] · b[size, size], skipping a's zeros where they are many.
   void multiply_sparse(const float* a, const float* b, int64_t rows, int64_t size, float* c);
 )

@@ -1,0 +1,166 @@
+#include "harness/engine/memory_fit.hpp"
+
+#include <c10/core/CPUAllocator.h>
+#include <fmt/format.h>
+#include <malloc.h>
+
+#include "harness/comm/cluster.hpp"
+#include "harness/engine/devices.hpp"
+#include "harness/engine/machine.hpp"
+#include "results/table.hpp"
+
+namespace locogym {
+namespace {
+
+// Weights, gradients and two moments. `auto` leaves room for two more, for the strategy.
+constexpr int64_t kLeastCopies = 4;
+constexpr int64_t kAmpleCopies = 6;
+
+int64_t largest_share(int64_t count, int64_t parts) { return (count + parts - 1) / parts; }
+
+int64_t nodes_here(const RunConfig& config) { return largest_share(config.nodes, Cluster::launched_size()); }
+
+// A table may need only its weights and gradients.
+double replica_bytes(const Layout& layout, int64_t nodes, int64_t copies) {
+  return sizeof(float) * static_cast<double>(nodes) *
+         static_cast<double>(copies * layout.elements(TensorKind::parameter) +
+                             2 * layout.elements(TensorKind::row_sparse));
+}
+
+// Stands before the CPU's allocator, and notes the size of the heap at each allocation of a tensor.
+class HeapGauge final : public c10::Allocator {
+ public:
+  // How far the heap grows while `work` runs. No other thread may be making tensors.
+  static double peak_of(const std::function<void()>& work) {
+    static auto& gauge = *new HeapGauge();  // tensors keep a pointer to it
+    const double before = gauge.peak_ = heap_bytes();
+    const std::shared_ptr<void> restore(nullptr, [](void*) { c10::SetCPUAllocator(gauge.inner_); });
+    c10::SetCPUAllocator(&gauge);
+    work();
+    return gauge.peak_ - before;
+  }
+
+  c10::DataPtr allocate(size_t bytes) override {
+    c10::DataPtr memory = inner_->allocate(bytes);
+    peak_ = std::max(peak_.load(), heap_bytes());
+    return memory;
+  }
+  [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override { return inner_->raw_deleter(); }
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+
+ private:
+  static double heap_bytes() {
+    const struct mallinfo2 heap = mallinfo2();
+    return static_cast<double>(heap.uordblks + heap.hblkhd);
+  }
+
+  c10::Allocator* inner_ = c10::GetCPUAllocator();
+  std::atomic<double> peak_ = 0;
+};
+
+// The bytes that all cores' passes hold at once. It measures only as much as the question needs.
+class PassMemory {
+ public:
+  PassMemory(const Workload& workload, const RunConfig& config, const TrialPass& trial)
+      : workload_(workload),
+        trial_(trial),
+        passes_(static_cast<double>(std::min<int64_t>(nodes_here(config), config.cores))) {}
+
+  // An estimate for that micro-batch, which is rough as long as it is at most `room`.
+  double estimate(int64_t samples, double room) {
+    const auto count = static_cast<double>(samples);
+    // A pass holds fewer bytes than it does operations.
+    if (const double bound = passes_ * count * workload_.flops_a_sample(); bound > 0 && bound <= room)
+      return bound;
+    const int64_t few = std::min<int64_t>(samples, 2);  // BatchNorm may refuse one
+    if (first_pass_ < 0) first_pass_ = measure(few);
+    const double rough = passes_ * first_pass_ * count / static_cast<double>(few);
+    if (rough <= room || samples == few) return rough;
+    // The first pass also made what later ones reuse.
+    if (each_sample_ < 0)
+      each_sample_ = std::max(0.0, (measure(2 * few) - measure(few)) / static_cast<double>(few));
+    return passes_ * (first_pass_ + each_sample_ * (count - static_cast<double>(few)));
+  }
+
+ private:
+  double measure(int64_t samples) {
+    if (!replica_) replica_.emplace(workload_.initial_weights());
+    return HeapGauge::peak_of([&] { trial_(*replica_, samples); });
+  }
+
+  const Workload& workload_;
+  const TrialPass& trial_;
+  double passes_;
+  std::optional<Replica> replica_;
+  double first_pass_ = -1;
+  double each_sample_ = -1;
+};
+
+int64_t halve_until(const RunConfig& config, at::Device device, const std::function<bool(int64_t)>& fits) {
+  for (int64_t samples = config.batch;; samples = largest_share(samples, 2)) {
+    if (fits(samples)) return samples;
+    if (samples > 1) continue;
+    throw UsageError(
+        fmt::format("--micro-batch auto: not even one sample fits on {} beside its nodes. Lower --nodes, "
+                    "add --devices, or choose a smaller model or context.",
+                    device.str()));
+  }
+}
+
+int64_t fit_on_cpu(const Workload& workload, const RunConfig& config, const TrialPass& trial) {
+  require_room_for_replicas(workload.layout(), config);
+  const auto memory = static_cast<double>(memory_bytes());
+  PassMemory passes(workload, config, trial);
+  if (config.fits_micro_batch) {
+    const double room = 0.8 * memory - replica_bytes(workload.layout(), nodes_here(config), kAmpleCopies);
+    return halve_until(config, at::kCPU,
+                       [&](int64_t samples) { return passes.estimate(samples, room) <= room; });
+  }
+  const double replicas = replica_bytes(workload.layout(), nodes_here(config), kLeastCopies);
+  const double needed = replicas + passes.estimate(config.micro_batch, memory - replicas);
+  if (needed <= memory) return config.micro_batch;
+  throw UsageError(fmt::format(
+      "passes of {} samples need about {}, and this machine has {}. Lower --micro-batch, or set it to auto.",
+      config.micro_batch, results::format_bytes(needed), results::format_bytes(memory)));
+}
+
+// A GPU says when it is full. Each node's stream keeps its own cache of freed memory, so all count.
+int64_t fit_on_gpus(const Workload& workload, const RunConfig& config, const std::vector<at::Device>& devices,
+                    const TrialPass& trial) {
+  const int64_t nodes = largest_share(nodes_here(config), std::ssize(devices));
+  const Weights weights = workload.initial_weights();
+  return halve_until(config, devices.front(), [&](int64_t samples) {
+    try {
+      Replica replica(weights.to(devices.front()));
+      const at::Tensor others =
+          at::empty({nodes * kAmpleCopies - 2, weights.parameters.numel()}, replica.gradients().options());
+      trial(replica, samples * nodes);
+      return true;
+    } catch (const c10::OutOfMemoryError&) {
+      return false;
+    }
+  });
+}
+
+}  // namespace
+
+void require_room_for_replicas(const Layout& layout, const RunConfig& config) {
+  const double needed = replica_bytes(layout, nodes_here(config), kLeastCopies);
+  const auto memory = static_cast<double>(memory_bytes());
+  if (needed <= memory) return;
+  throw UsageError(
+      fmt::format("{} nodes of {} parameters need about {}, and this machine has {}. Lower --nodes or "
+                  "choose a smaller model.",
+                  nodes_here(config), layout.trained_elements(), results::format_bytes(needed),
+                  results::format_bytes(memory)));
+}
+
+int64_t fit_micro_batch(const Workload& workload, const RunConfig& config, const TrialPass& trial) {
+  const std::vector<at::Device> devices = find_devices(config.devices);
+  if (devices.front().is_cpu()) return fit_on_cpu(workload, config, trial);
+  return config.fits_micro_batch ? fit_on_gpus(workload, config, devices, trial) : config.micro_batch;
+}
+
+}  // namespace locogym

@@ -1,0 +1,231 @@
+#include "tests/fuzz/targets/targets.hpp"
+
+#include <cstring>
+#include <sstream>
+
+#include "datasets/reading/images.hpp"
+#include "datasets/reading/token_files.hpp"
+#include "harness/engine/replay_case.hpp"
+#include "harness/engine/safetensors.hpp"
+#include "harness/engine/training.hpp"
+#include "harness/host/relay.hpp"
+#include "harness/plugins/catalogue.hpp"
+#include "harness/plugins/temporary_folder.hpp"
+#include "locogym/files.hpp"
+#include "locogym/strategy.hpp"
+#include "results/errors.hpp"
+#include "results/network_clock.hpp"
+
+namespace locogym::test {
+namespace {
+
+using namespace std::string_literals;
+using Seeds = std::vector<std::string>;
+
+template <class Refusal, class Work>
+bool passes(Work work) {
+  try {
+    work();
+    return true;
+  } catch (const Refusal&) {
+    return false;
+  }
+}
+
+const TemporaryFolder& scratch() {
+  static const TemporaryFolder folder;
+  return folder;
+}
+
+const std::shared_ptr<const ReplayCase>& two_nodes() {
+  static const auto workload = std::make_shared<const ReplayCase>(Json::parse(R"({
+    "nodes": 2, "steps": 1, "gradients": [[{"w": [1, 2], "t": {"rows": [1], "values": [3]}}, {}]],
+    "parameters": [{"name": "w", "shape": [2], "values": [0, 1]},
+                   {"name": "t", "shape": [2, 1], "values": [2, 3], "row_sparse": true}]})"));
+  return workload;
+}
+
+struct Traces final : results::RunObserver {
+  void on_step(const results::StepRecord& record) override {
+    for (size_t node = 0; node < by_node.size(); ++node) by_node[node] += record.nodes[node].trace;
+  }
+  void on_evaluation(const results::Evaluation& /*evaluation*/, double /*wall_seconds*/) override {}
+
+  std::vector<std::string> by_node{2};
+};
+
+// Whether two nodes that do this at every step finish.
+bool finishes(TrainingPlan plan, const std::function<void(Node&)>& step, Seeds* events = nullptr) {
+  struct Scripted final : Strategy {
+    void step(Node& node) override { script(node); }
+    std::function<void(Node&)> script;
+  };
+  const auto create = [&] {
+    auto strategy = std::make_shared<Scripted>();
+    strategy->script = step;
+    return strategy;
+  };
+  plan.nodes = 2;
+  Traces traces;
+  const TrainingResult result = train(plan, two_nodes(), create, traces);
+  if (events != nullptr) *events = traces.by_node;
+  return result.outcome.status == results::Status::finished;
+}
+
+// Leaves state, an unreceived message, a finished call and a half-met one at the end of an even step.
+void leave_calls_in_flight(Node& node) {
+  const at::Tensor weights = node.flat_parameters();
+  const bool is_even = node.local_step() % 2 == 0;
+  node.state("sum", weights).add_(weights, ++node.counter("steps"));
+  if (is_even == (node.rank() == 0)) node.pending("half") = node.comm().start_all_reduce(weights);
+  if (is_even) {
+    node.pending("whole") = node.comm().subgroup({1, 0}).start_all_gather(weights);
+    node.comm().send(weights, 1 - node.rank());
+    return;
+  }
+  node.comm().recv(weights, 1 - node.rank());
+  weights.add_(node.pending("half").wait()).add_(node.pending("whole").wait()[0]);
+}
+
+Seeds spec_seeds() {
+  return {"diloco:H=10,optimizer.betas=[0.9,0.95],codec=2bit", "diloco-topk:H=4@0/12@20,max_norm=null",
+          "stack:modules.0=topk,modules.1=sparta,modules.1.p=1e-2",
+          "muloco:optimizer.auxiliary=sgd,schedule=cosine"};
+}
+
+bool accepts_spec(const std::string& input) {
+  return passes<UsageError>([&] {
+    const Spec spec = Spec::parse(input);
+    if (form_of(spec.name) == Form::other) find_strategy(spec);
+  });
+}
+
+// The first byte chooses the file's name.
+Seeds data_seeds() {
+  const std::string npy = "{'descr': '<u2', 'fortran_order': False, 'shape': (2, 2), }\n";
+  std::string shard = "\x88\xD8\x34\x01\1\0\0\0\2\0\0\0"s;
+  shard.resize(datasets::kShardHeaderBytes);
+  const std::string records(2 * datasets::kCifarRecordBytes, '\1');
+  std::string tar(512, '\0');
+  tar.replace(0, 16, "data_batch_1.bin").replace(124, 11, "00000014002").replace(257, 5, "ustar");
+  tar += records;
+  tar.resize(15 * 512UL);
+  return {"0\x93NUMPY\1\0"s + static_cast<char>(npy.size()) + '\0' + npy + "\1\0\2\0\3\0\4\0"s,
+          "1" + shard + "\7\0\x09\0"s, "2" + records, "3" + tar, "4\0\0\x08\3\0\0\0\2\0\0\0\1\0\0\0\2abcd"s};
+}
+
+bool accepts_data(const std::string& input) {
+  constexpr std::array kNames{"a.npy", "a.bin", "data_batch_1.bin", "a.tar", "a-idx3-ubyte"};
+  const char* name = kNames[(static_cast<unsigned char>(input[0]) + 2) % kNames.size()];
+  const std::filesystem::path file =
+      scratch().write(name, std::string_view(input).substr(input.empty() ? 0 : 1));
+  return passes<UsageError>([&] {
+    datasets::Listing listing = datasets::list_data(file, std::nullopt, datasets::Splitting::none);
+    if (listing.training.front().format == datasets::Format::idx_images) {
+      listing.training.push_back(
+          {scratch().write("labels", "\0\0\x08\1\0\0\0\2\0\1"s), datasets::Format::idx_labels});
+    }
+    if (listing.content == datasets::Content::images) datasets::read_images(listing);
+    if (listing.content == datasets::Content::tokens)
+      static_cast<void>(datasets::open_tokens(listing.training).survey(256));
+  });
+}
+
+// A checkpoint without its checksum, which would stop every mutation at the door.
+Seeds checkpoint_seeds() {
+  struct Keeper final : CheckpointKeeper {
+    std::unique_ptr<CheckpointWriter> begin(const Mileage& /*mileage*/) override {
+      return std::make_unique<CheckpointWriter>(scratch().path() / "seed", Json::object());
+    }
+    void committed(int64_t /*step*/) override {}
+  } keeper;
+  finishes({.steps = 2, .keeper = &keeper, .checkpoint_every = 1}, leave_calls_in_flight);
+  const std::string file = read_bytes(scratch().path() / "seed", "checkpoint");
+  return {file.substr(0, file.size() - 64)};
+}
+
+bool accepts_checkpoint(const std::string& input) {
+  std::optional<CheckpointReader> reader;
+  const auto open = [&] { reader.emplace(scratch().write("checkpoint", input + Sha256().add(input).hex())); };
+  passes<UsageError>([&] { passes<DamagedCheckpoint>(open); });
+  return reader && finishes({.steps = 2, .resume_at = Mileage{.steps = 1}, .resume_from = &*reader},
+                            leave_calls_in_flight);
+}
+
+Seeds protocol_seeds() {
+  Seeds seeds;
+  for (const std::string_view operation : results::kOperationNames) {
+    std::string& bytes = seeds.emplace_back();
+    const auto say = [&](const Message& message) {
+      write_message(message, [&](const char* data, size_t size) { bytes.append(data, size); });
+    };
+    const auto issue = [&](std::string_view name) {
+      say({{{"kind", "issue"},
+            {"id", 1},
+            {"operation", name},
+            {"members", {0, 1}},
+            {"dtype", "float32"},
+            {"elements", operation == "scatter" ? 1 : 2},
+            {"reduce", "sum"},
+            {"peer", 0},
+            {"tag", 0}},
+           std::vector(name == "all_to_all" ? 2 : 1, at::ones({2}))});
+    };
+    issue(operation);
+    if (operation != "send" && operation != "recv") say({{{"kind", "wait"}, {"id", 1}, {"dropped", {5}}}});
+  }
+  return seeds;
+}
+
+// As if the children of both nodes had sent these bytes.
+bool accepts_protocol(const std::string& input) {
+  constexpr int64_t kChildMemory = 1 << 20;
+  return finishes({}, [&](Node& node) {
+    Relay relay(dynamic_cast<LocalNode&>(node), kChildMemory);
+    std::istringstream socket(input);
+    socket.exceptions(std::ios::failbit);
+    while (socket.peek() != EOF) {
+      const Message message = read_message(
+          [&](char* data, size_t size) { socket.read(data, static_cast<int64_t>(size)); }, kChildMemory);
+      relay.forget(message);
+      message.text("kind") == "issue" ? relay.issue(message) : static_cast<void>(relay.wait(message));
+    }
+  });
+}
+
+// The two nodes' events, parted by bytes that are rare in them.
+Seeds trace_seeds() {
+  Seeds events;
+  finishes({.steps = 2}, leave_calls_in_flight, &events);
+  return {events[0] + "\xFF\xFF\xFF" + events[1]};
+}
+
+bool accepts_trace(const std::string& input) {
+  const size_t gap = std::min(input.find("\xFF\xFF\xFF"), input.size());
+  const Seeds events{input.substr(0, gap), input.substr(std::min(gap + 3, input.size()))};
+  return passes<results::InputError>([&] { results::replay_trace(events, {.link = {1e6, 0.01}}, 0); });
+}
+
+Seeds safetensors_seeds() {
+  save_safetensors(scratch().path() / "seed", two_nodes()->initial_weights());
+  return {read_bytes(scratch().path() / "seed", "model")};
+}
+
+bool accepts_safetensors(const std::string& input) {
+  return passes<UsageError>(
+      [&] { load_safetensors(scratch().write("model", input), two_nodes()->initial_weights()); });
+}
+
+}  // namespace
+
+const std::vector<FuzzTarget>& fuzz_targets() {
+  static const std::vector<FuzzTarget> targets{{"spec", spec_seeds, accepts_spec},
+                                               {"data", data_seeds, accepts_data},
+                                               {"checkpoint", checkpoint_seeds, accepts_checkpoint},
+                                               {"protocol", protocol_seeds, accepts_protocol},
+                                               {"trace", trace_seeds, accepts_trace},
+                                               {"safetensors", safetensors_seeds, accepts_safetensors}};
+  return targets;
+}
+
+}  // namespace locogym::test
