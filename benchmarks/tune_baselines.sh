@@ -31,5 +31,5 @@ dion               lr=0.005,0.01,0.02 rank_fraction=0.0625,0.25
 topk               optimizer.lr=$rates k_ratio=0.01,0.05
 dgc                lr=0.01,0.03,0.1 k_ratio=0.001,0.01
 qsgd               optimizer.lr=$rates levels=1,7
-signsgd            lr=0.0003,0.0005,0.001,0.002,0.003,0.004
+signsgd            lr=0.0005,0.001,0.002 ties=zero,coin
 END

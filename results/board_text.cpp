@@ -77,15 +77,16 @@ std::string heading_of(const Json& board) {
                                   workload["name"].get<std::string>(),
                                   workload["target_measured"] == true ? "" : " (unmeasured)"));
   }
-  return printable(fmt::format("Suite {}, version {}; network {}; {} {}seeds; target loss {}.",
+  return printable(fmt::format("Suite {}, version {}; network {}; {} {}seeds; target loss {}.{}",
                                board["suite"].get<std::string>(), board["suite_version"].dump(),
                                board["network"].get<std::string>(), board["seeds"].dump(),
-                               board["has_secret"] == true ? "secret " : "", fmt::join(targets, ", ")));
+                               board["has_secret"] == true ? "secret " : "", fmt::join(targets, ", "),
+                               targets.size() > 1 ? " Figures are geometric means over the workloads." : ""));
 }
 
 constexpr std::string_view kBoardKey =
-    "Intervals are 95% over seeds. ≈: paired seeds cannot tell it from the next entry. Own CPU: the\n"
-    "strategy's over the model's.";
+    "Intervals are 95% over seeds. ≈: paired seeds cannot tell it from the next entry. Bytes include the\n"
+    "final merge. Own CPU: the strategy's over the model's.";
 
 // Why entries have no rank. A miss that has one needs no more words.
 std::vector<std::string> reasons_of(const Json& board) {

@@ -20,6 +20,7 @@ void require_sound_trace(bool holds) {
 // A collective that not every member has issued yet.
 struct Gathering {
   std::vector<std::pair<int, int64_t>> arrivals;  // node, and its number for the call
+  size_t step = 0;                                // the latest in which a member issued it
   int64_t most_sent = 0;
   // all-gather: the sum and the least of the pieces. all-to-all: what each rank receives.
   int64_t all_pieces = 0;
@@ -106,6 +107,9 @@ class TraceReplay {
       require_sound_trace(!node.is_blocked);
       close_step(node);
     }
+    std::vector<double>& free = timeline_.links_free_by_step;
+    free.resize(timeline_.seconds_by_step.size());
+    for (size_t step = 1; step < free.size(); ++step) free[step] = std::max(free[step], free[step - 1]);
     timeline_.compute_seconds /= static_cast<double>(nodes_.size());
     return std::move(timeline_);
   }
@@ -197,6 +201,7 @@ class TraceReplay {
     const double start = std::max({source.now, source.sending_until, nodes_[to].receiving_until});
     const double sent = start + static_cast<double>(bytes) / link.bytes_per_second;
     source.sending_until = nodes_[to].receiving_until = sent;
+    occupy_links(source.step, sent);
     source.call_ends.back() = sent + link.latency;
     wake(to, source.now);
   }
@@ -216,6 +221,7 @@ class TraceReplay {
     Gathering& gathering = group.open[position];
     gathering.arrivals.emplace_back(index, number);
     gathering.add(call);
+    gathering.step = std::max(gathering.step, nodes_[index].step);
     if (std::ssize(gathering.arrivals) < call.group_size) return;
 
     start(gathering, call, group.link, nodes_[index].now);
@@ -231,6 +237,7 @@ class TraceReplay {
       begins = std::max({begins, nodes_[member].sending_until, nodes_[member].receiving_until});
     }
     const double sent = begins + gathering.busy_bytes(call) / link.bytes_per_second;
+    occupy_links(gathering.step, sent);
     const double ends = sent + (call.operation == Operation::all_reduce ? 2 : 1) * link.latency;
     for (const auto& [member, number] : gathering.arrivals) {
       NodeClock& node = nodes_[member];
@@ -238,6 +245,12 @@ class TraceReplay {
       node.call_ends[number] = ends;
       wake(member, last_arrival);
     }
+  }
+
+  void occupy_links(size_t step, double until) {
+    std::vector<double>& free = timeline_.links_free_by_step;
+    if (free.size() <= step) free.resize(step + 1);
+    free[step] = std::max(free[step], until);
   }
 
   // A node that waits for some other call only blocks again.
@@ -274,10 +287,12 @@ Timeline replay_run(const Json& run, std::span<const std::string> events, const 
   return timeline;
 }
 
-double merge_seconds(int64_t merge_bytes, int nodes, const Network& network) {
+double merge_seconds(const Timeline& timeline, size_t step, int64_t merge_bytes, int nodes,
+                     const Network& network) {
   if (merge_bytes == 0) return 0;
   const Link link = network.among_all(nodes);
-  return 2 * link.latency + static_cast<double>(merge_bytes) / nodes / link.bytes_per_second;
+  const double wait = std::max(0.0, timeline.links_free_by_step.at(step) - timeline.seconds_by_step.at(step));
+  return wait + 2 * link.latency + static_cast<double>(merge_bytes) / nodes / link.bytes_per_second;
 }
 
 }  // namespace locogym::results

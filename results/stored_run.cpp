@@ -37,7 +37,8 @@ std::optional<Crossing> StoredRun::first_crossing(const char* column, double tar
               std::lerp(cost_of(before).bytes, cost.bytes, share)};
     }
     if (merge_network != nullptr) {
-      cost.seconds += merge_seconds(after["merge_bytes"], row_["nodes"], *merge_network);
+      cost.seconds +=
+          merge_seconds(timeline, after["step"], after["merge_bytes"], row_["nodes"], *merge_network);
       cost.bytes += after["merge_bytes"].get<double>();
     }
     return cost;

@@ -17,8 +17,7 @@ class Noloco final : public CommunicationModule {
  public:
   explicit Noloco(Options& options)
       : period_(options.positive("H", 50, "local steps a round")),
-        group_size_(options.positive("group_size", 2, "nodes that meet in a round")),
-        size_was_given_(options.given("group_size")),
+        group_size_(options.positive("group_size", kPair, "nodes that meet in a round")),
         eta_(options.number("outer_lr", 0.7, Range::at_least(0), "η, the weight of the group's progress")),
         gamma_(options.number("gamma", 0.7, Range::at_least(0), "γ, the pull towards the group's anchors")),
         mu_(options.number("outer_momentum", 0.5, Range::decay(), "μ")) {}
@@ -26,7 +25,7 @@ class Noloco final : public CommunicationModule {
   static StepDefaults step_defaults() { return {.optimizer = OptimSpec("adam:lr=6e-4")}; }
 
   void init_node(Node& node) override {
-    if (size_was_given_ && group_size_ > node.num_nodes()) {
+    if (group_size_ > std::max(kPair, node.num_nodes())) {
       throw UsageError(
           fmt::format("noloco: group_size={} exceeds the {} nodes; lower it", group_size_, node.num_nodes()));
     }
@@ -47,9 +46,10 @@ class Noloco final : public CommunicationModule {
   }
 
  private:
+  static constexpr int kPair = 2;
+
   int period_;
   int group_size_;
-  bool size_was_given_;
   double eta_;
   double gamma_;
   double mu_;

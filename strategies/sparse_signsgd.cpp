@@ -17,16 +17,15 @@ class SparseSignSgd final : public Strategy {
  public:
   explicit SparseSignSgd(Options& options)
       : local_step_(options),
-        lr_(options.number("table_lr", 1e-3, Range::at_least(0), "learning rate of row-sparse tables")),
-        weight_decay_(
-            options.number("table_weight_decay", 0.01, Range::at_least(0), "weight decay of touched rows")),
-        expects_table_(options.given("table_lr") || options.given("table_weight_decay")) {}
+        lr_(options.number("table_lr", kLr, Range::at_least(0), "learning rate of row-sparse tables")),
+        weight_decay_(options.number("table_weight_decay", kWeightDecay, Range::at_least(0),
+                                     "weight decay of touched rows")) {}
 
   void init_node(Node& node) override {
     const std::span<Parameter> all = node.parameters();
     const auto first_table = std::ranges::find_if(all, &Parameter::row_sparse);
     tables_ = {first_table, all.end()};
-    if (tables_.empty() && expects_table_) {
+    if (tables_.empty() && (lr_ != kLr || weight_decay_ != kWeightDecay)) {
       throw UsageError(
           "sparse-signsgd: table_lr and table_weight_decay have no effect, as the model has no "
           "row-sparse table; try --model gpt-tiny:documents=256");
@@ -64,10 +63,13 @@ class SparseSignSgd final : public Strategy {
         0, rows, table.value.index_select(0, rows).mul_(1 - lr * weight_decay_).add_(sums.sign_(), -lr));
   }
 
+  static constexpr double kLr = 1e-3;
+  static constexpr double kWeightDecay = 0.01;
+
   LocalStep local_step_;
   double lr_;
   double weight_decay_;
-  bool expects_table_;
+
   std::span<Parameter> tables_;
 };
 

@@ -32,7 +32,9 @@ Json Pricing::run(results::Store& store, int64_t id) const {
   run["sim_compute_seconds"] = timeline.compute_seconds;
   run["sim_waiting_seconds"] = timeline.waiting_seconds();
   run["sim_merge_seconds"] =
-      merge_bytes.is_null() ? Json() : Json(results::merge_seconds(merge_bytes, nodes, *network_));
+      merge_bytes.is_null()
+          ? Json()
+          : Json(results::merge_seconds(timeline, run["steps"], merge_bytes, nodes, *network_));
   return run;
 }
 

@@ -145,6 +145,7 @@ bool SpanningMeeting::accept_part(int process, at::Tensor part) {
   finished_parts_[process] = std::move(part);
   if (finished_parts_.size() < ranks_.size()) return false;
   std::vector<at::Tensor> parts;
+  parts.reserve(finished_parts_.size());
   for (const auto& [owner, finished] : finished_parts_)
     parts.push_back(finished.to(own_subtrees_.front().value.device()));
   const at::Tensor result = at::cat(parts);

@@ -29,11 +29,11 @@ int64_t whole_number(const Json& value, const std::string& where, int64_t least,
 
 const Json& list_at(const Json& value, const std::string& where) {
   if (!value.is_array()) bad_case(where, fmt::format("must be a list, not {}", value.type_name()));
-  return value;
+  return value;  // NOLINT(bugprone-return-const-ref-from-parameter): always a part of the case
 }
 
 template <class T>
-T optional_member(const Json& object, const char* key, T fallback, const std::string& parent) {
+T optional_member(const Json& object, const char* key, const T& fallback, const std::string& parent) {
   try {
     return object.value(key, fallback);
   } catch (const Json::type_error&) {

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "harness/comm/placement.hpp"
+#include "harness/comm/scheduler.hpp"
 #include "harness/engine/devices.hpp"
 #include "harness/engine/machine.hpp"
 #include "harness/engine/memory_fit.hpp"
@@ -104,7 +105,7 @@ void PreparedRun::describe_placement() {
   if (cluster_ != nullptr) environment["mpi"] = Cluster::library_version();
   const int64_t computing = std::min<int64_t>(config_.cores, int64_t{nodes_here} * config_.threads) *
                             (cluster_ != nullptr ? cluster_->ranks_on_this_machine() : 1);
-  environment["oversubscribed"] = computing > std::thread::hardware_concurrency();
+  environment["oversubscribed"] = computing > (cluster_ != nullptr ? machine_cores() : available_cores());
 }
 
 Json PreparedRun::fingerprint() const {

@@ -50,6 +50,13 @@ def test_same_seed_same_bits_for_any_cores_and_evaluations(gym, model):
     assert outcome(cores=1) == outcome(cores=2) == outcome(cores=5, eval_every=1) != outcome(seed=1)
 
 
+def test_more_nodes_at_once_than_cores_is_flagged(gym):
+    assert not gym.run()["environment"]["oversubscribed"]
+    one_core = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
+    assert "wall times mean little" in gym(*small_run(cores=2), launcher=one_core).stderr
+    assert gym.json("show", 2)["environment"]["oversubscribed"]
+
+
 def test_a_late_node_changes_nothing(gym):
     hashes = {gym.run(strategy=probe("dawdles", node=node), nodes=4)["weights_hash"] for node in (0, 3)}
     assert len(hashes) == 1
@@ -69,6 +76,12 @@ def test_dropout_changes_training_and_not_evaluation(gym):
     assert len(gym.query("SELECT DISTINCT val_loss FROM evaluations WHERE step = 0")) == 1
 
 
+def test_nodes_draw_their_own_dropout(gym):
+    (gym.folder / "same.txt").write_text("a" * 5000)
+    runs = [gym.run(strategy="local", data="same.txt", model=f"{SMALL_MODEL},dropout={p}") for p in (0, 0.2)]
+    assert runs[0]["drift"] == 0 < runs[1]["drift"]
+
+
 @pytest.mark.parametrize("setting", [{"micro_batch": 3}, {"threads": 2, "cores": 2}, {"precision": "bf16"}])
 def test_other_ways_to_compute_give_nearly_the_same_loss(gym, setting):
     usual, other = gym.run(batch=4), gym.run(batch=4, **setting)
@@ -83,8 +96,11 @@ def test_the_default_corpus_is_learnt(gym):
     assert run["val_loss"] < 3 and run["val_loss"] == pytest.approx(late, abs=0.2)
 
 
-def test_a_stored_config_repeats_the_run_and_flags_override_it(gym):
-    run = gym.run(strategy="muloco:H=2,codec=2bit", seed=3)
+@pytest.mark.parametrize(
+    "strategy", ["muloco:H=2,codec=2bit", "noloco", "sparse-signsgd", "stack:modules.0=sparta"]
+)
+def test_a_stored_config_repeats_the_run_and_flags_override_it(gym, strategy):
+    run = gym.run(strategy=strategy, seed=3, nodes=1)
     (gym.folder / "again.json").write_text(gym.query("SELECT config FROM runs")[0][0])
     assert gym.json("run", "--config", "again.json")["weights_hash"] == run["weights_hash"]
     assert gym.json("run", "--config", "again.json", "--steps", 2)["steps"] == 2

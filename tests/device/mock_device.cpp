@@ -131,6 +131,7 @@ at::Tensor mock_copy(const at::Tensor& from, const at::Tensor& to, bool /*non_bl
 }
 
 // Only ever asked of an output, so the old values need not survive.
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): the operator's signature
 const at::Tensor& mock_resize(const at::Tensor& tensor, at::IntArrayRef size,
                               std::optional<at::MemoryFormat> /*format*/) {
   if (tensor.sizes() == size) return tensor;
@@ -142,6 +143,7 @@ const at::Tensor& mock_resize(const at::Tensor& tensor, at::IntArrayRef size,
   impl.set_sizes_contiguous(size);
   return tensor;
 }
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 at::Tensor mock_copy_and_resize(const at::Tensor& from, const at::Tensor& to) {
   return mock_copy(from, mock_resize(to, from.sizes(), {}), false);

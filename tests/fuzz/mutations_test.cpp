@@ -10,7 +10,7 @@ namespace locogym::test {
 namespace {
 
 TEST(Parsers, AcceptTheirSeedsAndSurviveMutationsOfThem) {
-  std::mt19937_64 random(0);
+  std::mt19937_64 random(0);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
   for (const FuzzTarget& target : fuzz_targets()) {
     SCOPED_TRACE(target.name);
     const std::vector<std::string> seeds = target.seeds();

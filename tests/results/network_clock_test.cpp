@@ -201,9 +201,21 @@ TEST(NetworkClock, RefusesATraceThatCouldNeverEnd) {
   EXPECT_THROW(static_cast<void>(script.on(slow_link())), InputError);
 }
 
-TEST(NetworkClock, TheMergeCostsAnAllReduce) {
-  EXPECT_DOUBLE_EQ(merge_seconds(int64_t{2} * 3 * 2000, 4, slow_link()), 0.5 + 3);
-  EXPECT_EQ(merge_seconds(0, 4, slow_link()), 0);
+TEST(NetworkClock, TheMergeCostsAnAllReduceOnceTheLinksAreFree) {
+  Script script(4);
+  script.step();
+  script.start_all(Operation::broadcast, 2000);
+  for (const double seconds : {0.5, 5.0}) {
+    script.step();
+    script.compute(0, seconds);
+  }
+  const Timeline timeline = script.on(slow_link());
+  const auto after = [&](size_t step) {
+    return merge_seconds(timeline, step, int64_t{2} * 3 * 2000, 4, slow_link());
+  };
+  EXPECT_THAT((std::array{after(0), after(1), after(2), after(3)}),
+              ElementsAre(3.5, 2 + 3.5, 1.5 + 3.5, 3.5));
+  EXPECT_EQ(merge_seconds(timeline, 1, 0, 4, slow_link()), 0);
 }
 
 }  // namespace

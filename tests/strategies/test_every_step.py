@@ -76,6 +76,20 @@ def test_signsgd(gym, nodes):
     case.check(gym, "signsgd:lr=0.01,weight_decay=0.1", [weights] * nodes)
 
 
+@pytest.mark.parametrize(("signs", "bits_down"), [((1, 1, -1), 1), ((1, 1, -1, -1), 2)])
+def test_signsgd_spends_a_second_bit_only_on_ties(gym, signs, bits_down):
+    nodes, ones = len(signs), torch.ones(960)
+    _, wire_bytes = Case({"x": ones}, [[{"x": sign * ones} for sign in signs]]).replay(gym, "signsgd")
+    assert wire_bytes == (nodes - 1) * (120 + bits_down * 120 + 4 * nodes)
+
+
+def test_a_missing_gradient_is_zero_so_decay_and_momentum_go_on(gym):
+    one = torch.ones(1)
+    case = Case({"once": one, "never": one}, [[{"once": 2 * one}, {}], [{}, {}]])
+    strategy = "allreduce:optimizer=sgd,optimizer.lr=0.5,optimizer.momentum=0.5,optimizer.weight_decay=0.25"
+    case.check(gym, strategy, [{"once": 0.015625 * one, "never": 0.703125 * one}] * 2)
+
+
 def test_signsgd_coins_settle_ties_without_bias_in_one_bit(gym):
     ones = torch.ones(8000)
     case = Case({"x": 0 * ones}, [[{"x": ones}, {"x": -ones}]])

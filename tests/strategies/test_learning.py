@@ -6,9 +6,10 @@ from gym import EVERY_STRATEGY, SMALL_MODEL
 NAMES = [spec.partition(":")[0] for spec in EVERY_STRATEGY]
 
 
+@pytest.mark.parametrize("nodes", [1, 2])
 @pytest.mark.parametrize("name", NAMES)
-def test_defaults_lower_the_validation_loss(gym, name):
-    gym.run(strategy=name, model="gpt-tiny", steps=60, batch=4, eval_every=60, eval_samples=32)
+def test_defaults_lower_the_validation_loss(gym, name, nodes):
+    gym.run(strategy=name, model="gpt-tiny", nodes=nodes, steps=60, batch=4, eval_every=60, eval_samples=32)
     (start,), (end,) = gym.query("SELECT val_loss FROM evaluations ORDER BY step")
     assert end < start - 0.5
 

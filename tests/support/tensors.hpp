@@ -31,7 +31,7 @@ inline std::string error_of(const std::function<void()>& work) {
 }
 
 template <class... Parts>
-auto mentions(Parts... parts) {
+auto mentions(const Parts&... parts) {
   return testing::AllOf(testing::HasSubstr(parts)..., testing::A<std::string>());
 }
 

@@ -102,3 +102,29 @@ def test_two_steps_and_the_score_match(gym, name, build):
     logits, labels = model.eval()((torch.tensor(test[0]) - mean) / deviation).detach(), torch.tensor(test[1])
     assert run["val_loss"] == pytest.approx(cross_entropy(logits, labels).item(), abs=1e-5)
     assert run["val_accuracy"] == pytest.approx((logits.argmax(1) == labels).double().mean().item())
+
+
+def test_batch_norm_statistics_are_averaged_for_the_scored_model(gym):
+    # Node 0 sees only bright images, and node 1 only dark ones.
+    images, labels = pictures(12, (3, 32, 32), 10)
+    images = images // 4
+    images[:6] += 180
+    write(
+        gym.folder / "set",
+        {"data_batch_1.bin": cifar(images, labels), "test_batch.bin": cifar(images, labels)},
+    )
+    settings = {"model": "cnn:width=4", "data": "set", "sharding": "contiguous", "batch": 6, "steps": 1}
+    run = gym.run(strategy="allreduce:optimizer.lr=0", save="end.safetensors", **settings)
+    scored = load_file(gym.folder / "end.safetensors")
+
+    images = torch.tensor(images).float()
+    deviation, mean = torch.std_mean(images, (0, 2, 3), correction=0, keepdim=True)
+    replicas = [cnn(), cnn()]
+    for replica, own in zip(replicas, ((images - mean) / deviation).split(6), strict=True):
+        replica.load_state_dict({name: scored[name] for name, _ in replica.named_parameters()}, strict=False)
+        replica(own)
+    first, second = (dict(replica.named_buffers()) for replica in replicas)
+    assert (first["bn1.running_mean"] - second["bn1.running_mean"]).abs().max() > 0.05
+    for name in first:
+        torch.testing.assert_close(scored[name], (first[name] + second[name]) / 2, check_dtype=False)
+    assert run["merge_bytes"] == 2 * 4 * 2 * (4 + 8) and run["val_loss"] != run["node0_loss"]
