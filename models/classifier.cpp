@@ -88,10 +88,14 @@ at::Tensor Classifier::apply(Pass& pass, const NormedConvolution& layer, const a
   constexpr double kMomentum = 0.1;
   constexpr double kEpsilon = 1e-5;
   const at::Tensor& kernel = pass.weight(layer.kernel);
+  // A 1×1 kernel's stride is applied beforehand: with few channels, oneDNN's backward pass for it writes out
+  // of bounds on AVX2.
+  const int64_t skip = kernel.size(-1) == 1 ? layer.stride : 1;
+  const at::Tensor pixels = skip == 1 ? x : x.slice(2, 0, {}, skip).slice(3, 0, {}, skip);
   // With the channels innermost, BatchNorm and pooling are vectorised on a CPU.
-  const at::Tensor mixed =
-      at::conv2d(x.to(at::MemoryFormat::ChannelsLast), kernel, {}, layer.stride, kernel.size(-1) / 2)
-          .contiguous(at::MemoryFormat::ChannelsLast);
+  const at::Tensor mixed = at::conv2d(pixels.to(at::MemoryFormat::ChannelsLast), kernel, {},
+                                      layer.stride / skip, kernel.size(-1) / 2)
+                               .contiguous(at::MemoryFormat::ChannelsLast);
   if (pass.training()) pass.weight(layer.batches).add_(1);
   return at::batch_norm(mixed, pass.weight(layer.scale), pass.weight(layer.shift), pass.weight(layer.mean),
                         pass.weight(layer.variance), pass.training(), kMomentum, kEpsilon,

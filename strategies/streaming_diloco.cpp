@@ -28,8 +28,7 @@ class StreamingDiloco final : public CommunicationModule {
         outer_(options, "outer_optimizer", OptimSpec("sgd:lr=0.4,momentum=0.9,nesterov=true")) {
     if (period_ % count_ != 0) options.refuse("H", fmt::format("must be a multiple of fragments={}", count_));
     if (delay_ >= period_ / count_) {
-      options.refuse("delay",
-                     fmt::format("must be below H/fragments = {}, and is {}", period_ / count_, delay_));
+      options.refuse("delay", fmt::format("must be below H/fragments, which is {}", period_ / count_));
     }
   }
 

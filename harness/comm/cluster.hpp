@@ -22,39 +22,45 @@ class Cluster {
   // The size of the job that mpirun or srun started this process in; 1 without either.
   static int launched_size();
 
-  // Initialises MPI. Throws UsageError if it does not find the job that the launcher announced.
-  Cluster();
+  // Initialises MPI; null without a launcher. Throws UsageError if MPI does not find the job that the
+  // launcher announced.
+  static std::unique_ptr<Cluster> join();
+
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
-  ~Cluster();
+  virtual ~Cluster() = default;
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] int ranks_on_this_machine() const { return neighbours_; }
-  [[nodiscard]] static std::string library_version();
+  [[nodiscard]] virtual std::string library_version() const = 0;
 
   // Blocking, for agreeing on things before and after training. All ranks call it.
-  std::vector<std::string> all_gather(const std::string& text);
+  virtual std::vector<std::string> all_gather(const std::string& text) = 0;
 
   // Never blocks. Packets to one rank arrive in order, except that an urgent one, which must have no
   // payload, may overtake.
-  void send(Packet packet, bool urgent = false);
+  virtual void send(Packet packet, bool urgent) = 0;
+  void send(Packet packet) { send(std::move(packet), /*urgent=*/false); }
   // Moves transfers along, and returns a packet that has arrived whole, if there is one.
-  std::optional<Packet> poll();
+  virtual std::optional<Packet> poll() = 0;
   // Whether a payload is on its way in or out.
-  [[nodiscard]] bool is_busy() const;
+  [[nodiscard]] virtual bool is_busy() const = 0;
 
-  // One of these two ends every rank's part. finish() waits for all the others to call it too.
-  void finish();
-  [[noreturn]] void abort(int status);
+  // One of these two ends every rank's part. finish() waits for all the others to call it too, and abort()
+  // never returns.
+  virtual void finish() = 0;
+  virtual void abort(int status) = 0;
 
- private:
-  struct Transfers;
+ protected:
+  Cluster() = default;
 
   int rank_ = 0;
   int size_ = 1;
   int neighbours_ = 1;
-  std::unique_ptr<Transfers> transfers_;
 };
+
+// What the MPI module exports. The caller owns the result.
+extern "C" Cluster* locogym_join_cluster(int announced_size);
 
 }  // namespace locogym

@@ -12,9 +12,7 @@ namespace locogym {
 
 using results::Json;
 
-Job::Job() {
-  if (Cluster::launched_size() > 1) cluster_.emplace();
-}
+Job::Job() : cluster_(Cluster::join()) {}
 
 std::vector<Json> Job::together(const std::function<Json()>& prepare) {
   if (!cluster_) return std::vector<Json>(1, prepare());
@@ -72,6 +70,7 @@ int Job::end(int status, bool disorderly) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   cluster_->abort(status);
+  return status;
 }
 
 }  // namespace locogym

@@ -16,7 +16,7 @@ class Job {
   Job();
 
   [[nodiscard]] bool is_lead() const { return !cluster_ || cluster_->rank() == 0; }
-  Cluster* cluster() { return cluster_ ? &*cluster_ : nullptr; }
+  Cluster* cluster() { return cluster_.get(); }
 
   // Runs `prepare` on every rank, and returns what it gave on each. If it throws anywhere, the job
   // ends: the lead throws that error, naming the rank, and the others exit.
@@ -30,7 +30,7 @@ class Job {
  private:
   [[noreturn]] void refuse(const std::string& message);
 
-  std::optional<Cluster> cluster_;
+  std::unique_ptr<Cluster> cluster_;
 };
 
 }  // namespace locogym

@@ -102,7 +102,7 @@ void PreparedRun::describe_placement() {
   for (const at::Device device : parts_->devices) environment["devices"].push_back(device.str());
   environment["cores"] = config_.cores;
   environment["ranks"] = cluster_ != nullptr ? cluster_->size() : 1;
-  if (cluster_ != nullptr) environment["mpi"] = Cluster::library_version();
+  if (cluster_ != nullptr) environment["mpi"] = cluster_->library_version();
   const int64_t computing = std::min<int64_t>(config_.cores, int64_t{nodes_here} * config_.threads) *
                             (cluster_ != nullptr ? cluster_->ranks_on_this_machine() : 1);
   environment["oversubscribed"] = computing > (cluster_ != nullptr ? machine_cores() : available_cores());

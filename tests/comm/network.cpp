@@ -7,12 +7,10 @@
 namespace locogym::test {
 namespace {
 
-std::optional<Cluster> cluster;
+std::unique_ptr<Cluster> cluster;
 
 class MpiEnvironment final : public testing::Environment {
-  void SetUp() override {
-    if (Cluster::launched_size() > 1) cluster.emplace();
-  }
+  void SetUp() override { cluster = Cluster::join(); }
   void TearDown() override {
     if (cluster) cluster->finish();
   }
@@ -43,7 +41,7 @@ int64_t NetworkRun::bytes() const {
 }
 
 NetworkRun try_on_nodes(int nodes, const std::function<void(const Communicator&)>& body) {
-  Crew crew(nodes, /*cores=*/2, cluster ? &*cluster : nullptr);
+  Crew crew(nodes, /*cores=*/2, cluster.get());
   const NodeShare share = crew.scheduler.share();
   std::vector<std::shared_ptr<Endpoint>> endpoints;
   for (int node = share.first; node < share.end(); ++node)

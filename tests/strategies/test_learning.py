@@ -9,7 +9,10 @@ NAMES = [spec.partition(":")[0] for spec in EVERY_STRATEGY]
 @pytest.mark.parametrize("nodes", [1, 2])
 @pytest.mark.parametrize("name", NAMES)
 def test_defaults_lower_the_validation_loss(gym, name, nodes):
-    gym.run(strategy=name, model="gpt-tiny", nodes=nodes, steps=60, batch=4, eval_every=60, eval_samples=32)
+    steps = 150 if name in ("diloco-topk", "sparseloco") else 60  # a round moves about 1% of their weights
+    gym.run(
+        strategy=name, model="gpt-tiny", nodes=nodes, steps=steps, batch=4, eval_every=steps, eval_samples=32
+    )
     (start,), (end,) = gym.query("SELECT val_loss FROM evaluations ORDER BY step")
     assert end < start - 0.5
 
@@ -21,7 +24,7 @@ CHANGES = {
     "clip": 0.001,
     "betas": "[0.5,0.6]",
     "eps": 0.01,
-    "H": 4,
+    "H": 8,
     "chunk": 4,
     "codec": "none",
     "delay": 1,
@@ -54,7 +57,10 @@ def test_each_option_changes_the_result(gym, spec):
 
     def outcome(settings):
         strategy = f"{name}:" + ",".join(f"{key}={value}" for key, value in settings.items())
-        run = gym.run(strategy=strategy.rstrip(":"), model=f"{SMALL_MODEL},documents=4", nodes=4, steps=16)
+        # Seed 0 happens to deal NoLoCo the same pairs in all three rounds, and gamma then acts on nothing.
+        run = gym.run(
+            strategy=strategy.rstrip(":"), model=f"{SMALL_MODEL},documents=4", nodes=4, steps=16, seed=1
+        )
         return run, (run["weights_hash"], gym.query("SELECT value FROM curves WHERE run_id = ?", run["id"]))
 
     run, usual = outcome(settings)

@@ -48,6 +48,7 @@ def mpirun(ranks=None):
     """The launcher for that many ranks on this machine."""
     program = os.environ.get("LOCOGYM_MPIRUN") or ROOT / ".deps/bin/mpirun"
     options = "--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,sm"
+    options += " -x UCX_MEM_EVENTS=no"  # UCX is not in use, and its hooks would cost each rank 0.3 s
     return [str(program), *options.split(), *(["-n", str(ranks)] if ranks else [])]
 
 
