@@ -13,7 +13,11 @@ constexpr int kTileRows = 6;
 constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
 constexpr int64_t kPanelWidth = int64_t{kTileVectors} * kLanes;
 constexpr int64_t kPanelDepth = kLanes == 16 ? 128 : 256;
-constexpr int64_t kBlockRows = 528;  // of a, to stay in the L2 cache
+// Rows of a at a time, to stay in the L2 cache. A transposed a fills it less evenly, and CPUs without AVX-512
+// have a smaller one.
+constexpr int64_t kBlockRows = 528;
+constexpr int64_t kTransposedBlockRows = kLanes == 16 ? 528 : 132;
+constexpr int64_t kCacheLine = 16;  // in floats
 
 struct Tile {
   MatrixView a;
@@ -33,6 +37,9 @@ template <int Rows, int Vectors>
   Floats sums[Rows][Vectors] = {};
   const float* a = tile.a.data + first_row * tile.a.row_stride;
   const float* panel = tile.panel;
+  for (int row = 0; row < Rows; ++row)
+    __builtin_prefetch(tile.c + (first_row + row) * tile.c_stride, /*rw=*/1);
+#pragma GCC unroll 4
   for (int64_t k = 0; k < tile.depth; ++k, a += tile.a.column_stride, panel += tile.panel_stride) {
     Floats b[Vectors];
 #pragma GCC unroll 4
@@ -108,11 +115,16 @@ void transpose_square(const float* from, int64_t from_stride, float* to) {
 // Copies b[depth, columns] into panel[depth, kPanelWidth], with zeros up to a whole vector.
 void pack_panel(MatrixView b, int64_t depth, int64_t columns, float* panel) {
   if (b.column_stride == 1) {
-    for (int64_t k = 0; k < depth; ++k) {
-      sweep(columns, [&](auto part) {
-        store(panel + k * kPanelWidth + part.at, part.get(b.data + k * b.row_stride));
-      });
-    }
+    const auto copy_rows = [&](int64_t width) __attribute__((always_inline)) {
+      for (int64_t k = 0; k < depth; ++k) {
+        const float* row = b.data + k * b.row_stride;
+        // The next panel's part of this row, which the hardware does not foresee.
+        for (int64_t at = 0; at < kPanelWidth; at += kCacheLine)
+          __builtin_prefetch(row + kPanelWidth + at, /*rw=*/0, /*locality=*/2);
+        sweep(width, [&](auto part) { store(panel + k * kPanelWidth + part.at, part.get(row)); });
+      }
+    };
+    columns == kPanelWidth ? copy_rows(kPanelWidth) : copy_rows(columns);  // a constant width unrolls
     return;
   }
   for (int64_t column = 0; column < columns; column += kLanes) {
@@ -152,8 +164,9 @@ void gemm(const Gemm& g) {
     return;
   }
   alignas(64) float panel[kPanelDepth * kPanelWidth];
-  for (int64_t row = 0; row < g.m; row += kBlockRows) {
-    const int64_t rows = least(kBlockRows, g.m - row);
+  const int64_t block_rows = g.a.column_stride == 1 ? kBlockRows : kTransposedBlockRows;
+  for (int64_t row = 0; row < g.m; row += block_rows) {
+    const int64_t rows = least(block_rows, g.m - row);
     for (int64_t k = 0; k < g.k; k += kPanelDepth) {
       for (int64_t column = 0; column < g.n; column += kPanelWidth) {
         MatrixView b = g.b;
