@@ -7,6 +7,7 @@ rates=0.001,0.002,0.004
 best='import json, sys; sweep = json.load(sys.stdin); print(sweep["trials"][sweep["best"]]["strategy"])'
 
 # A strategy, its learning rates, and two values of its most telling other option; or six rates.
+# DES-LOC has no bias correction, so at its default betas the steps of so short a run are up to 6.5 times too long.
 while read -r strategy first second; do
   chosen=$("$locogym" sweep --suite quick --strategy "$strategy" --vary "strategy.$first" \
     ${second:+--vary "strategy.$second"} --no-report --json "$@" </dev/null | python3 -c "$best")
@@ -19,7 +20,7 @@ diloco:H=20        optimizer.lr=$rates outer_optimizer.lr=0.3,0.7
 streaming-diloco   optimizer.lr=$rates H=10,20
 muloco:H=20,codec=2bit optimizer.lr=0.005,0.01,0.02 outer_optimizer.lr=0.3,0.7
 noloco             optimizer.lr=$rates H=10,20
-des-loc            lr=$rates Kx=10,20
+des-loc:betas=[0.9,0.95] lr=$rates Kx=10,20
 diloco-topk        optimizer.lr=$rates k_ratio=0.01,0.1
 sparseloco         optimizer.lr=$rates H=5,10
 sparse-asym-diloco optimizer.lr=$rates k_ratio=0.005,0.1
