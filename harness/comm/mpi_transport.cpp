@@ -142,8 +142,8 @@ void MpiTransport::advance(uint64_t key) {
       release(meeting);
       continue;
     }
-    for (const auto& [peer, theirs] : their_numbers)
-      send_data(peer, Kind::finished_part, Packer()(theirs).take(), {part});
+    for (const int peer : meeting.peers())
+      send_data(peer, Kind::finished_part, Packer()(their_numbers.at(peer)).take(), {part});
     const int64_t number = meeting.number();
     in_round_two_.emplace(number, std::move(meeting));
     accept_part(number, cluster_.rank(), part);

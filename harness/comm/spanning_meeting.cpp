@@ -19,6 +19,8 @@ SpanningMeeting::SpanningMeeting(Meeting meeting, int64_t number, Placement plac
   for (const auto& [other, ranks] : ranks_) {
     if (other != process_) peers_.push_back(other);
   }
+  // Each starts with the one after itself, or all would crowd the first one's link while the others idle.
+  std::ranges::rotate(peers_, std::ranges::upper_bound(peers_, process_));
   for (const int rank : ranks_.at(process_))
     own_signatures_.push_back(meeting_.calls[rank]->request.signature);
   if (!all_agree(own_signatures_) || !is_reduction(signature().operation)) return;

@@ -21,7 +21,13 @@ namespace {
 
 constexpr int kHeaderTag = 1;
 constexpr int kPayloadTag = 2;
-constexpr size_t kMostBytesAMessage = size_t{1} << 30U;  // MPI counts in int
+
+// A payload goes as several messages. Over TCP, Open MPI sends up to 64 KiB at once, but for more it first
+// asks the receiver, whose answer queues behind its own data on a slow link. Past the first 16 MiB that wait
+// no longer matters, and the limit is that MPI counts in int.
+size_t message_size_at(size_t offset) {
+  return offset < (size_t{16} << 20U) ? size_t{60} << 10U : size_t{1} << 30U;
+}
 
 // Ends every header.
 struct Trailer {
@@ -42,9 +48,9 @@ struct Transfer {
   // `start` is MPI_Isend or MPI_Irecv.
   template <class Start>
   void start_payload(Start start) {
-    for (size_t at = 0; at < packet.payload_size; at += kMostBytesAMessage) {
+    for (size_t at = 0; at < packet.payload_size; at += message_size_at(at)) {
       start(packet.payload.get() + at,
-            static_cast<int>(std::min(kMostBytesAMessage, packet.payload_size - at)), MPI_BYTE, packet.peer,
+            static_cast<int>(std::min(message_size_at(at), packet.payload_size - at)), MPI_BYTE, packet.peer,
             kPayloadTag, MPI_COMM_WORLD, &requests.emplace_back());
     }
   }
