@@ -92,7 +92,7 @@ test-install: environment
 # Each has a build of its own, by clang, whose instrumentation libFuzzer needs.
 ADDRESS_BUILD := BUILD=$(BUILD)-address SANITIZE=address,undefined,fuzzer-no-link
 sanitize:
-	$(MAKE) $(ADDRESS_BUILD) test-sanitized TARGETS="all tests" TESTS='^[a-z]+$$|strategies/|test_(records|token_data|image_data|network)'
+	$(MAKE) $(ADDRESS_BUILD) test-sanitized TARGETS="all tests" TESTS='^[a-z]+$$|test_(awkward_shapes|conformance|every_step|rounds|records|token_data|image_data|network)'
 	$(MAKE) BUILD=$(BUILD)-thread SANITIZE=thread test-sanitized TARGETS=comm_tests TESTS='^comm$$'
 
 # LibTorch and Open MPI are not instrumented, and keep some memory until exit.

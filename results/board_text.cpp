@@ -20,7 +20,10 @@ std::string with_error(const Json& estimate, std::string (*spell)(double)) {
   return spell(estimate["mean"]) + (reach > 0 ? " ±" + spell(reach) : "");
 }
 
+bool lacks_runs(const Json& entry) { return entry["rank"].is_null() && entry["status"] == "missed"; }
+
 std::string time_cell(const Json& entry) {
+  if (lacks_runs(entry)) return "not evaluated";
   const Json& time = entry["seconds_to_target"];
   if (time.is_null()) return entry["status"];
   const int decimals = time["mean"] >= 100 ? 0 : time["mean"] >= 10 ? 1 : time["mean"] >= 1 ? 2 : 3;
@@ -88,17 +91,19 @@ constexpr std::string_view kBoardKey =
     "Intervals are 95% over seeds. ≈: paired seeds cannot tell it from the next entry. Bytes include the\n"
     "final merge. Own CPU: the strategy's over the model's.";
 
-// Why entries have no rank. A miss that has one needs no more words.
+// Why entries have no rank.
 std::vector<std::string> reasons_of(const Json& board) {
   constexpr size_t kLongestReason = 400;
   std::vector<std::string> reasons;
   for (const Json& entry : board["entries"]) {
-    if (!entry["rank"].is_null()) continue;
+    if (entry["status"] != "failed") continue;
     const std::string reason = entry["reason"];
     reasons.push_back(
         printable(fmt::format("{}: {}{}", entry["name"].get<std::string>(), reason.substr(0, kLongestReason),
                               reason.size() > kLongestReason ? "..." : "")));
   }
+  if (std::ranges::any_of(board["entries"], lacks_runs))
+    reasons.emplace_back("Some entries lack runs, which counts as a miss. locogym evaluate makes them.");
   return reasons;
 }
 

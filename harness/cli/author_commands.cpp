@@ -9,6 +9,7 @@
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
 #include "harness/host/check.hpp"
+#include "harness/plugins/catalogue.hpp"
 #include "harness/plugins/compiler.hpp"
 #include "harness/plugins/installation.hpp"
 #include "harness/plugins/temporary_folder.hpp"
@@ -217,6 +218,11 @@ class SubmitCommand final : public CheckingCommand {
     entry_.source = read_source(file_, "strategy file");
     entry_.sha256 = Sha256().add(entry_.source).hex();
     results::require_acceptable(entry_);
+    for (const Listing& builtin : list_builtins()) {
+      if (builtin.kind == "strategy" && builtin.name == entry_.name)
+        throw UsageError(
+            fmt::format("'{0}' is a built-in strategy; choose another --name, such as my-{0}", entry_.name));
+    }
   }
 
   std::string file_;

@@ -59,7 +59,8 @@ class TrainingCommand : public Subcommand {
       print_message(fmt::format("locogym: run {} {}: {}", run["id"].dump(), run["status"].get<std::string>(),
                                 run["message"].get<std::string>()));
       if (run["status"] != "diverged" && !checkpoints_of(*store_, run["id"]).steps().empty()) {
-        print_message(fmt::format("`locogym resume {}` carries it on.", run["id"].dump()));
+        print_message(fmt::format("`locogym resume {}` carries it on{}.", run["id"].dump(),
+                                  app().count("--db") > 0 ? ", given the same --db" : ""));
       }
     }
     wants_json() ? print_json(run) : print_result(run_summary(run));

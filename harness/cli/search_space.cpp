@@ -126,7 +126,13 @@ std::vector<SweepPoint> SearchSpace::sample(int count, uint64_t seed) const {
 Json request_at(Json request, const SweepPoint& point) {
   const std::vector<OptionInfo> settings = RunConfig::keys();
   for (const auto& [key, value] : point) {
-    if (key.find('.') == std::string::npos) request[key] = value;
+    if (key.find('.') != std::string::npos) continue;
+    if (std::ranges::find(settings, key, &OptionInfo::key) == settings.end()) {
+      throw UsageError(fmt::format(
+          "cannot vary '{0}', which is no setting of `run`; a strategy's option is written strategy.{0}",
+          key));
+    }
+    request[key] = value;
   }
   for (const auto& [key, value] : point) {
     const size_t dot = key.find('.');

@@ -147,7 +147,7 @@ class Trainer {
     const double now = seconds_now();
     const double elapsed = now - std::exchange(step_started_, now);
     const int64_t steps = mileage_.steps = completed_ + 1;
-    mileage_.training_seconds += elapsed;
+    if (steps > 0) mileage_.training_seconds += elapsed;
     if (steps > 1) mileage_.steady_seconds += elapsed;
     report(muster, /*resumed=*/false);
     if (const auto divergence = describe_divergence(muster.findings, steps - 1)) {

@@ -11,8 +11,8 @@
 
 #include "harness/plugins/compiler.hpp"
 #include "harness/plugins/installation.hpp"
+#include "harness/plugins/source_hash.hpp"
 #include "locogym/files.hpp"
-#include "locogym/hash.hpp"
 
 namespace locogym {
 namespace {
@@ -154,7 +154,7 @@ std::map<std::string, std::string> single_threaded_environment() {
 PythonFile::PythonFile(const std::string& path, const std::string& needed, bool sandbox) {
   const std::string bytes = read_source(path, "Python file");
   const std::string source = normalise_text(bytes, fmt::format("Python file '{}'", path));
-  sha256 = Sha256().add(bytes).hex();
+  sha256 = source_hash(path, bytes, sandbox);
   const std::string name = sandbox ? fs::path(path).filename() : fs::absolute(path).lexically_normal();
   load = {{{"name", name}, {"folder", sandbox ? Json() : Json(fs::path(name).parent_path().string())}},
           {tensor_of_bytes(source)}};

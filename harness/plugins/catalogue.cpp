@@ -59,8 +59,16 @@ Found<Factory> find_component(Spec& spec, std::string_view kind, std::optional<P
     wanted = use.empty() ? names.front() : use.mapped();
   }
   const auto found = std::ranges::find(offered, wanted, &Found<Factory>::name);
-  if (found == offered.end())
-    throw UsageError(fmt::format("unknown {} '{}'. {}", kind, wanted, suggest(wanted, names)));
+  if (found == offered.end()) {
+    for (const char* extension : {".cpp", ".py"}) {
+      if (std::error_code absent; std::filesystem::exists(wanted + extension, absent))
+        throw UsageError(
+            fmt::format("unknown {0} '{1}'. Did you mean the file {1}{2}?", kind, wanted, extension));
+    }
+    const char* form =
+        wanted.find('=') != std::string::npos ? "Options follow a colon: NAME:key=value,key=value. " : "";
+    throw UsageError(fmt::format("unknown {} '{}'. {}{}", kind, wanted, form, suggest(wanted, names)));
+  }
   return {found->factory, found->name, is_library ? file->sha256 : found->sha256};
 }
 

@@ -13,6 +13,7 @@
 #include "harness/plugins/child_process.hpp"
 #include "harness/plugins/installation.hpp"
 #include "harness/plugins/loader.hpp"
+#include "harness/plugins/source_hash.hpp"
 #include "harness/plugins/temporary_folder.hpp"
 #include "locogym/files.hpp"
 #include "locogym/hash.hpp"
@@ -63,24 +64,8 @@ std::vector<std::string> compiler_arguments() {
 
 void add_part(Sha256& key, std::string_view part) { key.add(fmt::format("{}:", part.size())).add(part); }
 
-// The author's own headers, which `text` includes in quotes from `folder`.
-void add_own_headers(Sha256& key, const std::string& text, const fs::path& folder, std::set<fs::path>& seen) {
-  std::istringstream lines(text);
-  for (std::string line; std::getline(lines, line);) {
-    const size_t open = line.find('"');
-    if (open == std::string::npos || line.find("include") > open) continue;
-    std::error_code missing;
-    const fs::path header =
-        fs::canonical(folder / line.substr(open + 1, line.find('"', open + 1) - open - 1), missing);
-    if (missing || !fs::is_regular_file(header) || !seen.insert(header).second) continue;
-    const std::string content = read_bytes(header, "header");
-    add_part(key, content);
-    add_own_headers(key, content, header.parent_path(), seen);
-  }
-}
-
 // A sandboxed build is kept apart, since the other kind may have read any file.
-std::string cache_key(const std::string& text, const fs::path& folder, bool sandbox) {
+std::string cache_key(const std::string& text, const fs::path& file, bool sandbox) {
   Sha256 key;
   add_part(key, fmt::format("{} {} {} {}", LOCOGYM_DETAIL_STAMP, build_info::kCompilerVersion,
                             fs::file_size(find_compiler()), sandbox));
@@ -90,9 +75,7 @@ std::string cache_key(const std::string& text, const fs::path& folder, bool sand
   for (const fs::path& header : installed) {
     if (fs::is_regular_file(header)) add_part(key, read_bytes(header, "header"));
   }
-  add_part(key, text);
-  std::set<fs::path> seen;
-  if (!sandbox) add_own_headers(key, text, folder, seen);
+  add_part(key, source_hash(file, text, sandbox));
   return key.hex();
 }
 
@@ -151,7 +134,7 @@ Finished compile(const fs::path& name, const std::string& text, const TemporaryF
 
 fs::path build_library(const std::string& name, const std::string& text, bool sandbox) {
   const fs::path cache = library_cache();
-  const std::string key = cache_key(text, fs::absolute(name).parent_path(), sandbox);
+  const std::string key = cache_key(text, name, sandbox);
   fs::path library = cache / (key + ".so");
   if (fs::exists(library)) return library;
   // The ranks of one job all get here at once. Without the lock they would only waste time.
@@ -203,7 +186,7 @@ PluginFile plugin_file(const std::string& name, bool sandbox) {
       is_source ? build_library(name, normalise_text(bytes, fmt::format("source file '{}'", name)), sandbox)
                 : fs::absolute(name);
   require_compatible_plugin(is_source ? read_bytes(library, "plugin") : bytes, name);
-  return {library, Sha256().add(bytes).hex()};
+  return {library, is_source ? source_hash(name, bytes, sandbox) : Sha256().add(bytes).hex()};
 }
 
 }  // namespace locogym

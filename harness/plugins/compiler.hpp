@@ -19,7 +19,7 @@ std::string read_source(const std::string& name, std::string_view what);
 
 struct PluginFile {
   std::filesystem::path library;
-  std::string sha256;  // of the file that the user named
+  std::string sha256;  // of the library that the user named, or as source_hash gives it
 };
 
 // The library for a native file, none of whose code has run. A source is compiled against the installed

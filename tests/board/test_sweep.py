@@ -60,7 +60,7 @@ def test_a_crash_costs_one_trial(gym):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--vary", "H=1,2"], "'H'"),
+        (["--vary", "H=1,2"], "is written strategy.H"),
         (["--vary", "optimizer.lr=1,2"], "as in strategy.optimizer.lr"),
         (["--vary", "strategy.optimizer.lr=1,fast"], "fast"),
         (["--vary", "seed=1..9"], "needs --trials"),

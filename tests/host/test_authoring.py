@@ -135,3 +135,5 @@ def test_submit_stores_nothing_that_it_refuses(gym):
     assert "one source file" in gym.refusal("submit", "built.so", "--name", "a")
     assert "--name" in gym.refusal("submit", "broken.py", "--name", "two\nlines")
     assert gym.query("SELECT id FROM submissions") == []
+    assert "is a built-in strategy" in gym.refusal("submit", "broken.py", "--name", "diloco")
+    assert "Did you mean the file broken.py?" in gym.refusal("run", "--strategy", "broken")

@@ -123,3 +123,23 @@ def test_a_sandboxed_cpp_strategy_resumes_with_a_call_in_flight(gym):
 )
 def test_state_that_cannot_be_saved_is_named(gym, body, words):
     assert words in gym.run(strategy=stepping(gym, body), checkpoint_every=2, status=1)["message"]
+
+
+def test_an_edit_to_an_imported_neighbour_is_noticed(gym):
+    (gym.folder / "parts").mkdir()
+    (gym.folder / "parts/rates.py").write_text("RATE = 0.1\n")
+    (gym.folder / "helper.py").write_text("from parts.rates import RATE\n")
+    (gym.folder / "unrelated.py").write_text("")
+    (gym.folder / "mine.py").write_text(
+        "import os, helper\n"
+        "class Stops:\n"
+        "    def _init_node(self, model, rank, num_nodes): self.limit = self.max_steps\n"
+        "    def zero_grad(self): pass\n"
+        "    def step(self): raise ValueError(f'stopped with {self.limit} planned')\n"
+        "STRATEGY = Stops()\n"
+    )
+    assert "with 6 planned" in gym.run(strategy="mine.py", checkpoint_every=2, status=1)["message"]
+    (gym.folder / "unrelated.py").write_text("# edited\n")
+    assert "with 6 planned" in gym("resume", 1, status=1).stderr
+    (gym.folder / "parts/rates.py").write_text("RATE = 0.2\n")
+    assert "has changed since its checkpoint" in gym.refusal("resume", 1)

@@ -76,6 +76,8 @@ class StrategyNode:
         LINE.is_open = True
         try:
             if kind == "init_node":
+                # Before, for a schedule built there; and after, since it may put a placeholder in its place.
+                strategy.max_steps = self._place["steps"]
                 strategy._init_node(replica.module, self._place["rank"], self._place["nodes"])
                 strategy.max_steps = self._place["steps"]
                 replica.refuse_forward_hooks()

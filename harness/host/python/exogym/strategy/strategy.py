@@ -21,7 +21,7 @@ class Strategy(LogModule):
 
     optim: Any
     scheduler: Any = None
-    max_steps = 1  # until the harness sets it, after _init_node
+    max_steps = 1  # until the harness sets it
     local_step = 0
     nbytes = 0  # for subclasses that count; locogym meters for itself
 
