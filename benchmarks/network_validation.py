@@ -2,8 +2,8 @@
 
     .deps/bin/python benchmarks/network_validation.py [--mbit 4 16] [--nodes 4] [--steps 8]
 
-It needs iproute2 and sysctl, and root or unprivileged user namespaces. All that it sets up lies inside namespaces of
-its own, which end with it, so the machine's network is never touched.
+It needs iproute2 and sysctl, and root or unprivileged user namespaces. All that it sets up lies inside
+namespaces of its own, which end with it, so the machine's network is never touched.
 
 Each node is one rank in its own namespace, joined to a bridge by a link that a token bucket limits in both
 directions. Measured communication time is a step's wall time on those links less that on unlimited ones.
@@ -45,7 +45,7 @@ def build_network(hosts: list[str]) -> None:
         shell(f"ip -n {host} address add {host}/24 dev eth0")
         shell(f"ip -n {host} link set eth0 up")
         shell(f"ip -n {host} link set lo up")
-        # Every kernel allows Reno. A default such as BBR holds back to probe the link, which the clock does not model.
+        # Every kernel allows Reno. A default such as BBR holds back to probe the link.
         shell(f"ip netns exec {host} sysctl --quiet net.ipv4.tcp_congestion_control=reno")
 
 

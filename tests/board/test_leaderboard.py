@@ -69,7 +69,8 @@ def test_entries_are_ranked_by_time_then_by_loss_and_failures_come_last(board):
 
 
 def test_a_target_reached_after_the_last_step_is_a_miss(board):
-    late = "INSERT INTO evaluation_rows SELECT run_id, 8, 1, NULL, 1, NULL, 0, 0, 0, 0 FROM trials WHERE entry = ?"
+    late = """INSERT INTO evaluation_rows
+        SELECT run_id, 8, 1, NULL, 1, NULL, 0, 0, 0, 0 FROM trials WHERE entry = ?"""
     change(board, late, "alone")
     assert by_name(board.json("leaderboard"))["alone"]["status"] == "missed"
 
