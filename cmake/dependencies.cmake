@@ -3,6 +3,13 @@ set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+# A torch from pip brings fmt's headers, of another version and without the library, and they hide ours from
+# whatever includes torch. So then every file uses those.
+get_target_property(fmt_headers fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
+if(EXISTS ${TORCH_INSTALL_PREFIX}/include/fmt/format-inl.h AND NOT ${TORCH_INSTALL_PREFIX}/include IN_LIST fmt_headers)
+  set_target_properties(fmt::fmt PROPERTIES INTERFACE_INCLUDE_DIRECTORIES ${TORCH_INSTALL_PREFIX}/include
+                                            INTERFACE_COMPILE_DEFINITIONS FMT_HEADER_ONLY)
+endif()
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(SQLite3 3.38 REQUIRED)

@@ -59,6 +59,9 @@ std::vector<std::string> compiler_arguments() {
                                      "-fno-semantic-interposition",
                                      fmt::format("-D_GLIBCXX_USE_CXX11_ABI={}", _GLIBCXX_USE_CXX11_ABI)};
   for (const std::string& folder : torch_includes()) arguments.insert(arguments.end(), {"-isystem", folder});
+#ifdef FMT_HEADER_ONLY
+  arguments.emplace_back("-DFMT_HEADER_ONLY");
+#endif
   return arguments;
 }
 
