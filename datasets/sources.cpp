@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
-#include <mutex>
 
+#include "datasets/choosing/choose.hpp"
+#include "datasets/downloading/published.hpp"
+#include "datasets/file_dataset.hpp"
 #include "datasets/image_dataset.hpp"
-#include "datasets/reading/published.hpp"
 #include "datasets/reading/text.hpp"
 #include "datasets/reading/token_files.hpp"
 #include "datasets/token_dataset.hpp"
@@ -36,13 +38,26 @@ std::string read_field(Options& options) {
   return options.text("field", "text", "of JSON Lines: the field that holds the text");
 }
 
-std::optional<Format> read_format(Options& options) {
-  const std::string name = options.choice("format", "auto", {"auto", "text", "jsonl", "uint16", "uint32"},
-                                          "how to read the files, if not by their content");
-  if (name == "text") return Format::text;
-  if (name == "jsonl") return Format::json_lines;
-  if (name == "auto") return std::nullopt;
-  return name == "uint16" ? Format::bare_uint16 : Format::bare_uint32;
+// What the option `format` says, if anything.
+struct GivenFormat {
+  std::optional<Format> format{};
+  std::optional<TokenType> token_type{};
+};
+
+GivenFormat read_format(Options& options) {
+  std::vector<std::string> names{"auto", "text", "jsonl"};
+  for (const TokenType& type : kTokenTypes) names.emplace_back(type.name);
+  const std::string name =
+      options.choice("format", "auto", names, "how to read the files, if not by their content");
+  if (name == "auto") return {};
+  if (name == "text") return {Format::text};
+  if (name == "jsonl") return {Format::json_lines};
+  return {Format::bare_tokens, *std::ranges::find(kTokenTypes, name, &TokenType::name)};
+}
+
+bool read_ignores_names(Options& options) {
+  return options.choice("split", "names", {"names", "tail"},
+                        "by the files' names; or read every file, and score on the last tenth") == "tail";
 }
 
 // A corpus of one stream keeps that stream's hash.
@@ -50,56 +65,95 @@ void add_split_hash(TokenCorpus& corpus, const std::string& hash) {
   corpus.hash = corpus.hash.empty() ? hash : Sha256().add(corpus.hash).add(hash).hex();
 }
 
-TokenCorpus text_corpus(const Listing& listing, TextReading& reading, const std::string& source) {
+// `sizes` are of the listing's training files.
+OpenedFiles open_corpus(TokenCorpus corpus, const Listing& listing, const std::vector<int64_t>& sizes,
+                        std::optional<uint64_t> seed) {
+  std::optional<Tail> tail;
+  if (!corpus.validation) tail = Tail::after(start_of_last_tenth(corpus.training.size()), sizes);
+  std::string source = corpus.source;
+  return {token_dataset(std::move(corpus), seed), account_of(listing, tail), std::move(source)};
+}
+
+OpenedFiles open_text(const Listing& listing, TextReading& reading, std::optional<uint64_t> seed,
+                      const std::string& source) {
   TokenCorpus corpus{.source = source, .training = {}, .vocabulary = kByteValues, .unit = "bytes"};
   const auto read = [&](const std::vector<DataFile>& files, TokenStream& stream) {
-    const auto text = std::make_shared<std::string>(read_texts(files, reading));
-    if (text->empty()) throw UsageError(source + " is empty; give a file or folder with text in it");
-    add_split_hash(corpus, Sha256().add(*text).hex());
-    stream.append({source, {*text, text}, 1});
+    const auto texts = std::make_shared<Texts>(read_texts(files, reading));
+    if (texts->text.empty())
+      throw UsageError(named(files.front().path) + " is empty; give a file or folder with text in it");
+    add_split_hash(corpus, Sha256().add(texts->text).hex());
+    stream.append({source, {texts->text, texts}, 1});
+    return texts->sizes;
   };
-  read(listing.training, corpus.training);
+  const std::vector<int64_t> sizes = read(listing.training, corpus.training);
   if (!listing.validation.empty()) read(listing.validation, corpus.validation.emplace());
-  return corpus;
+  return open_corpus(std::move(corpus), listing, sizes, seed);
 }
 
 // Without a `vocabulary`, it is what the tokens suggest.
-TokenCorpus token_corpus(const Listing& listing, std::optional<int64_t> vocabulary,
-                         const std::string& source) {
-  TokenCorpus corpus{.source = source, .training = {}};
+OpenedFiles open_token_files(Listing listing, std::optional<TokenType> bare_type,
+                             std::optional<int64_t> vocabulary, std::optional<uint64_t> seed,
+                             const std::string& source) {
+  BareTokens bare(bare_type);
+  TokenCorpus corpus{.source = source, .training = open_tokens(listing.training, bare)};
+  if (!listing.validation.empty()) corpus.validation = open_tokens(listing.validation, bare);
+  if (const auto warning = bare.conclude()) listing.notes.push_back(*warning);
+
   int64_t largest = 0;
   bool saw_every_token = true;
-  const auto read = [&](const std::vector<DataFile>& files, TokenStream& stream) {
-    stream = open_tokens(files);
-    const TokenStream::Survey survey = stream.survey(vocabulary.value_or(TokenStream::kMostVocabulary));
-    add_split_hash(corpus, survey.hash);
-    largest = std::max(largest, survey.largest);
-    saw_every_token &= survey.is_complete;
+  const auto survey = [&](const TokenStream& stream) {
+    const TokenStream::Survey found = stream.survey(vocabulary.value_or(TokenStream::kMostVocabulary));
+    add_split_hash(corpus, found.hash);
+    largest = std::max(largest, found.largest);
+    saw_every_token &= found.is_complete;
   };
-  read(listing.training, corpus.training);
-  if (!listing.validation.empty()) read(listing.validation, corpus.validation.emplace());
+  survey(corpus.training);
+  if (corpus.validation) survey(*corpus.validation);
   corpus.vocabulary = vocabulary.value_or(likely_vocabulary(largest, saw_every_token));
-  return corpus;
+  const std::vector<int64_t> sizes = corpus.training.array_sizes();
+  return open_corpus(std::move(corpus), listing, sizes, seed);
+}
+
+OpenedFiles open_images(const Listing& listing, const std::string& source) {
+  ImageSplits images = read_images(listing);
+  FileAccount account = account_of(listing, images.tail);
+  return {image_dataset(std::move(images), source), std::move(account), source};
+}
+
+void refuse_headers(const Listing& listing, const Options& options) {
+  for (const auto* split : {&listing.training, &listing.validation}) {
+    for (const DataFile& file : *split) {
+      if (file.format == Format::bare_tokens) continue;
+      options.refuse("format", fmt::format("is for tokens without a header, and '{}' has one; leave it out",
+                                           file.path.string()));
+    }
+  }
 }
 
 // An option is read only if these files have a use for it, so that any other is refused.
-std::unique_ptr<Dataset> open_listing(const Listing& listing, Options& options, bool recognises,
-                                      const std::string& source) {
-  if (listing.content == Content::images) return image_dataset(read_images(listing), source);
+OpenedFiles open_listing(const Listing& listing, Options& options, const GivenFormat& given,
+                         const std::string& source) {
+  if (listing.content == Content::images) return open_images(listing, source);
   const std::optional<uint64_t> seed = read_permutation_seed(options);
   if (listing.content == Content::tokens) {
-    const bool is_given = options.given("vocabulary");
-    TokenCorpus corpus =
-        token_corpus(listing, is_given ? std::optional(read_vocabulary(options, 1)) : std::nullopt, source);
-    read_vocabulary(options, corpus.vocabulary);  // for the run's record
-    return token_dataset(std::move(corpus), seed);
+    if (given.token_type) refuse_headers(listing, options);
+    const auto vocabulary =
+        options.given("vocabulary") ? std::optional(read_vocabulary(options, 1)) : std::nullopt;
+    OpenedFiles opened = open_token_files(listing, given.token_type, vocabulary, seed, source);
+    read_vocabulary(options, opened.dataset->shape().vocabulary);  // for the run's record
+    return opened;
   }
-  TextReading reading{options.given("field") ? read_field(options) : "text", recognises};
-  TokenCorpus corpus = text_corpus(listing, reading, source);
+  TextReading reading{options.given("field") ? read_field(options) : "text", !given.format};
+  OpenedFiles opened = open_text(listing, reading, seed, source);
   if (reading.found_json) read_field(options);
   if (!reading.found_json && options.given("field"))
     options.refuse("field", "is for JSON Lines, and this is plain text");
-  return token_dataset(std::move(corpus), seed);
+  if (reading.unparsed_json) {
+    opened.account.notes.push_back(fmt::format(
+        "'{}' is not JSON Lines, so it is read as plain text, brackets and all, as is any like it.",
+        *reading.unparsed_json));
+  }
+  return opened;
 }
 
 // So that `locogym list`, which gives no path, shows every option.
@@ -114,69 +168,53 @@ std::unique_ptr<Dataset> open_files(Options& options) {
   const std::string path = options.text("path", "", "the file, folder or glob");
   const std::string held_out =
       options.text("validation", "", "a file, folder or glob to score on, in place of the usual split");
-  const std::optional<Format> format = read_format(options);
+  const GivenFormat given = read_format(options);
+  // Only a run that gives `split` records it, so that the others still match the runs stored without it.
+  const bool ignores_names = (options.given("split") || path.empty()) && read_ignores_names(options);
   if (path.empty()) refuse_missing(options, "path", "is needed; or give the path itself to --data");
-  Listing listing = list_data(path, format, Splitting::by_name);
-  if (!held_out.empty()) {
-    const Listing other = list_data(held_out, format, Splitting::none);
-    if (other.content != listing.content)
-      options.refuse("validation", "is another kind of data than " + path);
-    hold_out(listing, other.training);
-  }
-  return open_listing(listing, options, !format, fmt::format("data '{}'", path));
+  DataRequest request{.paths = {path},
+                      .wanted = {.format = given.format, .ignores_names = ignores_names},
+                      .links = ignores_names ? FolderLinks::leave_out : FolderLinks::follow};
+  if (!held_out.empty()) request.validation = {held_out};
+  return std::make_unique<FileDataset>(
+      open_listing(choose_files(request), options, given, fmt::format("data '{}'", path)));
 }
 
 std::unique_ptr<Dataset> open_url(Options& options) {
   const std::string address = options.text("address", "", "of one file, by http or https");
   const std::string sha256 = options.text("sha256", "", "the file's checksum, as sha256sum prints it");
-  const std::optional<Format> format = read_format(options);
+  const GivenFormat given = read_format(options);
   if (address.empty()) refuse_missing(options, "address", "is needed");
   if (sha256.size() != 64 || sha256.find_first_not_of("0123456789abcdef") != std::string::npos)
     options.refuse("sha256", "must be the file's checksum: 64 hex digits in lower case");
-  return open_listing(list_data(fetch_address(address, sha256), format, Splitting::none), options, !format,
-                      fmt::format("data '{}'", address));
+  const Listing listing = choose_files({.paths = {fetch_address(address, sha256)}, .wanted = {given.format}});
+  return std::make_unique<FileDataset>(
+      open_listing(listing, options, given, fmt::format("data '{}'", address)));
 }
 
-// Opens at its first use. So listing it downloads nothing, and neither does a run with a misspelt option.
-class DeferredDataset final : public Dataset {
- public:
-  explicit DeferredDataset(std::function<std::unique_ptr<Dataset>()> open) : open_(std::move(open)) {}
-
-  [[nodiscard]] DataShape shape() const override { return opened().shape(); }
-  [[nodiscard]] std::string content_hash() const override { return opened().content_hash(); }
-  [[nodiscard]] std::unique_ptr<Samples> samples(Split split, const SampleShape& shape) const override {
-    return opened().samples(split, shape);
-  }
-
- private:
-  const Dataset& opened() const {
-    const std::scoped_lock lock(mutex_);
-    if (!dataset_) dataset_ = open_();
-    return *dataset_;
-  }
-
-  std::function<std::unique_ptr<Dataset>()> open_;
-  mutable std::mutex mutex_;
-  mutable std::unique_ptr<Dataset> dataset_;
-};
-
-Listing installed_corpus() {
-  return {Content::text, {{installation_prefix() / "share/locogym/corpus.txt", Format::text}}, {}};
+OpenedFiles open_plain_text(const Listing& listing, std::optional<uint64_t> seed) {
+  TextReading plain{.field = "", .finds_json = false};
+  return open_text(listing, plain, seed, fmt::format("data '{}'", listing.training.front().path.string()));
 }
 
-template <Listing (*Find)()>
-std::unique_ptr<Dataset> open_named_text(Options& options) {
-  return std::make_unique<DeferredDataset>([seed = read_permutation_seed(options)] {
-    const Listing listing = Find();
-    TextReading plain{.field = "", .finds_json = false};
-    return token_dataset(
-        text_corpus(listing, plain, fmt::format("data '{}'", listing.training.front().path.string())), seed);
+// It is a part of locogym, so a run does not announce its file.
+std::unique_ptr<Dataset> open_installed_corpus(Options& options) {
+  return std::make_unique<FileDataset>([seed = read_permutation_seed(options)] {
+    OpenedFiles opened = open_plain_text(
+        {Content::text, {{installation_prefix() / "share/locogym/corpus.txt", Format::text}}}, seed);
+    opened.is_announced = false;
+    return opened;
   });
+}
+
+std::unique_ptr<Dataset> open_shakespeare(Options& options) {
+  return std::make_unique<FileDataset>(
+      [seed = read_permutation_seed(options)] { return open_plain_text(fetch_shakespeare(), seed); });
 }
 
 template <Listing (*Find)()>
 std::unique_ptr<Dataset> open_named_images(Options& /*options*/) {
-  return std::make_unique<DeferredDataset>([] { return image_dataset(read_images(Find()), "the data"); });
+  return std::make_unique<FileDataset>([] { return open_images(Find(), "the data"); });
 }
 
 std::unique_ptr<Dataset> open_fineweb(Options& options) {
@@ -184,19 +222,18 @@ std::unique_ptr<Dataset> open_fineweb(Options& options) {
       static_cast<int>(options.integer("shards", 1, Range::between(1, kFinewebShards),
                                        "training shards, each of 100 million tokens and 200 MB"));
   const int64_t vocabulary = read_vocabulary(options, kGpt2Vocabulary);
-  return std::make_unique<DeferredDataset>([=, seed = read_permutation_seed(options)] {
-    return token_dataset(token_corpus(fetch_fineweb(shards), vocabulary, "data 'fineweb'"), seed);
+  return std::make_unique<FileDataset>([=, seed = read_permutation_seed(options)] {
+    return open_token_files(fetch_fineweb(shards), std::nullopt, vocabulary, seed, "data 'fineweb'");
   });
 }
 
 }  // namespace
 
-LOCOGYM_DATASET("corpus", open_named_text<installed_corpus>,
-                "CMake's manual, installed with locogym; the default")
+LOCOGYM_DATASET("corpus", open_installed_corpus, "CMake's manual, installed with locogym; the default")
 LOCOGYM_DATASET("files", open_files,
                 "text, JSON Lines, tokens or images of your own; --data PATH is short for it")
 LOCOGYM_DATASET("url", open_url, "one such file from the web, kept in the cache")
-LOCOGYM_DATASET("shakespeare", open_named_text<fetch_shakespeare>, "Tiny Shakespeare; downloads 1 MB")
+LOCOGYM_DATASET("shakespeare", open_shakespeare, "Tiny Shakespeare; downloads 1 MB")
 LOCOGYM_DATASET("fineweb", open_fineweb, "FineWeb as GPT-2 tokens; downloads 400 MB or more")
 LOCOGYM_DATASET("mnist", open_named_images<fetch_mnist>, "handwritten digits; downloads 12 MB")
 LOCOGYM_DATASET("fashion-mnist", open_named_images<fetch_fashion_mnist>,

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
+#include "datasets/reading/listing.hpp"
 #include "locogym/random.hpp"
 
 namespace locogym::datasets {
@@ -96,7 +97,7 @@ class TokenDataset final : public Dataset {
   [[nodiscard]] Region part_of_documents(Split split, const SampleShape& shape) const {
     const int64_t documents = std::max<int64_t>(shape.documents, 1);
     const int64_t length = corpus_.training.size() / documents;
-    const int64_t training = length * 9 / 10;
+    const int64_t training = start_of_last_tenth(length);
     const Region region = split == Split::train
                               ? Region{&corpus_.training, length, 0, training}
                               : Region{&corpus_.training, length, training, length - training};

@@ -7,7 +7,7 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ from pathlib import Path
 import tiktoken
 
 from . import InputError
-from .documents import Piece, find_files, is_json_lines, read_pieces
+from .documents import Piece, Source, is_json_lines, read_pieces, read_sources
 from .shards import ShardWriter
 from .tokenizer import cached_vocabulary, load_tokenizer
 
@@ -25,56 +25,58 @@ PROGRESS_SECONDS = 10
 
 @dataclass(frozen=True)
 class Request:
-    inputs: list[str]
-    validation: list[str]
+    files: str  # a table, for read_sources
     out: str
     tokenizer: str | None
-    format: str
     field: str | None
     shard_tokens: int
 
 
-def _batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
-    batch: list[Piece] = []
+def _batches(files: Sequence[Source], field: str) -> Iterator[list[tuple[int, Piece]]]:
+    """Each piece comes with the index of its file."""
+    batch: list[tuple[int, Piece]] = []
     characters = 0
-    for piece in pieces:
-        batch.append(piece)
-        characters += len(piece.text) + 1
-        if characters >= BATCH_CHARACTERS:
-            yield batch
-            batch, characters = [], 0
+    for index, file in enumerate(files):
+        for piece in read_pieces(file, field):
+            batch.append((index, piece))
+            characters += len(piece.text) + 1
+            if characters >= BATCH_CHARACTERS:
+                yield batch
+                batch, characters = [], 0
     yield batch
 
 
 def _tokenize(
-    files: Sequence[Path], request: Request, tokenizer: tiktoken.Encoding, writer: ShardWriter
-) -> None:
+    files: Sequence[Source], request: Request, tokenizer: tiktoken.Encoding, writer: ShardWriter
+) -> list[int]:
+    """Returns how many tokens each file gave."""
+
     def encode(piece: Piece) -> list[int]:
         return [tokenizer.eot_token] * piece.starts_document + tokenizer.encode_ordinary(piece.text)
 
+    counts = [0] * len(files)
     reported = time.monotonic()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for batch in _batches(read_pieces(files, request.format, request.field or "text")):
-            for tokens in pool.map(encode, batch):
+        for batch in _batches(files, request.field or "text"):
+            encoded = pool.map(encode, [piece for _, piece in batch])
+            for (index, _), tokens in zip(batch, encoded, strict=True):
                 writer.add(tokens)
+                counts[index] += len(tokens)
             if time.monotonic() - reported > PROGRESS_SECONDS:
                 reported = time.monotonic()
                 print(f"  {writer.tokens:,} tokens", file=sys.stderr)
+    return counts
 
 
-def prepare(request: Request) -> dict[str, int | str]:
+def prepare(request: Request) -> dict[str, int | str | list[int]]:
     out = Path(request.out).resolve()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"--out '{request.out}' is in use; name a new or empty folder")
-    held_out = find_files(request.validation)
-    held_places = {file.resolve() for file in held_out}
-    files = [file for file in find_files(request.inputs) if file.resolve() not in held_places]
-    if not files:
-        raise InputError("every input is also given to --validation; leave some for training")
-    if request.field is not None and not any(
-        is_json_lines(file, request.format) for file in files + held_out
-    ):
-        raise InputError(f"--field {request.field} is for JSON Lines, and '{files[0]}' is plain text")
+    sources = read_sources(Path(request.files))
+    files = [source for source in sources if source.split == "train"]
+    held_out = [source for source in sources if source.split == "val"]
+    if request.field is not None and not any(map(is_json_lines, sources)):
+        raise InputError(f"--field {request.field} is for JSON Lines, and '{files[0].path}' is plain text")
     tokenizer = load_tokenizer(
         Path(request.tokenizer) if request.tokenizer is not None else cached_vocabulary()
     )
@@ -83,15 +85,14 @@ def prepare(request: Request) -> dict[str, int | str]:
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as folder:
         training = ShardWriter(Path(folder), "train", request.shard_tokens, tokenizer.n_vocab)
         validation = ShardWriter(Path(folder), "val", request.shard_tokens, tokenizer.n_vocab)
-        _tokenize(files, request, tokenizer, training)
+        tokens_by_file = _tokenize(files, request, tokenizer, training)
         if held_out:
             _tokenize(held_out, request, tokenizer, validation)
         else:
             validation.add(training.take_last(min(-(-training.tokens // 10), request.shard_tokens)))
         if training.tokens == 0 or validation.tokens == 0:
-            raise InputError(
-                f"'{(held_out if training.tokens else files)[0]}' is empty; give files with text in them"
-            )
+            empty = (held_out if training.tokens and held_out else files)[0].path
+            raise InputError(f"'{empty}' is empty; give files with text in them")
         training.finish()
         validation.finish()
         for shard in sorted(Path(folder).iterdir()):
@@ -102,6 +103,7 @@ def prepare(request: Request) -> dict[str, int | str]:
         "training_tokens": training.tokens,
         "validation_tokens": validation.tokens,
         "shards": training.shards + validation.shards,
+        "tokens_by_file": tokens_by_file,
     }
 
 

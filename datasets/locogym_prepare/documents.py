@@ -1,14 +1,13 @@
 """Reads text and JSON Lines piece by piece, so that a corpus need not fit in memory."""
 
-import glob
 import gzip
 import io
 import json
+import os
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -25,24 +24,20 @@ class Piece(NamedTuple):
     starts_document: bool
 
 
-def find_files(patterns: Sequence[str]) -> list[Path]:
-    """Each is a file, a folder or a glob. Hidden files, and a .gz beside its unpacked copy, are left out."""
-    files: dict[Path, Path] = {}
-    for pattern in patterns:
-        given = Path(pattern).expanduser()
-        matches = [given] if given.exists() else [Path(match) for match in glob.glob(str(given))]  # noqa: PTH207
-        found = sorted(chain.from_iterable(map(_files_at, matches)), key=str)
-        if not found:
-            raise InputError(f"there is no file at '{pattern}'. Check the path.")
-        for file in found:
-            files.setdefault(file.resolve(), file)
-    return [file for key, file in files.items() if key.suffix != ".gz" or key.with_suffix("") not in files]
+class Source(NamedTuple):
+    split: str  # train or val
+    format: str  # text, jsonl, or auto to go by the first line
+    path: Path
 
 
-def _files_at(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return [file for entry in path.iterdir() if not entry.name.startswith(".") for file in _files_at(entry)]
+def read_sources(table: Path) -> list[Source]:
+    """The files that locogym chose: the three fields of each, all ended by a NUL."""
+    fields = os.fsdecode(table.read_bytes()).split("\0")[:-1]
+    return [Source(fields[i], fields[i + 1], Path(fields[i + 2])) for i in range(0, len(fields), 3)]
+
+
+def _parse(line: str) -> object:
+    return json.loads(line, parse_int=float)  # int() refuses a number of thousands of digits
 
 
 @contextmanager
@@ -58,11 +53,10 @@ def _open_text(file: Path) -> Iterator[TextIO]:
         raise InputError(f"cannot read '{file}': {error}") from None
 
 
-def is_json_lines(file: Path, file_format: str) -> bool:
-    if file_format != "auto":
-        return file_format == "jsonl"
-    if file.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json")):
-        return True
+def is_json_lines(source: Source) -> bool:
+    if source.format != "auto":
+        return source.format == "jsonl"
+    file = source.path
     if file.is_fifo():
         raise InputError(f"'{file}' is a pipe, which can be read only once; give its --format, text or jsonl")
     with _open_text(file) as stream:
@@ -71,7 +65,7 @@ def is_json_lines(file: Path, file_format: str) -> bool:
             return False
         first, _, rest = (start + stream.readline()).partition("\n")
     try:
-        json.loads(first)
+        _parse(first)
     except ValueError:
         return first.startswith('{"') and rest.startswith('{"')
     return True
@@ -83,7 +77,7 @@ def _records(stream: TextIO, file: Path, field: str) -> Iterator[Piece]:
             continue
         place = f"'{file}', line {number}"
         try:
-            record = json.loads(line)
+            record = _parse(line)
         except json.JSONDecodeError as error:
             raise InputError(
                 f"{place} is not valid JSON: {error.msg}, column {error.colno}. JSON Lines has one whole "
@@ -113,9 +107,8 @@ def _plain_text(stream: TextIO, file: Path) -> Iterator[Piece]:
         yield Piece(rest, is_first)
 
 
-def read_pieces(files: Sequence[Path], file_format: str, field: str) -> Iterator[Piece]:
+def read_pieces(source: Source, field: str) -> Iterator[Piece]:
     """A text file is one document, and so is each record of JSON Lines."""
-    for file in files:
-        has_records = is_json_lines(file, file_format)
-        with _open_text(file) as stream:
-            yield from _records(stream, file, field) if has_records else _plain_text(stream, file)
+    has_records = is_json_lines(source)
+    with _open_text(source.path) as stream:
+        yield from _records(stream, source.path, field) if has_records else _plain_text(stream, source.path)

@@ -80,7 +80,8 @@ Bytes map_stored(const std::filesystem::path& file) {
   if (size < 0 || start == MAP_FAILED) refuse_unreadable(file, error);
   if (size == 0) return {};
   return {{static_cast<const char*>(start), static_cast<size_t>(size)},
-          std::shared_ptr<void>(start, [size](void* mapping) { munmap(mapping, size); })};
+          std::shared_ptr<void>(start, [size](void* mapping) { munmap(mapping, size); }),
+          true};
 }
 
 Bytes map_unpacked(const std::filesystem::path& file) {

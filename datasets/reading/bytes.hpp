@@ -12,6 +12,7 @@ namespace locogym::datasets {
 struct Bytes {
   std::string_view view;
   std::shared_ptr<const void> owner;
+  bool is_mapped = false;
 };
 
 // Each of these unpacks gzip, and throws UsageError naming a file that is unreadable or damaged.

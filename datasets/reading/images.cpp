@@ -110,9 +110,17 @@ void append_cifar_archive(const std::filesystem::path& file, Images& training, I
                  name.starts_with("test") ? validation : training);
 }
 
-// An archive's own test images go to `held_out`.
-void append_files(const std::vector<DataFile>& files, Images& images, Images& held_out) {
+// An archive's own test images go to `held_out`. Returns which images each file gave, or gave the labels of.
+std::vector<Tail::Extent> append_files(const std::vector<DataFile>& files, Images& images, Images& held_out) {
+  const auto image_count = [&] {
+    return images.pixels.empty() ? 0 : std::ssize(images.pixels) / images.image_bytes();
+  };
+  std::vector<Tail::Extent> extents;
   for (const auto& [file, format] : files) {
+    const auto place = [&] {
+      return format == Format::idx_labels ? std::ssize(images.labels) : image_count();
+    };
+    const int64_t begin = place();
     if (format == Format::idx_labels) append_idx(file, 1, images.labels);
     if (format == Format::cifar_batch) append_cifar(map_unpacked(file).view, named(file), images);
     if (format == Format::cifar_archive) append_cifar_archive(file, images, held_out);
@@ -120,14 +128,16 @@ void append_files(const std::vector<DataFile>& files, Images& images, Images& he
       const std::vector<int64_t> sizes = append_idx(file, 3, images.pixels);
       require_shape(images, {1, sizes[1], sizes[2]}, named(file));
     }
+    extents.push_back({begin, place()});
   }
-  const int64_t count = images.pixels.empty() ? 0 : std::ssize(images.pixels) / images.image_bytes();
+  const int64_t count = image_count();
   if (count != std::ssize(images.labels)) {
     throw UsageError(
         fmt::format("{}{} has {} images and {} labels. Give the folder that holds the files of both.",
                     named(files.front().path), files.size() > 1 ? ", with the others of its split," : "",
                     count, images.labels.size()));
   }
+  return extents;
 }
 
 }  // namespace
@@ -138,13 +148,14 @@ bool is_cifar_name(std::string_view name) {
 
 ImageSplits read_images(const Listing& listing) {
   ImageSplits splits;
-  auto& [training, validation] = splits;
+  auto& [training, validation, tail] = splits;
   Images test_of_archive;
-  append_files(listing.training, training, test_of_archive);
+  std::vector<Tail::Extent> extents = append_files(listing.training, training, test_of_archive);
   if (listing.validation.empty()) validation = std::move(test_of_archive);
   append_files(listing.validation, validation, validation);
   if (validation.labels.empty()) {
-    const size_t kept = training.labels.size() * 9 / 10;
+    const int64_t kept = start_of_last_tenth(std::ssize(training.labels));
+    tail = {std::move(extents), kept};
     validation = {training.shape, training.pixels.substr(kept * training.image_bytes()),
                   training.labels.substr(kept)};
     training.pixels.resize(kept * training.image_bytes());

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,7 @@ struct Images {
 struct ImageSplits {
   Images training;
   Images validation;
+  std::optional<Tail> tail;  // if that is what `validation` is
 };
 
 // As CIFAR-10's own files are named. `name` is in lower case.

@@ -1,10 +1,9 @@
 #pragma once
 
-// From a path that the user typed to the files that it means, and what each of them holds.
+// The files of a data set, and what each of them holds.
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,8 +12,7 @@ namespace locogym::datasets {
 enum class Format : uint8_t {
   text,
   json_lines,
-  bare_uint16,
-  bare_uint32,
+  bare_tokens,
   token_shard,
   npy,
   idx_images,
@@ -25,27 +23,50 @@ enum class Format : uint8_t {
 
 enum class Content : uint8_t { text, tokens, images };
 
-Content content_of(Format format);
+constexpr Content content_of(Format format) {
+  if (format <= Format::json_lines) return Content::text;
+  return format <= Format::npy ? Content::tokens : Content::images;
+}
 
 struct DataFile {
   std::filesystem::path path;
   Format format;
 };
 
-// Files with one kind of content. `validation` is empty unless their names set some apart.
-struct Listing {
-  Content content = Content::text;
-  std::vector<DataFile> training;
-  std::vector<DataFile> validation;
+struct LeftOut {
+  std::string path;
+  std::string reason;
 };
 
-enum class Splitting : uint8_t { by_name, none };
+// Files with one kind of content. `validation` is empty unless some are set apart for it.
+struct Listing {
+  Content content = Content::text;
+  std::vector<DataFile> training{};
+  std::vector<DataFile> validation{};
+  std::vector<LeftOut> left_out{};
+  std::vector<std::string> notes{};  // what the user may not expect, with the remedy
+};
 
-// `path` is a file, a folder or a glob. Formats are recognised unless `forced` gives one. Throws UsageError
-// if there is no file to read.
-Listing list_data(const std::string& path, std::optional<Format> forced, Splitting splitting);
+// Where validation is the end of the training files. Places count bytes, tokens or images.
+struct Tail {
+  struct Extent {
+    int64_t begin;
+    int64_t end;
+  };
+  std::vector<Extent> extents;  // of each training file
+  int64_t start = 0;            // of validation
 
-// Makes `files` the validation files, and takes them out of the training files.
-void hold_out(Listing& listing, const std::vector<DataFile>& files);
+  // For files of these sizes, end to end.
+  static Tail after(int64_t start, const std::vector<int64_t>& sizes) {
+    Tail tail{{}, start};
+    for (int64_t begin = 0; const int64_t size : sizes) {
+      tail.extents.push_back({begin, begin + size});
+      begin += size;
+    }
+    return tail;
+  }
+};
+
+constexpr int64_t start_of_last_tenth(int64_t size) { return size * 9 / 10; }
 
 }  // namespace locogym::datasets

@@ -8,6 +8,7 @@
 #include "datasets/reading/images.hpp"
 #include "datasets/reading/token_files.hpp"
 #include "locogym/error.hpp"
+#include "locogym/files.hpp"
 
 namespace locogym::datasets {
 namespace {
@@ -30,20 +31,77 @@ bool is_cifar_batch(const std::filesystem::path& file, std::string_view head) {
   return odd_record_has_class;
 }
 
+bool decodes_as_text(std::string_view bytes) {
+  try {
+    normalise_text(std::string(bytes), "");
+    return true;
+  } catch (const UsageError&) {
+    return false;
+  }
+}
+
+// The head may end in the middle of a character of UTF-16.
+bool is_binary(std::string_view head) {
+  return head.find('\0') != std::string_view::npos && !decodes_as_text(head) &&
+         (head.size() < kShardHeaderBytes || !decodes_as_text(head.substr(0, head.size() - 2)));
+}
+
+// By the names of its first members, since the others cannot be reached without unpacking it all.
+bool is_cifar_archive(const std::filesystem::path& file) {
+  constexpr size_t kInspectedBytes = 1 << 16;
+  const std::string head = read_head(file, kInspectedBytes);
+  return std::ranges::any_of(std::array{"data_batch_", "test_batch", "cifar-10-batches"},
+                             [&](const char* name) { return head.find(name) != std::string::npos; });
+}
+
+Format format_of(const std::filesystem::path& file, std::string_view head) {
+  using namespace std::string_view_literals;
+  constexpr size_t kTarMagicOffset = 257;
+  const std::string name = plain_name(file);
+  if (head.starts_with(kNpyMagic) || name.ends_with(".npy")) return Format::npy;
+  if (has_shard_header(head)) return Format::token_shard;
+  if (name.ends_with(".bin")) {
+    if (is_cifar_name(name) || is_cifar_batch(file, head)) return Format::cifar_batch;
+    // Tokens below 256 are byte for byte what UTF-16 text is, so only the name can tell.
+    if (has_control_bytes(head) || head.empty()) return Format::bare_tokens;
+  }
+  if (head.starts_with("\0\0\x08\x03"sv) || name.ends_with("idx3-ubyte")) return Format::idx_images;
+  if (head.starts_with("\0\0\x08\x01"sv) || name.ends_with("idx1-ubyte")) return Format::idx_labels;
+  if (head.size() > 512 && head.compare(kTarMagicOffset, 5, "ustar") == 0 && has_control_bytes(head))
+    return Format::cifar_archive;
+  // The text reader also finds JSON Lines by their first line, which it has to decode first.
+  return name.ends_with(".jsonl") || name.ends_with(".ndjson") || name.ends_with(".json") ? Format::json_lines
+                                                                                          : Format::text;
+}
+
 }  // namespace
 
-void refuse_wider_than_uint16(const std::filesystem::path& file) {
-  constexpr size_t kInspectedBytes = 1024;
-  constexpr uint16_t kMostHighHalf = 7;  // of an id below 2^19
-  const std::string head = read_head(file, kInspectedBytes);
-  if (head.size() < kInspectedBytes) return;
-  std::array<uint16_t, 2> largest{};  // at even places, and at odd ones
-  for (size_t i = 0; i < head.size() / 2; ++i)
-    largest[i % 2] = std::max(largest[i % 2], little_endian_at<uint16_t>(head, 2 * i));
-  if (largest[0] <= 4 * kMostHighHalf || largest[1] > kMostHighHalf) return;
-  throw UsageError(named(file) +
-                   " has no header, and read as uint16, every second token is 0 or near it. Give its type "
-                   "with format=uint32 or format=uint16, or save it as .npy.");
+std::optional<std::string_view> foreign_format(std::string_view head) {
+  using Sign = std::pair<std::string_view, std::string_view>;
+  constexpr std::array kSigns{
+      Sign{"PK\x03\x04", "a zip archive (or .npz, .pt or .docx); unpack it, or save it as text"},
+      Sign{"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it, or use gzip"},
+      Sign{"\xFD"
+           "7zXZ",
+           "compressed with xz; unpack it, or use gzip"},
+      Sign{"BZh91AY", "compressed with bzip2; unpack it, or use gzip"},
+      Sign{"PAR1\x15", "Parquet; export it as JSON Lines"},
+      Sign{"%PDF-", "a PDF; export its text"},
+      Sign{"\x80\x02}", "a Python pickle; for CIFAR-10, use the binary version"},
+      Sign{"version https://git-lfs", "a Git LFS pointer; fetch the data with `git lfs pull`"}};
+  for (const auto& [sign, advice] : kSigns) {
+    if (head.starts_with(sign)) return advice;
+  }
+  return std::nullopt;
+}
+
+bool is_among(std::string_view word, std::string_view words) {
+  while (!words.empty()) {
+    const std::string_view first = words.substr(0, words.find(' '));
+    if (first == word) return true;
+    words.remove_prefix(std::min(first.size() + 1, words.size()));
+  }
+  return false;
 }
 
 std::string plain_name(const std::filesystem::path& file) {
@@ -53,26 +111,20 @@ std::string plain_name(const std::filesystem::path& file) {
   return name;
 }
 
-Format recognise(const std::filesystem::path& file) {
-  using namespace std::string_view_literals;
-  constexpr size_t kHeadBytes = 64 * kCifarRecordBytes;
-  constexpr size_t kTarMagicOffset = 257;
-  const std::string name = plain_name(file);
-  const bool is_bin = name.ends_with(".bin");
-  const std::string head = read_head(file, is_bin ? kHeadBytes : kShardHeaderBytes);
-  if (head.starts_with("\x93NUMPY") || name.ends_with(".npy")) return Format::npy;
-  if (has_shard_header(head)) return Format::token_shard;
-  if (is_bin) {
-    if (is_cifar_name(name) || is_cifar_batch(file, head)) return Format::cifar_batch;
-    // Tokens below 256 are byte for byte what UTF-16 text is, so only the name can tell.
-    if (has_control_bytes(head) || head.empty()) return Format::bare_uint16;
-  }
-  if (head.starts_with("\0\0\x08\x03"sv) || name.ends_with("idx3-ubyte")) return Format::idx_images;
-  if (head.starts_with("\0\0\x08\x01"sv) || name.ends_with("idx1-ubyte")) return Format::idx_labels;
-  if (head.size() > 512 && head.compare(kTarMagicOffset, 5, "ustar") == 0 && has_control_bytes(head))
-    return Format::cifar_archive;
-  // The text reader also finds JSON Lines by their first line, which it has to decode first.
-  return name.ends_with(".jsonl") || name.ends_with(".ndjson") ? Format::json_lines : Format::text;
+Recognition recognise(const std::filesystem::path& file) {
+  constexpr size_t kBinHeadBytes = 64 * kCifarRecordBytes;
+  const std::string head =
+      read_head(file, plain_name(file).ends_with(".bin") ? kBinHeadBytes : kShardHeaderBytes);
+  Recognition found{.format = format_of(file, head),
+                    .has_header = head.starts_with(kNpyMagic) || has_shard_magic(head),
+                    .is_binary = is_binary(std::string_view(head).substr(0, kShardHeaderBytes)),
+                    .foreign = foreign_format(head)};
+  // Tokens and pixels may begin with any few bytes; these two are what a .bin file often is instead.
+  if (content_of(found.format) != Content::text && !head.starts_with("PK") && !head.starts_with("version"))
+    found.foreign.reset();
+  if (found.format == Format::cifar_archive && !is_cifar_archive(file))
+    found.foreign = "a tar archive; unpack it";
+  return found;
 }
 
 }  // namespace locogym::datasets

@@ -1,20 +1,33 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "datasets/reading/listing.hpp"
 
 namespace locogym::datasets {
 
+struct Recognition {
+  Format format = Format::text;
+  bool has_header = false;  // one that states the type of its tokens
+  bool is_binary = false;
+  // If it is in no format that locogym reads: what it is, and the remedy.
+  std::optional<std::string_view> foreign{};
+};
+
 // By the first bytes; by the name only where formats have no header to tell them apart. Whatever is not
 // recognised is `text`, which the text reader may still refuse.
-Format recognise(const std::filesystem::path& file);
+Recognition recognise(const std::filesystem::path& file);
 
-// Throws UsageError for a file without a header whose tokens seem to be wider than 16 bits.
-void refuse_wider_than_uint16(const std::filesystem::path& file);
+// What a file that begins so is, and the remedy, if that is a well-known format that locogym does not read.
+std::optional<std::string_view> foreign_format(std::string_view head);
 
 // In lower case, without a final ".gz".
 std::string plain_name(const std::filesystem::path& file);
+
+// Whether `word` is one of the space-separated `words`.
+bool is_among(std::string_view word, std::string_view words);
 
 }  // namespace locogym::datasets

@@ -32,13 +32,15 @@ void require_header(const TokenArray& array, size_t header_bytes) {
       array.source, array.bytes.view.size(), header_bytes));
 }
 
-TokenArray open_bare(const std::filesystem::path& file, int width) {
-  TokenArray array{named(file), map_unpacked(file), width};
-  if (array.size() > 0 && array.bytes.view.size() % width == 0) return array;
-  throw UsageError(
-      fmt::format("{} is truncated: it ends at byte {}, and bare uint{} tokens take {} bytes each. Copy or "
-                  "write it again.",
-                  array.source, array.bytes.view.size(), 8 * width, width));
+TokenArray open_bare(const std::filesystem::path& file, BareTokens& bare) {
+  TokenArray array{named(file), map_unpacked(file), bare.type().width, bare.type().is_signed};
+  const bool is_whole = array.size() > 0 && array.bytes.view.size() % array.width == 0;
+  bare.inspect(array.bytes.view, array.source);
+  if (is_whole) return array;
+  throw UsageError(fmt::format(
+      "{} is truncated: it ends at byte {}, and bare {} tokens take {} bytes each. Copy or write it again{}.",
+      array.source, array.bytes.view.size(), bare.type().name, array.width,
+      array.size() > 0 ? ", or give its type with format=, such as format=uint8" : ""));
 }
 
 // What follows "'key':" in the header of a .npy file, which is a Python dictionary.
@@ -65,7 +67,7 @@ TokenArray open_npy(const std::filesystem::path& file) {
   TokenArray array{named(file), map_unpacked(file)};
   const std::string_view bytes = array.bytes.view;
   require_header(array, kLengthOffset + 4);
-  if (!bytes.starts_with("\x93NUMPY"))
+  if (!bytes.starts_with(kNpyMagic))
     throw UsageError(
         array.source +
         " has a wrong magic number at byte 0: a .npy file begins \\x93NUMPY. Write it with numpy.save.");
@@ -102,11 +104,15 @@ TokenArray open_npy(const std::filesystem::path& file) {
 
 }  // namespace
 
-bool has_shard_header(std::string_view head) {
-  constexpr size_t kUsedBytes = 12;
+bool has_shard_magic(std::string_view head) {
   if (head.size() < 4) return false;
   const auto magic = little_endian_at<int32_t>(head, 0);
-  if (magic == kNarrowShardMagic || magic == kWideShardMagic) return true;
+  return magic == kNarrowShardMagic || magic == kWideShardMagic;
+}
+
+bool has_shard_header(std::string_view head) {
+  constexpr size_t kUsedBytes = 12;
+  if (has_shard_magic(head)) return true;
   return head.size() >= kShardHeaderBytes && little_endian_at<int32_t>(head, 8) != 0 &&
          head.find_first_not_of('\0', kUsedBytes) >= kShardHeaderBytes;
 }
@@ -132,15 +138,20 @@ TokenArray open_shard(const std::filesystem::path& file) {
   return array;
 }
 
-TokenStream open_tokens(const std::vector<DataFile>& files) {
+TokenStream open_tokens(const std::vector<DataFile>& files, BareTokens& bare) {
+  // Linux gives a process 65,530 mappings, which both splits share with the rest of the program.
+  constexpr int kMostMapped = 8192;
   // Among shards, a file without their header is a damaged one.
   const bool has_shards = std::ranges::find(files, Format::token_shard, &DataFile::format) != files.end();
   TokenStream stream;
-  for (const auto& [file, format] : files) {
-    if (format == Format::npy) {
-      stream.append(open_npy(file));
+  for (int mapped = 0; const auto& [file, format] : files) {
+    TokenArray array = format == Format::npy ? open_npy(file)
+                       : has_shards          ? open_shard(file)
+                                             : open_bare(file, bare);
+    if (array.bytes.is_mapped && ++mapped > kMostMapped) {
+      stream.append_unmapped(std::move(array), file);
     } else {
-      stream.append(has_shards ? open_shard(file) : open_bare(file, format == Format::bare_uint32 ? 4 : 2));
+      stream.append(std::move(array));
     }
   }
   return stream;

@@ -33,18 +33,41 @@ auto widener_for(const TokenArray& array) {
 
 }  // namespace
 
+Bytes TokenStream::Part::map() const {
+  Bytes bytes = map_stored(unmapped_file);
+  const auto wanted = static_cast<size_t>(size * array.width);
+  if (bytes.view.size() < wanted)
+    throw UsageError(array.source + " has shrunk since it was opened. Leave data as it is during a run.");
+  bytes.view.remove_prefix(bytes.view.size() - wanted);
+  return bytes;
+}
+
 void TokenStream::append(TokenArray array) {
-  ends_.push_back(size() + array.size());
-  arrays_.push_back(std::move(array));
+  const int64_t count = array.size();
+  ends_.push_back(size() + count);
+  parts_.push_back({std::move(array), count});
+}
+
+void TokenStream::append_unmapped(TokenArray array, std::filesystem::path file) {
+  append(std::move(array));
+  parts_.back().array.bytes = {};
+  parts_.back().unmapped_file = std::move(file);
+}
+
+std::vector<int64_t> TokenStream::array_sizes() const {
+  std::vector<int64_t> sizes(parts_.size());
+  std::ranges::transform(parts_, sizes.begin(), &Part::size);
+  return sizes;
 }
 
 void TokenStream::read(int64_t start, std::span<int64_t> tokens, int64_t vocabulary) const {
   while (!tokens.empty()) {
     const auto index = std::ranges::upper_bound(ends_, start) - ends_.begin();
-    const TokenArray& array = arrays_.at(index);
-    const int64_t first = start - (ends_[index] - array.size());
-    const std::span part = tokens.first(std::min(std::ssize(tokens), array.size() - first));
-    widener_for(array)(array.bytes.view, first, part);
+    const Part& holder = parts_.at(index);
+    const TokenArray& array = holder.array;
+    const int64_t first = start - (ends_[index] - holder.size);
+    const std::span part = tokens.first(std::min(std::ssize(tokens), holder.size - first));
+    widener_for(array)(holder.unmapped_file.empty() ? array.bytes.view : holder.map().view, first, part);
     const auto stray =
         std::ranges::find_if(part, [&](int64_t token) { return token < 0 || token >= vocabulary; });
     if (stray != part.end()) {

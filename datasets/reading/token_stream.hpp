@@ -28,7 +28,11 @@ class TokenStream {
   static constexpr int64_t kMostVocabulary = int64_t{1} << 24U;
 
   void append(TokenArray array);
+  // As append(), for tokens that end the stored `file`. It is mapped anew for each read, since a process can
+  // hold only so many mappings.
+  void append_unmapped(TokenArray array, std::filesystem::path file);
   [[nodiscard]] int64_t size() const { return ends_.empty() ? 0 : ends_.back(); }
+  [[nodiscard]] std::vector<int64_t> array_sizes() const;
   // Throws UsageError, naming file and position, for a token outside [0, vocabulary).
   void read(int64_t start, std::span<int64_t> tokens, int64_t vocabulary) const;
 
@@ -41,7 +45,15 @@ class TokenStream {
   [[nodiscard]] Survey survey(int64_t vocabulary) const;
 
  private:
-  std::vector<TokenArray> arrays_;
+  struct Part {
+    TokenArray array;
+    int64_t size;
+    std::filesystem::path unmapped_file{};  // if `array` holds no bytes
+
+    [[nodiscard]] Bytes map() const;
+  };
+
+  std::vector<Part> parts_;
   std::vector<int64_t> ends_;
 };
 

@@ -6,16 +6,52 @@
 
 #include <optional>
 
+#include "datasets/choosing/choose.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
 #include "harness/launch/describe_data.hpp"
 #include "harness/plugins/installation.hpp"
 #include "harness/plugins/json_input.hpp"
 #include "harness/plugins/process.hpp"
+#include "harness/plugins/temporary_folder.hpp"
 #include "results/table.hpp"
 
 namespace locogym::cli {
 namespace {
+
+std::string description_text(const Json& description) {
+  std::string text;
+  const auto add = [&](std::string_view key, const std::string& shown) {
+    text += fmt::format("{:<19} {}\n", key, results::printable(shown));
+  };
+  for (const auto& [key, value] : description.items()) {
+    if (key == "files") continue;
+    add(key, value.is_object()   ? spec_from_json(value, key).text()
+             : value.is_string() ? value.get<std::string>()
+                                 : results::dump(value));
+  }
+  if (!description.contains("files")) return text;
+  const Json& files = description["files"];
+  for (const Json& path : files["training"]) add("training_file", path);
+  for (const Json& path : files["validation"]) add("validation_file", path);
+  for (const Json& file : files["left_out"])
+    add("left_out",
+        fmt::format("{}: {}", file["path"].get<std::string>(), file["reason"].get<std::string>()));
+  return text;
+}
+
+// Split, format and path of each file, each ended by a NUL: a path need not be text, as JSON would have it.
+std::string file_table(const datasets::Listing& listing, bool finds_json) {
+  std::string table;
+  for (const auto* split : {&listing.training, &listing.validation}) {
+    for (const auto& [path, format] : *split) {
+      const char* name = format == datasets::Format::json_lines ? "jsonl" : finds_json ? "auto" : "text";
+      table += fmt::format("{1}{0}{2}{0}{3}{0}", '\0', split == &listing.training ? "train" : "val", name,
+                           path.string());
+    }
+  }
+  return table;
+}
 
 class DataCommand final : public Subcommand {
  public:
@@ -29,7 +65,7 @@ class DataCommand final : public Subcommand {
     prepare_.add_option("--out", out_, "a new folder for the shards")->required()->type_name("FOLDER");
     prepare_
         .add_option("--validation", validation_,
-                    "text to score on; by default the last tenth, up to one shard")
+                    "text to score on; by default the files so named, or the last tenth, up to one shard")
         ->type_name("PATH");
     prepare_
         .add_option("--tokenizer", tokenizer_,
@@ -38,6 +74,8 @@ class DataCommand final : public Subcommand {
     prepare_.add_option("--field", field_, "of JSON Lines: the field that holds the text [text]")
         ->type_name("NAME");
     prepare_.add_option("--format", format_, "auto, text or jsonl [auto]")->type_name("NAME");
+    prepare_.add_option("--split", split_, "names; or tail, to read every file whatever its name [names]")
+        ->type_name("NAME");
     prepare_.add_option("--shard-tokens", shard_tokens_, "tokens a shard [1e8]")->type_name("N");
     prepare_.footer("Example:\n  locogym data prepare books/ --out tokens && locogym run --data tokens");
     for (CLI::App* action : {&show_, &prepare_})
@@ -49,37 +87,56 @@ class DataCommand final : public Subcommand {
       throw UsageError(
           "`data` needs one action: `locogym data show DATA` or `locogym data prepare TEXT --out FOLDER`");
     const Json result = show_.parsed() ? describe_data(Spec::parse(data_)) : prepare();
-    std::string text;
-    for (const auto& [key, value] : result.items()) {
-      const std::string shown = value.is_object()   ? spec_from_json(value, key).text()
-                                : value.is_string() ? value.get<std::string>()
-                                                    : results::dump(value);
-      text += fmt::format("{:<19} {}\n", key, results::printable(shown));
-    }
-    wants_json() || as_json_ ? print_json(result) : print_result(text);
+    wants_json() || as_json_ ? print_json(result) : print_result(description_text(result));
     return kDone;
   }
 
  private:
-  [[nodiscard]] Json preparation_request() const {
-    Options options("data prepare", {{"--format", format_}, {"--shard-tokens", shard_tokens_}});
-    const auto or_null = [](const std::optional<std::string>& text) { return text ? Json(*text) : Json(); };
-    return {{"inputs", inputs_},
-            {"validation", validation_},
-            {"out", out_},
-            {"tokenizer", or_null(tokenizer_)},
-            {"field", or_null(field_)},
-            {"format", options.choice("--format", "auto", {"auto", "text", "jsonl"}, "")},
-            {"shard_tokens", options.positive("--shard-tokens", 1, "")}};
+  [[nodiscard]] datasets::Listing choose_texts(Options& options) const {
+    const std::string format = options.choice("--format", "auto", {"auto", "text", "jsonl"}, "");
+    datasets::Wanted wanted{
+        .only_text = true,
+        .ignores_names = options.choice("--split", "names", {"names", "tail"}, "") == "tail"};
+    if (format != "auto")
+      wanted.format = format == "text" ? datasets::Format::text : datasets::Format::json_lines;
+    for (const std::string& input : inputs_) {
+      if (std::error_code ignored;
+          input.find_first_of("*?[~") == std::string::npos && !std::filesystem::exists(input, ignored))
+        throw UsageError(fmt::format("there is no file at '{}'. Check the path.", input));
+    }
+    return datasets::choose_files(
+        {.paths = inputs_, .validation = validation_, .wanted = wanted, .reads_each_file_once = true});
   }
 
   [[nodiscard]] Json prepare() const {
+    Options options("data prepare",
+                    {{"--format", format_}, {"--split", split_}, {"--shard-tokens", shard_tokens_}});
+    const int shard_tokens = options.positive("--shard-tokens", 1, "");
+    const datasets::Listing listing = choose_texts(options);
+    const TemporaryFolder scratch;
+    const auto or_null = [](const std::optional<std::string>& text) { return text ? Json(*text) : Json(); };
+    Json summary =
+        tokenize({{"files", scratch.write("files", file_table(listing, format_ == "auto")).string()},
+                  {"out", out_},
+                  {"tokenizer", or_null(tokenizer_)},
+                  {"field", or_null(field_)},
+                  {"shard_tokens", shard_tokens}});
+    std::optional<datasets::Tail> tail;
+    if (listing.validation.empty())
+      tail = datasets::Tail::after(summary["training_tokens"], summary["tokens_by_file"]);
+    summary.erase("tokens_by_file");
+    const datasets::FileAccount account = datasets::account_of(listing, tail);
+    datasets::tell_account(fmt::format("data '{}'", out_), account);
+    summary["files"] = describe_files(account);
+    return summary;
+  }
+
+  static Json tokenize(const Json& request) {
     const Descriptor summary(memfd_create("summary", MFD_CLOEXEC));
-    const Command command{
-        .arguments = {Installation::python(), "-P", "-B", "-m", "locogym_prepare",
-                      preparation_request().dump(-1, ' ', true, Json::error_handler_t::replace)},
-        .environment = {{"PYTHONPATH", Installation::python_packages()}},
-        .descriptors = {{STDOUT_FILENO, summary.number()}}};
+    const Command command{.arguments = {Installation::python(), "-P", "-B", "-m", "locogym_prepare",
+                                        request.dump(-1, ' ', true, Json::error_handler_t::replace)},
+                          .environment = {{"PYTHONPATH", Installation::python_packages()}},
+                          .descriptors = {{STDOUT_FILENO, summary.number()}}};
     const Exit exit = wait_for_exit(spawn(command));
     if (exit.status == kBadInput) throw UsageError("no shards were written");
     if (!exit.succeeded()) {
@@ -99,6 +156,7 @@ class DataCommand final : public Subcommand {
   std::optional<std::string> tokenizer_;
   std::optional<std::string> field_;
   std::string format_ = "auto";
+  std::string split_ = "names";
   std::string shard_tokens_ = "1e8";
   bool as_json_ = false;
 };

@@ -6,6 +6,16 @@
 
 namespace locogym {
 
+Json describe_files(const datasets::FileAccount& account) {
+  Json left_out = Json::array();
+  for (const auto& [path, reason] : account.left_out)
+    left_out.push_back({{"path", path}, {"reason", reason}});
+  return {{"training", account.training},
+          {"validation", account.validation},
+          {"left_out", left_out},
+          {"notes", account.notes}};
+}
+
 Json describe_data(const Spec& spec) {
   const auto [dataset, provenance] = build_dataset(spec);
   const DataShape shape = dataset->shape();
@@ -23,6 +33,8 @@ Json describe_data(const Spec& spec) {
                             {"training_samples", dataset->samples(Split::train, {})->size()},
                             {"validation_samples", dataset->samples(Split::validation, {})->size()}});
   }
+  if (const auto* reader = dynamic_cast<const datasets::ReadsFiles*>(dataset.get()))
+    description["files"] = describe_files(reader->files());
   return description;
 }
 

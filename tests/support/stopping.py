@@ -1,6 +1,7 @@
 """Kills a run at a known point, and compares a resumed run with an unbroken one."""
 
 import contextlib
+import fcntl
 import os
 import sqlite3
 import time
@@ -26,13 +27,11 @@ def run_and_kill(gym, **settings):
     """Kills a run of 20 steps with SIGKILL once it has checkpoints of step 7 and, in all likelihood, 14.
 
     Its standard error is a full pipe, so it blocks in its last line of progress and cannot finish first.
+    There is room only for what it says of its data's files.
     """
+    room = len(gym("data", "show", settings["data"]).stderr.encode()) if "data" in settings else 0
     reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    with contextlib.suppress(BlockingIOError):
-        while True:
-            os.write(writer, b"x" * 4096)
-    os.set_blocking(writer, True)
+    os.write(writer, b"x" * (fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096) - room))
 
     def has_done_all_steps():
         with contextlib.suppress(sqlite3.Error):

@@ -1,6 +1,8 @@
 """Writes data in each format, from the formats' own descriptions."""
 
+import hashlib
 import io
+import json
 import struct
 
 import numpy as np
@@ -62,3 +64,26 @@ def show(gym, data):
 def assert_refused(gym, arguments, *phrases):
     message = gym.refusal(*arguments)
     assert all(str(phrase) in message for phrase in phrases), message
+
+
+def sha256(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def hash_of_splits(training, validation):
+    """The data_hash of two texts."""
+    return sha256(sha256(training) + sha256(validation))
+
+
+def hash_of_tokens(tokens):
+    return hashlib.sha256(f"{len(tokens)}\n".encode() + bare(tokens, "<u4")).hexdigest()
+
+
+def account(gym, data):
+    """What `data show` prints as JSON, and what it says on standard error."""
+    result = gym("data", "show", data, "--json")
+    return json.loads(result.stdout), result.stderr
+
+
+def left_out(description):
+    return {file["path"] for file in description["files"]["left_out"]}

@@ -60,6 +60,29 @@ def test_each_file_or_record_is_a_document(gym):
     )
 
 
+def test_files_are_chosen_as_for_a_run(gym):
+    record = '{"score": NaN, "id": ' + "9" * 5000 + ', "text": "a"}'
+    files = {
+        "train.jsonl": record,
+        "eval.txt": "b",
+        "test.txt": "c",
+        "prepare.py": "d",
+        "meta.pkl": b"\x80\0\1",
+    }
+    (write(gym.folder / "set", files) / "loop").symlink_to(".")
+    told = gym(*prepare("set")).stderr
+    assert (tokens_in(gym, "train_*"), tokens_in(gym, "val_*")) == ([START, *ids("a")], [START, *ids("b")])
+    assert all(f"'set/{name}'" in told for name in [*files, "loop"])
+
+
+def test_split_tail_takes_every_file_in_the_order_given_and_names_the_last(gym):
+    write(gym.folder, {"val.txt": "a" * 9, "set/train.txt": "b" * 9})
+    summary = gym.json(*prepare("val.txt", "set", "./val.txt", "--split", "tail"))
+    assert tokens_in(gym, "train_*") == [START, *ids("a" * 9), START, *ids("b" * 7)]
+    assert summary["files"]["validation"] == ["set/train.txt"]
+    assert "'set/train.txt' alone" in summary["files"]["notes"][0]
+
+
 @pytest.mark.parametrize(("shard_tokens", "held_out"), [(10**8, 40001), (30000, 30000)])
 def test_a_long_text_is_tokenized_as_a_whole_and_trains(gym, shard_tokens, held_out):
     write(gym.folder, {"long.txt": "x the\n\n\n" * 100_000})

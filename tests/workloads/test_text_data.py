@@ -3,15 +3,11 @@ import hashlib
 import json
 
 import pytest
-from data_files import TEXT, assert_refused, show, write
+from data_files import TEXT, assert_refused, sha256, show, write
 from gym import CORPUS
 
 LINES = TEXT.splitlines()
 RECORDS = "".join(json.dumps({"id": 1, "text": line}, ensure_ascii=False) + "\n" for line in LINES)
-
-
-def sha256(text):
-    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def windows(text):
@@ -77,6 +73,22 @@ def test_field_and_format_choose_how_records_are_read(gym):
     assert show(gym, "code.jsonl:format=text")["data_hash"] == sha256(records)
 
 
+@pytest.mark.parametrize("name", ["a.jsonl", "a.txt"])
+@pytest.mark.parametrize("count", [1, 3])
+def test_json_lines_are_read_as_python_writes_them(gym, name, count):
+    text = 'NaN, -Infinity: 1e999 "NaN" \\ud800 \ufffd 😀 \\'
+    odd = [float("nan"), float("inf"), {"a": -float("inf")}, 10**400, "\ud83d", "\udc00\ud83d😀"]
+    write(gym.folder, {name: (json.dumps({"odd": odd, "text": text, "last": float("nan")}) + "\n") * count})
+    assert show(gym, name)["data_hash"] == sha256((text + "\n") * count)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("names", [["a.json"], ["a.json", "b.json"], ["train.json", "val.json"]])
+def test_json_arrays_are_refused_however_many(gym, indent, names):
+    write(gym.folder / "set", dict.fromkeys(names, json.dumps([{"text": TEXT}], indent=indent)))
+    assert_refused(gym, ["data", "show", "set"], names[0], "line 1", "format=text")
+
+
 @pytest.mark.parametrize(
     ("content", "options", "phrases"),
     [
@@ -84,6 +96,9 @@ def test_field_and_format_choose_how_records_are_read(gym):
         ('{"text": "a"}\n\n{"text": null}\n', "", ["line 3", "null"]),
         ('{"text": "a"}\n{"text": "b', "", ["line 2", "not valid JSON"]),
         ('{"text": "a"},\n{"text": "b"},\n', "", ["line 1", "not valid JSON"]),
+        ('{"text": "a"}\n{"text": "b", "c": NaNs}', "", ["line 2", "not valid JSON"]),
+        ('{"text": NaN}', "", ["number, not text"]),
+        ('{"text": "a\\ud800"}', "", ["lone surrogate", "line 1"]),
         (gzip.compress(TEXT.encode())[:-30], "", ["truncated gzip"]),
         (gzip.compress(TEXT.encode())[:-8] + bytes(8), "", ["damaged gzip"]),
         (b"PK\3\4\0\0", "", ["zip archive"]),

@@ -1,4 +1,4 @@
-#include "datasets/reading/download.hpp"
+#include "datasets/downloading/download.hpp"
 
 #include <curl/curl.h>
 #include <fmt/format.h>

@@ -1,11 +1,11 @@
-#include "datasets/reading/published.hpp"
+#include "datasets/downloading/published.hpp"
 
 #include <fmt/format.h>
 
 #include <array>
 #include <cstdlib>
 
-#include "datasets/reading/download.hpp"
+#include "datasets/downloading/download.hpp"
 #include "datasets/reading/token_files.hpp"
 
 namespace locogym::datasets {

@@ -1,0 +1,39 @@
+#pragma once
+
+// What became of each file of a data set.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "datasets/reading/listing.hpp"
+
+namespace locogym::datasets {
+
+struct FileAccount {
+  // A file that gives samples to both is in both.
+  std::vector<std::string> training;
+  std::vector<std::string> validation;
+  bool validates_on_tail = false;
+  std::vector<LeftOut> left_out;
+  std::vector<std::string> notes;
+};
+
+// What a data set that is made of files offers besides Dataset.
+class ReadsFiles {
+ public:
+  virtual ~ReadsFiles() = default;
+  [[nodiscard]] virtual const FileAccount& files() const = 0;
+};
+
+// Without validation files or a tail, validation is the test images in CIFAR-10's archive.
+FileAccount account_of(const Listing& listing, const std::optional<Tail>& tail);
+
+// For a model that is scored on the last tenth of each of its documents, wherever files end.
+FileAccount account_by_documents(FileAccount account, int64_t documents);
+
+// Prints it on standard error, in a few lines however many files there are. A job says the same thing only
+// once, however often it opens the data and however many ranks it has.
+void tell_account(const std::string& source, const FileAccount& account);
+
+}  // namespace locogym::datasets

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "datasets/choosing/account.hpp"
+#include "locogym/dataset.hpp"
+
+namespace locogym::datasets {
+
+struct OpenedFiles {
+  std::unique_ptr<Dataset> dataset;
+  FileAccount account;
+  std::string source;  // opens messages
+  bool is_announced = true;
+};
+
+// A data set that tells the user what became of each of its files, when it is first asked for samples.
+class FileDataset final : public Dataset, public ReadsFiles {
+ public:
+  explicit FileDataset(OpenedFiles opened) : opened_(std::move(opened)) {}
+  // Opens at its first use. So listing it downloads nothing, and neither does a run with a misspelt option.
+  explicit FileDataset(std::function<OpenedFiles()> open) : open_(std::move(open)) {}
+
+  [[nodiscard]] DataShape shape() const override { return opened().dataset->shape(); }
+  [[nodiscard]] std::string content_hash() const override { return opened().dataset->content_hash(); }
+  [[nodiscard]] const FileAccount& files() const override { return opened().account; }
+
+  [[nodiscard]] std::unique_ptr<Samples> samples(Split split, const SampleShape& shape) const override {
+    const auto& [dataset, account, source, is_announced] = opened();
+    if (is_announced)
+      tell_account(source, shape.documents > 1 ? account_by_documents(account, shape.documents) : account);
+    return dataset->samples(split, shape);
+  }
+
+ private:
+  const OpenedFiles& opened() const {
+    const std::scoped_lock lock(mutex_);
+    if (!opened_) opened_ = open_();
+    return *opened_;
+  }
+
+  std::function<OpenedFiles()> open_;
+  mutable std::mutex mutex_;
+  mutable std::optional<OpenedFiles> opened_;
+};
+
+}  // namespace locogym::datasets

@@ -1,0 +1,128 @@
+#include "datasets/reading/json_lines.hpp"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "datasets/reading/bytes.hpp"
+#include "locogym/options.hpp"
+
+namespace locogym::datasets {
+namespace {
+
+constexpr std::string_view kBlanks = " \t\r\n";
+constexpr size_t kEscapeBytes = 6;  // of \uXXXX
+
+enum class Surrogate : uint8_t { none, high, low };
+
+Surrogate surrogate_at(std::string_view line, size_t place) {
+  const std::string_view escape = line.substr(place, kEscapeBytes);
+  if (escape.size() < kEscapeBytes || !escape.starts_with("\\u")) return Surrogate::none;
+  unsigned unit = 0;
+  std::from_chars(escape.data() + 2, escape.data() + escape.size(), unit, 16);
+  if (unit < 0xD800 || unit > 0xDFFF) return Surrogate::none;
+  return unit < 0xDC00 ? Surrogate::high : Surrogate::low;
+}
+
+bool is_beyond_doubles(std::string_view word) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+  return word == "NaN" || word == "Infinity" || word == "-Infinity" ||
+         (error == std::errc::result_out_of_range && end == word.data() + word.size());
+}
+
+// With 0 for each number that the parser would refuse, and the escape `stand_in` for each lone surrogate.
+// Columns stay where they were.
+std::string as_strict_json(std::string line, std::string_view stand_in) {
+  bool is_in_string = false;
+  for (size_t i = 0; i < line.size();) {
+    size_t length = 1;
+    if (line[i] == '"') {
+      is_in_string = !is_in_string;
+    } else if (!is_in_string) {
+      length = std::max<size_t>(std::min(line.find_first_of("\"{}[]:, \t\r", i), line.size()) - i, 1);
+      if (is_beyond_doubles(std::string_view(line).substr(i, length)))
+        line.replace(i, length, length, ' ')[i] = '0';
+    } else if (const Surrogate first = surrogate_at(line, i); first == Surrogate::none) {
+      length = line[i] == '\\' ? 2 : 1;
+    } else if (first == Surrogate::high && surrogate_at(line, i + kEscapeBytes) == Surrogate::low) {
+      length = 2 * kEscapeBytes;
+    } else {
+      line.replace(i, kEscapeBytes, stand_in);
+      length = kEscapeBytes;
+    }
+    i += length;
+  }
+  return line;
+}
+
+nlohmann::json parse_record(std::string_view line, std::string_view stand_in, const std::string& place) {
+  try {
+    return nlohmann::json::parse(as_strict_json(std::string(line), stand_in));
+  } catch (const nlohmann::json::exception& error) {
+    const std::string_view message = error.what();
+    const size_t column = message.find("column");
+    throw UsageError(
+        fmt::format("{} is not valid JSON: {}. JSON Lines has one whole object a line, in UTF-8; format=text "
+                    "reads any file as it is.",
+                    place, message.substr(column == std::string_view::npos ? 0 : column, 200)));
+  }
+}
+
+std::string field_of_record(std::string_view line, const std::string& field, const std::string& place) {
+  nlohmann::json record = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+  const bool is_strict = !record.is_discarded();
+  if (!is_strict) record = parse_record(line, "\\uFFFD", place);
+  if (!record.is_object()) {
+    throw UsageError(fmt::format(
+        "{} is a JSON {}, and JSON Lines has one object a line; format=text reads any file as it is", place,
+        record.type_name()));
+  }
+  const auto found = record.find(field);
+  if (found == record.end()) {
+    std::vector<std::string> keys;
+    for (const auto& [key, value] : record.items()) keys.push_back(key);
+    throw UsageError(
+        fmt::format("{} has no field '{}'; set field=NAME, or format=text to read the file as it is. {}",
+                    place, field, suggest(field, keys)));
+  }
+  if (!found->is_string()) {
+    throw UsageError(fmt::format("{}: field '{}' is {}, not text; remove the line, or set field=NAME", place,
+                                 field, found->type_name()));
+  }
+  std::string text = found->get<std::string>();
+  // The text holds a stand-in only if it changes with another.
+  if (!is_strict && text.find("\uFFFD") != std::string::npos &&
+      parse_record(line, "\\uFFFC", place)[field] != *found) {
+    throw UsageError(fmt::format(
+        "{}: field '{}' has a lone surrogate (\\ud800 to \\udfff), which is no character; remove it", place,
+        field));
+  }
+  return text;
+}
+
+}  // namespace
+
+bool looks_like_json_lines(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  if (!text.starts_with('{')) return false;
+  const std::string_view line = text.substr(0, text.find('\n'));
+  return nlohmann::json::accept(as_strict_json(std::string(line), "\\uFFFD")) ||
+         (line.starts_with("{\"") && text.substr(line.size()).starts_with("\n{\""));
+}
+
+std::string text_of_records(std::string_view lines, const std::string& field,
+                            const std::filesystem::path& file) {
+  std::string text;
+  for (int64_t number = 1; !lines.empty(); ++number) {
+    std::string_view line = lines.substr(0, lines.find('\n'));
+    lines.remove_prefix(std::min(line.size() + 1, lines.size()));
+    if (line.find_first_not_of(kBlanks) == std::string_view::npos) continue;
+    text += field_of_record(line, field, fmt::format("{}, line {}", named(file), number));
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace locogym::datasets
