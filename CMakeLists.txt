@@ -10,6 +10,7 @@ include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
+add_subdirectory(harness/network)
 add_subdirectory(results)
 add_subdirectory(harness)
 

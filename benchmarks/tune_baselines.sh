@@ -7,7 +7,6 @@ rates=0.001,0.002,0.004
 best='import json, sys; sweep = json.load(sys.stdin); print(sweep["trials"][sweep["best"]]["strategy"])'
 
 # A strategy, its learning rates, and two values of its most telling other option; or six rates.
-# DES-LOC has no bias correction, so at its default betas the steps of so short a run are up to 6.5 times too long.
 while read -r strategy first second; do
   chosen=$("$locogym" sweep --suite quick --strategy "$strategy" --vary "strategy.$first" \
     ${second:+--vary "strategy.$second"} --no-report --json "$@" </dev/null | python3 -c "$best")

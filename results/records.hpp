@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "results/operation.hpp"
+#include "harness/network/operation.hpp"
 
 namespace locogym::results {
 
@@ -31,9 +31,13 @@ struct CurvePoint {
   double value = 0;
 };
 
+// In the view `curves`, the node of the mean replica's metrics, and what their names begin with.
+inline constexpr int64_t kMeanReplica = -1;
+inline constexpr std::string_view kValidationPrefix = "val_";
+
 // One node's news since its last report.
 struct NodeReport {
-  double loss = 0;
+  std::optional<double> loss{};  // none if nothing in its batch counted
   std::optional<double> learning_rate{};
   TrafficByOperation traffic{};  // cumulative
   std::string trace{};
@@ -48,10 +52,15 @@ struct StepRecord {
   std::vector<NodeReport> nodes{};
   bool resumed = false;  // the run was taken up from its checkpoint at this step; only the traffic is news
 
+  // NaN if no node has one.
   [[nodiscard]] double train_loss() const {
     double sum = 0;
-    for (const NodeReport& node : nodes) sum += node.loss;
-    return sum / static_cast<double>(nodes.size());
+    double count = 0;
+    for (const NodeReport& node : nodes) {
+      sum += node.loss.value_or(0);
+      count += node.loss ? 1 : 0;
+    }
+    return sum / count;
   }
   [[nodiscard]] int64_t wire_bytes() const {
     int64_t sum = 0;
@@ -65,6 +74,7 @@ struct StepRecord {
 struct Quality {
   double loss = 0;
   std::optional<double> accuracy{};
+  std::vector<CurvePoint> metrics{};  // the model's further figures
 };
 
 struct Evaluation {

@@ -40,6 +40,29 @@ int64_t total_bytes(const Measurement& measurement) {
   return std::reduce(measurement.wire_bytes.begin(), measurement.wire_bytes.end());
 }
 
+// By the seed whose loss has moved the most. `tolerance` is a share of the baseline's loss.
+Check loss_check(const std::string& strategy, std::span<const int64_t> seeds, const Measurement& now,
+                 const Measurement& baseline, double tolerance) {
+  std::vector<double> moves;
+  for (size_t i = 0; i < seeds.size(); ++i) {
+    const double before = baseline.val_loss[i];
+    moves.push_back(now.val_loss[i] == before ? 0 : std::abs((now.val_loss[i] - before) / before));
+  }
+  const auto worst = std::ranges::max_element(moves) - moves.begin();
+  return {strategy, "loss", moves[worst] <= tolerance,
+          fmt::format("seed {}: {:.4f} against {:.4f}, {:.3f}% off; the margin is {}%", seeds[worst],
+                      now.val_loss[worst], baseline.val_loss[worst], 100 * moves[worst], 100 * tolerance)};
+}
+
+Check speed_check(const std::string& strategy, const Measurement& now, const Measurement& baseline,
+                  double margin) {
+  if (now.kernels != baseline.kernels)
+    return {strategy, "speed", true, "not compared: the baseline was accepted under another LOCOGYM_CPU"};
+  const double slowdown = now.cost / baseline.cost;
+  return {strategy, "speed", slowdown <= margin,
+          fmt::format("{:.2f} times the baseline's CPU time; the margin is {}", slowdown, margin)};
+}
+
 // All but plain ASCII is spelled out, since XML forbids some characters even as references.
 std::string xml_text(std::string_view text) {
   std::string escaped;
@@ -73,8 +96,10 @@ double time_calibration_kernel() {
   return thread_cpu_seconds() - began;
 }
 
-std::vector<Check> compare_with_baseline(const std::string& strategy, const Measurement& now,
-                                         const Measurement& baseline, double speed_margin) {
+std::vector<Check> compare_with_baseline(const std::string& strategy, std::span<const int64_t> seeds,
+                                         const Measurement& now, const Measurement& baseline,
+                                         double speed_margin) {
+  constexpr double kLossTolerance = 0.0025;
   if (now.data_hash != baseline.data_hash) {
     return {{strategy, "data", false,
              fmt::format("the data's hash is {:.12}, and the baseline's was {:.12}", now.data_hash,
@@ -82,17 +107,24 @@ std::vector<Check> compare_with_baseline(const std::string& strategy, const Meas
   }
   const auto [sent, expected] = std::ranges::mismatch(now.wire_bytes, baseline.wire_bytes);
   const bool same_bytes = sent == now.wire_bytes.end();
-  const Estimate noise = estimate_mean(baseline.val_loss);
-  const double loss = estimate_mean(now.val_loss).mean;
-  const double slowdown = now.cost / baseline.cost;
   return {{strategy, "bytes", same_bytes,
            fmt::format("{} bytes against {}", same_bytes ? now.wire_bytes.front() : *sent,
                        same_bytes ? baseline.wire_bytes.front() : *expected)},
-          {strategy, "loss", loss >= noise.low && loss <= noise.high,
-           fmt::format("{:.4f} against {:.4f}; seed noise allows {:.4f} either way", loss, noise.mean,
-                       noise.high - noise.mean)},
-          {strategy, "speed", slowdown <= speed_margin,
-           fmt::format("{:.2f} times the baseline's CPU time; the margin is {}", slowdown, speed_margin)}};
+          loss_check(strategy, seeds, now, baseline, kLossTolerance),
+          speed_check(strategy, now, baseline, speed_margin)};
+}
+
+std::vector<Check> compare_across_kernels(const std::string& strategy, std::span<const int64_t> seeds,
+                                          const Measurement& now, const Measurement& again,
+                                          const Measurement& baseline, double speed_margin) {
+  constexpr double kMagnifiedRounding = 0.05;
+  const Check own = loss_check(strategy, seeds, now, baseline, kMagnifiedRounding);
+  std::vector<Check> checks = compare_with_baseline(strategy, seeds, again, baseline, speed_margin);
+  for (Check& check : checks) {
+    check.message = "with the baseline's kernels, " + check.message;
+    if (check.name == own.name && check.passed && !own.passed) check = own;
+  }
+  return checks;
 }
 
 std::string junit_xml(const std::string& baseline, const std::vector<Check>& checks) {

@@ -2,6 +2,7 @@
 
 // The nightly check's judgement (docs/leaderboard.md, "Nightly regression").
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,7 @@ struct Measurement {
   std::vector<double> val_loss;
   double cost = 0;  // a run's CPU time over the calibration kernel's; the median over seeds
   std::string data_hash;
+  std::string kernels{};  // as LOCOGYM_CPU names them; empty for the widest that the CPU has
 };
 
 // The CPU seconds of a fixed piece of arithmetic that shares no code with training.
@@ -27,10 +29,17 @@ struct Check {
   std::string message;
 };
 
-// Bytes must be equal, the mean loss within the baseline's 95% interval over seeds, and the cost at most
-// `speed_margin` times the baseline's.
-std::vector<Check> compare_with_baseline(const std::string& strategy, const Measurement& now,
-                                         const Measurement& baseline, double speed_margin);
+// Bytes must be equal and each seed's loss within 0.25% of the baseline's. The cost, if it is of the same
+// kernels, must be at most `speed_margin` times the baseline's. `seeds` names the runs.
+std::vector<Check> compare_with_baseline(const std::string& strategy, std::span<const int64_t> seeds,
+                                         const Measurement& now, const Measurement& baseline,
+                                         double speed_margin);
+
+// Other kernels round otherwise, which top-k and sign methods magnify. So a measurement by them that misses
+// is judged by `again`, taken with the baseline's kernels, and must itself be within 5% in loss.
+std::vector<Check> compare_across_kernels(const std::string& strategy, std::span<const int64_t> seeds,
+                                          const Measurement& now, const Measurement& again,
+                                          const Measurement& baseline, double speed_margin);
 
 std::string junit_xml(const std::string& baseline, const std::vector<Check>& checks);
 

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "harness/network/trace.hpp"
 #include "results/errors.hpp"
-#include "results/trace.hpp"
 
 namespace locogym::results {
 
@@ -71,6 +71,11 @@ void RunWriter::on_evaluation(const Evaluation& evaluation, double wall_seconds)
                     {id_, step_, evaluation.mean.loss, or_null(evaluation.mean.accuracy),
                      evaluation.node0.loss, or_null(evaluation.node0.accuracy), evaluation.drift,
                      evaluation.merge_bytes, wire_bytes_, wall_seconds});
+  for (const CurvePoint& metric : evaluation.mean.metrics) {
+    database_.execute(
+        "INSERT OR REPLACE INTO curve_rows VALUES (?, ?, ?, ?, ?)",
+        {id_, fmt::format("{}{}", kValidationPrefix, metric.name), kMeanReplica, step_, metric.value});
+  }
 }
 
 void RunWriter::flush() {

@@ -3,11 +3,12 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "harness/network/trace.hpp"
 #include "results/errors.hpp"
 #include "results/migration.hpp"
 #include "results/process_identity.hpp"
+#include "results/records.hpp"
 #include "results/schema.hpp"
-#include "results/trace.hpp"
 
 namespace locogym::results {
 namespace {
@@ -75,6 +76,17 @@ Json Store::run(int64_t id) {
                                  database_.path().string(), id));
   }
   return with_parsed_columns(std::move(found[0]));
+}
+
+Json Store::metrics(const Json& run) {
+  Json found = Json::object();
+  if (run["status"] != "finished") return found;
+  database_.for_each(
+      "SELECT name, value FROM curves WHERE run_id = ? AND name GLOB ? AND node = ? AND step = ?",
+      {run["id"].get<int64_t>(), fmt::format("{}*", kValidationPrefix), kMeanReplica,
+       run["steps"].get<int64_t>()},
+      [&](const Json& row) { found[row["name"].get<std::string>()] = row["value"]; });
+  return found;
 }
 
 Json Store::runs() {

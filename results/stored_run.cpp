@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "results/errors.hpp"
+
 namespace locogym::results {
 
 StoredRun::StoredRun(Store& store, int64_t id) {
@@ -9,6 +11,13 @@ StoredRun::StoredRun(Store& store, int64_t id) {
   evaluations_ =
       store.database().rows("SELECT * FROM evaluations WHERE run_id = ? AND step <= ? ORDER BY step",
                             {id, row_["steps"].get<int64_t>()});
+}
+
+Timeline StoredRun::timeline(const Network& network, size_t steps) const {
+  Timeline timeline = replay_trace(trace_, network, row_["environment"].value("step_flops", 0.0), steps);
+  if (timeline.seconds_by_step.size() != steps + 1)
+    throw InputError("the run's stored trace lacks some of its steps; run it again");
+  return timeline;
 }
 
 std::optional<Crossing> StoredRun::crossing(double target, const Timeline& timeline,
@@ -36,9 +45,10 @@ std::optional<Crossing> StoredRun::first_crossing(const char* column, double tar
       cost = {std::lerp(cost_of(before).seconds, cost.seconds, share),
               std::lerp(cost_of(before).bytes, cost.bytes, share)};
     }
-    if (merge_network != nullptr) {
-      cost.seconds +=
-          merge_seconds(timeline, after["step"], after["merge_bytes"], row_["nodes"], *merge_network);
+    if (merge_network != nullptr && after["merge_bytes"] != 0) {
+      // The transfers of later steps would share the links with those that the merge waits for.
+      const Timeline so_far = this->timeline(*merge_network, after["step"]);
+      cost.seconds += merge_seconds(so_far, after["merge_bytes"], row_["nodes"], *merge_network);
       cost.bytes += after["merge_bytes"].get<double>();
     }
     return cost;

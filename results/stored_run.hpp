@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "results/network_clock.hpp"
+#include "harness/network/network_clock.hpp"
 #include "results/store.hpp"
 
 namespace locogym::results {
@@ -22,7 +22,9 @@ class StoredRun {
 
   // Its row of the view `runs`.
   [[nodiscard]] const Json& row() const { return row_; }
-  [[nodiscard]] Timeline timeline(const Network& network) const { return replay_run(row_, trace_, network); }
+  [[nodiscard]] Timeline timeline(const Network& network) const { return timeline(network, row_["steps"]); }
+  // As if the run had ended after that many steps.
+  [[nodiscard]] Timeline timeline(const Network& network, size_t steps) const;
 
   // The first crossing of `target`, interpolated between evaluations: the earlier of the mean replica's,
   // which pays for the merge, and node 0's, which does not. `timeline` is this run's on `network`.

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "harness/network/network.hpp"
 #include "results/json.hpp"
-#include "results/network.hpp"
 
 namespace locogym::results {
 

@@ -1,11 +1,16 @@
-// "DES-LOC: Desynced Low Communication Adaptive Optimizers", arXiv 2505.22549.
+// "DES-LOC: Desynced Low Communication Adaptive Optimizers", arXiv 2505.22549, as in the first author's
+// torchtitan port.
 //
-// Rule: at step t, clip g; average u if t mod Ku = 0, v if t mod Kv = 0 and θ if t mod Kx = 0; then
-//   u ← β₁u + (1 − β₁)g;  v ← β₂v + (1 − β₂)g²;  θ ← θ − lr·u/√(v + ε²).
-// Cost: an all-reduce of 4d bytes for each average, those of step 0 included.
-// Unverified: clipping by coordinate, the place of ε, and the absence of bias correction.
+// Rule: at step t from 1, clip g by its norm;  u ← β₁u + (1 − β₁)g;  v ← β₂v + (1 − β₂)g²;
+//   θ ← θ − lr·(u/(1 − β₁ᵗ)) / (√(v/(1 − β₂ᵗ)) + ε);  then average θ, u and v where Kx, Ku and Kv divide t.
+// Cost: an all-reduce of 4d bytes for each average.
+// rule=locogym-1.0: t counts from 0 and the averages come first, g is clipped by coordinate, and
+//   θ ← θ − lr·u/√(v + ε²).
+
+#include <cmath>
 
 #include "locogym/strategy.hpp"
+#include "strategies/shared/rule.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -13,16 +18,17 @@ namespace {
 class DesLoc final : public Strategy {
  public:
   explicit DesLoc(Options& options)
-      : weights_period_(options.positive("Kx", 256, "steps between averages of the weights")),
+      : follows_authors_(follows_authors(options)),
+        weights_period_(options.positive("Kx", 256, "steps between averages of the weights")),
         first_period_(options.integer("Ku", 3 * weights_period_, Range::at_least(1),
                                       "the same for the first moment; by default 3·Kx")),
         second_period_(options.integer("Kv", 6 * weights_period_, Range::at_least(1),
                                        "the same for the second moment; by default 6·Kx")),
         lr_(options.number("lr", 1e-3, Range::at_least(0), "learning rate")),
-        betas_(options.numbers("betas", {0.9, 0.999}, Range::decay(), "decay of the two moments")),
-        eps_(options.number("eps", 1e-8, Range::at_least(1e-18), "its square is added under the root")),
-        clip_(options.optional_number("clip", 1, Range::above(0),
-                                      "the largest magnitude of a gradient's coordinate")),
+        betas_(options.numbers("betas", {0.9, follows_authors_ ? 0.95 : 0.999}, Range::decay(),
+                               "decay of the two moments")),
+        eps_(options.number("eps", 1e-8, Range::at_least(1e-18), "added to the denominator")),
+        clip_(options.optional_number("clip", 1, Range::above(0), "clip the gradient to this norm")),
         schedule_(options) {}
 
   void init_node(Node& node) override {
@@ -31,22 +37,43 @@ class DesLoc final : public Strategy {
   }
 
   void step(Node& node) override {
-    const at::Tensor weights = node.flat_parameters();
-    at::Tensor g = node.flat_gradients();
-    if (clip_) g.clamp_(-*clip_, *clip_);
-    const int64_t t = node.local_step();
-    if (t % first_period_ == 0) node.comm().all_reduce(first_, Reduce::mean);
-    if (t % second_period_ == 0) node.comm().all_reduce(second_, Reduce::mean);
-    if (t % weights_period_ == 0) node.comm().all_reduce(weights, Reduce::mean);
-    first_.lerp_(g, 1 - betas_[0]);
-    second_.mul_(betas_[1]).addcmul_(g, g, 1 - betas_[1]);
     const double lr = lr_ * schedule_.factor(node);
-    // The gradient is spent, so its memory can hold 1/√(v + ε²).
-    weights.addcmul_(first_, g.copy_(second_).add_(eps_ * eps_).rsqrt_(), -lr);
+    follows_authors_ ? step_then_average(node, lr) : average_then_step(node, lr);
     node.report_learning_rate(lr);
   }
 
  private:
+  void step_then_average(Node& node, double lr) {
+    const int64_t t = node.local_step() + 1;
+    const at::Tensor g = node.flat_gradients();
+    if (clip_) clip_norm(g, *clip_);
+    update_moments(g);
+    // The gradient is spent, so its memory can hold the denominator.
+    g.copy_(second_).div_(1 - std::pow(betas_[1], t)).sqrt_().add_(eps_);
+    node.flat_parameters().addcdiv_(first_, g, -lr / (1 - std::pow(betas_[0], t)));
+    average_what_is_due(node, t);
+  }
+
+  void average_then_step(Node& node, double lr) {
+    const at::Tensor g = node.flat_gradients();
+    if (clip_) g.clamp_(-*clip_, *clip_);
+    average_what_is_due(node, node.local_step());
+    update_moments(g);
+    node.flat_parameters().addcmul_(first_, g.copy_(second_).add_(eps_ * eps_).rsqrt_(), -lr);
+  }
+
+  void update_moments(const at::Tensor& g) {
+    first_.lerp_(g, 1 - betas_[0]);
+    second_.mul_(betas_[1]).addcmul_(g, g, 1 - betas_[1]);
+  }
+
+  void average_what_is_due(Node& node, int64_t t) {
+    if (t % first_period_ == 0) node.comm().all_reduce(first_, Reduce::mean);
+    if (t % second_period_ == 0) node.comm().all_reduce(second_, Reduce::mean);
+    if (t % weights_period_ == 0) node.comm().all_reduce(node.flat_parameters(), Reduce::mean);
+  }
+
+  bool follows_authors_;
   int64_t weights_period_;
   int64_t first_period_;
   int64_t second_period_;

@@ -1,10 +1,14 @@
 // FedAvg, or local SGD. "Communication-Efficient Learning of Deep Networks from Decentralized Data",
 // arXiv 1602.05629.
 //
-// Rule: every H steps, θ ← mean θ. With islands, each round shuffles the nodes, cuts them into groups
-//   of island_size (the last may be smaller) and averages within each. Optimizer state stays local.
-// Cost: one all-reduce of 4d bytes a round, within each island.
-// Departures: every node takes part in every round, with equal weight.
+// Rule: every H steps, θ ← mean θ. Optimizer state stays local. With weights=samples, the mean weighs each
+//   node by its shard's size. With a participation C below 1, it is over max(1, round(C·N)) nodes drawn anew
+//   each round, and the others' steps are thrown away. With islands, each round shuffles the nodes, cuts them
+//   into groups of island_size (the last may be smaller) and averages within each.
+// Cost: one all-reduce of 4d bytes a round, within each island; with a participation, a reduce among those
+//   drawn and a broadcast. The shards' sizes take one all-gather of 8 bytes at the start.
+// Departures: the paper weighs and samples by default. Its server sends the mean only to the next round's
+//   nodes; here all get it, since the scored model is the mean of all replicas.
 
 #include <fmt/format.h>
 
@@ -18,10 +22,16 @@ class AverageWeights final : public CommunicationModule {
   explicit AverageWeights(Options& options)
       : period_(options.positive("H", 1, "steps between averages")),
         island_size_(options.optional_number("island_size", std::nullopt, Range::at_least(1),
-                                             "nodes that average together; null for all")) {
+                                             "nodes that average together; null for all")),
+        by_samples_(options.choice("weights", "equal", {"equal", "samples"},
+                                   "whether a node counts by its shard's size") == "samples"),
+        participation_(
+            options.number("participation", 1, Range::share(), "share of the nodes that a round averages")) {
     if (island_size_ && *island_size_ != std::floor(*island_size_)) {
       options.refuse("island_size", "must be a whole number");
     }
+    if (island_size_ && participation_ < 1)
+      options.refuse("participation", "and island_size both choose who averages; keep one");
   }
 
   void init_node(Node& node) override {
@@ -30,17 +40,45 @@ class AverageWeights final : public CommunicationModule {
           fmt::format("fedavg: island_size={} exceeds the {} nodes; lower it, or leave it out for all",
                       *island_size_, node.num_nodes()));
     }
+    if (by_samples_) shard_sizes_ = node.comm().all_gather(at::scalar_tensor(node.shard_size(), at::kLong));
   }
 
   void communicate(Node& node) override {
     if (!node.ends_round(period_)) return;
-    random_group(node, static_cast<int>(island_size_.value_or(node.num_nodes())))
-        .all_reduce(node.flat_parameters(), Reduce::mean);
+    const at::Tensor weights = node.flat_parameters();
+    const int64_t drawn = std::max<int64_t>(1, std::llround(participation_ * node.num_nodes()));
+    if (drawn == node.num_nodes()) {
+      const Communicator island =
+          random_group(node, static_cast<int>(island_size_.value_or(node.num_nodes())));
+      island.all_reduce(weighed(weights, island), Reduce::mean);
+      return;
+    }
+    const at::Tensor shuffled = node.shared_random().permutation(node.num_nodes());
+    const std::vector<int> members(shuffled.const_data_ptr<int64_t>(),
+                                   shuffled.const_data_ptr<int64_t>() + drawn);
+    if (std::ranges::count(members, node.rank()) > 0) {
+      const Communicator round = node.comm().subgroup(members);
+      round.reduce(weighed(weights, round), 0, Reduce::mean);
+    }
+    node.comm().broadcast(weights, members.front());
   }
 
  private:
+  // Scales `weights` in place, so that the group's plain mean is the weighted one.
+  [[nodiscard]] at::Tensor weighed(const at::Tensor& weights, const Communicator& group) const {
+    if (!by_samples_) return weights;
+    const auto* sizes = shard_sizes_.const_data_ptr<int64_t>();
+    int64_t total = 0;
+    for (const int member : group.members()) total += sizes[member];
+    const int64_t own = sizes[group.members()[group.rank()]];
+    return weights.mul_(static_cast<double>(own * group.size()) / static_cast<double>(total));
+  }
+
   int period_;
   std::optional<double> island_size_;
+  bool by_samples_;
+  double participation_;
+  at::Tensor shard_sizes_;  // by node, on the host
 };
 
 }  // namespace

@@ -3,9 +3,8 @@
 // Rule: m ← βm + (1 − β)g;  V = sign(Σ sign(m));  θ ← θ − lr·(V + weight_decay·θ).
 // Cost: d/8 bytes up and d/8 down, as an all-to-all and an unequal all-gather. With ties=zero, a piece
 //   that holds a zero or a tie takes two bits a value; at an even node count most pieces down do.
-// Departures: each node counts the votes of one slice, in place of a server. Zeros and ties are never
-//   rounded up to +1, which would push every weight the same way.
-// Unverified: the momentum form, β = 0.9 and the weight decay.
+// Departures: each node counts the votes of one slice, in place of a server. The authors' code rounds zeros
+//   and ties up to +1. That is ties=plus, and not the default, since it pushes every weight the same way.
 
 #include "locogym/codecs.hpp"
 #include "locogym/strategy.hpp"
@@ -13,16 +12,20 @@
 namespace locogym::strategies {
 namespace {
 
+Sign::Zeros read_ties(Options& options) {
+  const std::string ties = options.choice("ties", "zero", {"zero", "coin", "plus"},
+                                          "zeros and ties count as 0, as a coin decides, or as +1");
+  if (ties == "zero") return Sign::Zeros::keep;
+  return ties == "coin" ? Sign::Zeros::coin : Sign::Zeros::plus;
+}
+
 class SignSgd final : public Strategy {
  public:
   explicit SignSgd(Options& options)
       : lr_(options.number("lr", 1e-3, Range::at_least(0), "learning rate")),
         beta_(options.number("momentum", 0.9, Range::decay(), "β; 0 is plain signSGD")),
         weight_decay_(options.number("weight_decay", 0, Range::at_least(0), "weight decay")),
-        codec_(options.choice("ties", "zero", {"zero", "coin"},
-                              "zeros and ties count as 0, or a coin decides") == "zero"
-                   ? Sign::Zeros::keep
-                   : Sign::Zeros::coin),
+        codec_(read_ties(options)),
         schedule_(options) {}
 
   void init_node(Node& node) override {

@@ -1,9 +1,9 @@
 // "Communication Efficient LLM Pre-training with SparseLoCo", arXiv 2508.15706.
 //
 // Rule: every H steps, e ← error_decay·e + (φ − θ); q = the two-bit quantised top-k of each tile of e;
-//   e ← e − q; φ ← φ − η·mean q; θ ← φ. A tile of L values keeps max(1, round(L·topk/4096)).
+//   e ← e − q; φ ← φ − η·mean q, where each value's mean is over the nodes that sent it; θ ← φ.
+//   A tile of L values keeps max(1, round(L·topk/4096)).
 // Cost: one all-gather a round, of 12 + 2 bits a kept value and 20 bytes a tensor.
-// Unverified: η = 1, and whether the mean is over all nodes (the default) or a value's senders.
 
 #include <cmath>
 
@@ -21,7 +21,7 @@ class SparseLoco final : public CommunicationModule {
             options.integer("topk", 64, Range::between(1, kFullTile), "values sent of a full 64 × 64 tile")),
         error_decay_(options.number("error_decay", 0.95, Range::between(0, 1),
                                     "share of the unsent that is carried over")),
-        by_senders_(options.choice("divisor", "nodes", {"nodes", "senders"},
+        by_senders_(options.choice("divisor", "senders", {"nodes", "senders"},
                                    "what a value's sum is divided by") == "senders"),
         outer_(options, "sgd:lr=1") {}
 

@@ -25,6 +25,7 @@ function(locogym_unit_tests folder library)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 600)
 endfunction()
 
+locogym_unit_tests(network locogym_network)
 locogym_unit_tests(results locogym_results)
 locogym_unit_tests(api locogym_engine)
 locogym_unit_tests(comm locogym_engine)

@@ -5,7 +5,7 @@
 #include "harness/comm/scheduler.hpp"
 #include "harness/engine/training.hpp"
 #include "harness/host/open_workload.hpp"
-#include "results/trace.hpp"
+#include "harness/network/trace.hpp"
 
 namespace locogym::bench {
 namespace {
@@ -13,9 +13,9 @@ namespace {
 struct ComputeTimes final : results::RunObserver {
   void on_step(const results::StepRecord& record) override {
     for (const results::NodeReport& node : record.nodes) {
-      for (results::TraceReader reader(node.trace); record.step > 1 && !reader.at_end();) {
-        const results::TraceEvent event = reader.next();
-        const auto* computed = std::get_if<results::Computed>(&event);
+      for (TraceReader reader(node.trace); record.step > 1 && !reader.at_end();) {
+        const TraceEvent event = reader.next();
+        const auto* computed = std::get_if<Computed>(&event);
         if (computed != nullptr)
           (computed->in_model ? model : strategy) += static_cast<double>(computed->nanoseconds);
       }

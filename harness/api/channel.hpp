@@ -8,19 +8,18 @@
 #include <memory>
 #include <vector>
 
+#include "harness/network/operation.hpp"
 #include "locogym/communicator.hpp"
-#include "results/operation.hpp"
 
 namespace locogym {
 
-using results::Operation;
-
 struct Group {
   std::vector<int> members;  // node numbers, by rank
+  int64_t context = 0;       // groups of the same members keep their own order of calls, a context each
   uint64_t key = 0;          // calls match within one key
 
   // The harness's own traffic has `harness` set, so that it never meets a strategy's.
-  static std::shared_ptr<const Group> of(std::vector<int> members, bool harness = false);
+  static std::shared_ptr<const Group> of(std::vector<int> members, bool harness = false, int64_t context = 0);
   static std::shared_ptr<const Group> world(int nodes, bool harness = false);
   static bool is_harness_key(uint64_t key) { return key % 2 == 1; }
   [[nodiscard]] int size() const { return static_cast<int>(members.size()); }

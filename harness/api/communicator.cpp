@@ -14,7 +14,7 @@ namespace locogym {
 namespace {
 
 [[noreturn]] void misuse(Operation operation, std::string_view reason) {
-  throw std::invalid_argument(fmt::format("{}: {}", results::name_of(operation), reason));
+  throw std::invalid_argument(fmt::format("{}: {}", name_of(operation), reason));
 }
 
 void require_dense(Operation operation, const at::Tensor& tensor) {
@@ -77,10 +77,11 @@ bool gives_pieces(Operation operation) {
 
 }  // namespace
 
-std::shared_ptr<const Group> Group::of(std::vector<int> members, bool harness) {
-  uint64_t key = 1;
+std::shared_ptr<const Group> Group::of(std::vector<int> members, bool harness, int64_t context) {
+  uint64_t key = 1 + static_cast<uint64_t>(context);
   for (const int member : members) key = Random::mix(key) + static_cast<uint64_t>(member);
-  return std::make_shared<const Group>(Group{std::move(members), Random::mix(key) * 2 + (harness ? 1 : 0)});
+  return std::make_shared<const Group>(
+      Group{std::move(members), context, Random::mix(key) * 2 + (harness ? 1 : 0)});
 }
 
 std::shared_ptr<const Group> Group::world(int nodes, bool harness) {

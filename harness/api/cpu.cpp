@@ -8,9 +8,7 @@
 #include "locogym/options.hpp"
 
 namespace locogym::cpu {
-namespace {
-
-InstructionSet best_supported() {
+InstructionSet best_instruction_set() {
 #if defined(__x86_64__)
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return InstructionSet::portable;
   const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
@@ -21,8 +19,10 @@ InstructionSet best_supported() {
 #endif
 }
 
+namespace {
+
 InstructionSet choose_instruction_set() {
-  const InstructionSet best = best_supported();
+  const InstructionSet best = best_instruction_set();
   const char* asked = std::getenv("LOCOGYM_CPU");
   if (asked == nullptr || *asked == '\0') return best;
   std::vector<std::string> supported;

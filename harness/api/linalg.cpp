@@ -93,15 +93,17 @@ at::Tensor euclidean_norm(const at::Tensor& tensor) {
 }
 
 at::Tensor newton_schulz(const at::Tensor& matrix) {
-  constexpr double kLinear = 3.4445;
-  constexpr double kCubic = -4.7750;
-  constexpr double kQuintic = 2.0315;
+  constexpr std::array kEach{3.4445, -4.7750, 2.0315};
+  return newton_schulz(matrix, std::array{kEach, kEach, kEach, kEach, kEach});
+}
+
+at::Tensor newton_schulz(const at::Tensor& matrix, std::span<const std::array<double, 3>> iterations) {
   const bool tall = matrix.size(0) > matrix.size(1);
   at::Tensor x = matrix / (euclidean_norm(matrix) + 1e-7).to(matrix.scalar_type());
-  for (int iteration = 0; iteration < 5; ++iteration) {
+  for (const auto& [linear, cubic, quintic] : iterations) {
     const at::Tensor gram = gram_of_rows(tall ? x.t() : x);
-    const at::Tensor polynomial = gram_of_rows(gram.t()).mul_(kQuintic).add_(gram, kCubic);
-    polynomial.diagonal().add_(kLinear);
+    const at::Tensor polynomial = gram_of_rows(gram.t()).mul_(quintic).add_(gram, cubic);
+    polynomial.diagonal().add_(linear);
     x = tall ? product(x, polynomial) : product(polynomial, x);
   }
   return x;

@@ -4,9 +4,15 @@
 #include "locogym/optimizer.hpp"
 
 namespace locogym {
+namespace {
+
+bool is_muon(const OptimSpec& spec) { return spec.name == "muon" || spec.name == "muon-spectral"; }
+
+}  // namespace
 
 const std::vector<std::string>& OptimSpec::names() {
-  static const std::vector<std::string> known{"adamw", "adam", "sgd", "rmsprop", "adagrad", "muon"};
+  static const std::vector<std::string> known{"adamw",   "adam", "sgd",          "rmsprop",
+                                              "adagrad", "muon", "muon-spectral"};
   return known;
 }
 
@@ -32,28 +38,35 @@ void OptimSpec::reset(std::string_view optimizer) {
   if (name == "adamw") weight_decay = 0.01;
   if (name == "rmsprop" || name == "adagrad") lr = 0.01;
   if (name == "adagrad") eps = 1e-10;
-  if (name == "muon") {
+  if (is_muon(*this)) {
     lr = 0.022;
     momentum = 0.9;
-    auxiliary = std::make_shared<const OptimSpec>("adamw");
+    auxiliary = std::make_shared<const OptimSpec>(
+        name == "muon" ? "adamw" : "adamw:lr=0.022,weight_decay=0,betas=[0.9,0.99]");
   }
 }
 
 void OptimSpec::read(Options& options) {
   const Range not_negative = Range::at_least(0);
+  const OptimSpec before = *this;
   lr = options.number("lr", lr, not_negative, "learning rate");
   weight_decay = options.number("weight_decay", weight_decay, not_negative, "weight decay");
-  if (name == "sgd" || name == "rmsprop" || name == "muon") {
+  if (name == "sgd" || name == "rmsprop" || is_muon(*this)) {
     momentum =
-        options.number("momentum", momentum, name == "muon" ? Range::decay() : not_negative, "momentum");
+        options.number("momentum", momentum, is_muon(*this) ? Range::decay() : not_negative, "momentum");
   }
-  if (name == "sgd" || name == "muon") {
+  if (name == "sgd" || is_muon(*this)) {
     nesterov = options.flag("nesterov", nesterov && momentum > 0, "Nesterov momentum");
     if (nesterov && momentum == 0) options.refuse("nesterov", "needs a momentum above 0");
   }
-  if (name == "muon") {
-    auxiliary = std::make_shared<const OptimSpec>(options, "auxiliary", *auxiliary);
-    if (auxiliary->name == "muon") options.refuse("auxiliary.name", "cannot update vectors; choose another");
+  if (is_muon(*this)) {
+    OptimSpec defaults = *auxiliary;
+    if (name == "muon-spectral") {  // what the two shared, they go on sharing
+      if (defaults.lr == before.lr) defaults.lr = lr;
+      if (defaults.weight_decay == before.weight_decay) defaults.weight_decay = weight_decay;
+    }
+    auxiliary = std::make_shared<const OptimSpec>(options, "auxiliary", defaults);
+    if (is_muon(*auxiliary)) options.refuse("auxiliary.name", "cannot update vectors; choose another");
     return;
   }
   if (name == "sgd") {

@@ -126,6 +126,13 @@ class RmsProp final : public Optimizer {
   at::Tensor square_, mean_, momentum_;
 };
 
+// The Newton-Schulz iterations of muon-spectral.
+constexpr std::array<std::array<double, 3>, 5> kTunedIterations{{{4.0848, -6.8946, 2.9270},
+                                                                 {3.9505, -6.3029, 2.6377},
+                                                                 {3.7418, -5.5913, 2.3037},
+                                                                 {2.8769, -3.1427, 1.2046},
+                                                                 {2.8366, -3.0525, 1.2012}}};
+
 // Orthogonalised momentum for hidden matrices, and the auxiliary optimizer for the rest.
 class Muon final : public Optimizer {
  public:
@@ -153,6 +160,7 @@ class Muon final : public Optimizer {
 
   void step(const at::Tensor& values, const at::Tensor& gradients, double rate_factor) override {
     const double lr = spec_.lr * rate_factor;
+    const bool is_spectral = spec_.name == "muon-spectral";
     for (const Part& part : parts_) {
       const at::Tensor weight = values.narrow(0, part.offset, part.elements);
       const at::Tensor gradient = gradients.narrow(0, part.offset, part.elements);
@@ -162,11 +170,12 @@ class Muon final : public Optimizer {
       }
       const at::Tensor g = gradient.view_as(part.momentum);
       part.momentum.lerp_(g, 1 - spec_.momentum);
+      const at::Tensor direction = spec_.nesterov ? g.lerp(part.momentum, spec_.momentum) : part.momentum;
       const at::Tensor update =
-          newton_schulz(spec_.nesterov ? g.lerp(part.momentum, spec_.momentum) : part.momentum);
+          is_spectral ? newton_schulz(direction, kTunedIterations) : newton_schulz(direction);
       const double aspect = static_cast<double>(g.size(0)) / static_cast<double>(g.size(1));
       if (spec_.weight_decay != 0) weight.mul_(1 - lr * spec_.weight_decay);
-      weight.view_as(g).add_(update, -lr * std::sqrt(std::max(1.0, aspect)));
+      weight.view_as(g).add_(update, -lr * std::sqrt(is_spectral ? aspect : std::max(1.0, aspect)));
     }
   }
 
@@ -192,7 +201,7 @@ std::unique_ptr<Optimizer> OptimSpec::build(Node& node, const std::string& state
   if (name == "sgd") return std::make_unique<Sgd>(*this, state);
   if (name == "rmsprop") return std::make_unique<RmsProp>(*this, state);
   if (name == "adagrad") return std::make_unique<Adagrad>(*this, state);
-  if (name == "muon") return std::make_unique<Muon>(*this, state, parameters);
+  if (name == "muon" || name == "muon-spectral") return std::make_unique<Muon>(*this, state, parameters);
   throw UsageError("unknown optimizer '" + name + "'; make an OptimSpec from its name instead of setting it");
 }
 

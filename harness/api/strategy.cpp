@@ -14,6 +14,7 @@ class PrefixedNode final : public Node {
   [[nodiscard]] int num_nodes() const override { return node_.num_nodes(); }
   [[nodiscard]] int64_t local_step() const override { return node_.local_step(); }
   [[nodiscard]] int64_t max_steps() const override { return node_.max_steps(); }
+  [[nodiscard]] int64_t shard_size() const override { return node_.shard_size(); }
   std::span<Parameter> parameters() override { return node_.parameters(); }
   at::Tensor& flat_parameters() override { return node_.flat_parameters(); }
   at::Tensor& flat_gradients() override { return node_.flat_gradients(); }

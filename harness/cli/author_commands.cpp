@@ -117,7 +117,7 @@ class CheckingCommand : public Subcommand {
       const auto [calls, bytes] = report.traffic[operation];
       if (calls > 0)
         result["traffic"].push_back(
-            {{"operation", results::kOperationNames[operation]}, {"calls", calls}, {"bytes", bytes}});
+            {{"operation", kOperationNames[operation]}, {"calls", calls}, {"bytes", bytes}});
       wire_bytes += bytes;
     }
     result["wire_bytes"] = wire_bytes;

@@ -50,7 +50,8 @@ std::string ChildRun::cause() const {
   return text.substr(0, text.find_last_not_of('\n') + 1);
 }
 
-ChildRun run_in_child(results::Store& store, const results::Json& request, ChildMessages messages) {
+ChildRun run_in_child(results::Store& store, const results::Json& request, ChildMessages messages,
+                      const std::map<std::string, std::string>& environment) {
   const std::atomic<bool>& interrupt = catch_interrupts();
   // A file, where a descriptor might be passed on to a sandbox with a board's secret seed in it.
   const TemporaryFolder scratch;
@@ -59,6 +60,7 @@ ChildRun run_in_child(results::Store& store, const results::Json& request, Child
   const Descriptor kept(memfd_create("messages", MFD_CLOEXEC));
   Command command{.arguments = {Installation::program(), "run", "--config", config, "--db",
                                 store.database().path(), "--json"},
+                  .environment = environment,
                   .descriptors = {{STDOUT_FILENO, nowhere.number()}}};
   if (messages == ChildMessages::kept) command.descriptors[STDERR_FILENO] = kept.number();
 

@@ -21,9 +21,10 @@ enum class ChildMessages : uint8_t { shown, kept };
 
 // Carries out a request (see RunConfig) as `locogym run` in a process of its own, so that a crash costs
 // one run, which is then recorded as failed. The child's progress and errors go to standard error unless
-// they are kept. An interrupt of this process is passed on.
+// they are kept. An interrupt of this process is passed on. `environment` is laid over this process's.
 ChildRun run_in_child(results::Store& store, const results::Json& request,
-                      ChildMessages messages = ChildMessages::shown);
+                      ChildMessages messages = ChildMessages::shown,
+                      const std::map<std::string, std::string>& environment = {});
 
 // How it ended, in a few words. `run` is its row of the view `runs`, if it has one.
 std::string outcome_of(const ChildRun& child, const results::Json& run);

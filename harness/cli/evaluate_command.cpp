@@ -8,6 +8,7 @@
 #include "harness/cli/signals.hpp"
 #include "harness/cli/suite_input.hpp"
 #include "harness/launch/run.hpp"
+#include "harness/launch/stored_rules.hpp"
 #include "harness/plugins/json_input.hpp"
 #include "harness/plugins/temporary_folder.hpp"
 #include "locogym/files.hpp"
@@ -75,7 +76,8 @@ class Evaluator {
     for (const Stage& stage : stages_) {
       for (const int64_t seed : suite_.seeds) {
         // A trial that never started is tried again, since the cause may have been this machine.
-        if (const auto trial = trials_.find(stage.contest, entry, seed); trial && trial->run) {
+        if (const auto trial = trials_.find(stage.contest, entry, seed);
+            trial && trial->run && !is_outdated(entry, *trial->run)) {
           if (store_.run(*trial->run)["status"] != "finished") return true;
         } else if (catch_interrupts() || !attempt(stage, entry, seed)) {
           return false;
@@ -91,6 +93,11 @@ class Evaluator {
     Json request;
     results::Contest contest;
   };
+
+  bool is_outdated(const results::Entry& entry, int64_t run) {
+    return entry.is_baseline() &&
+           !changed_defaults(Spec::parse(entry.definition), store_.run(run)["config"]["strategy"]).empty();
+  }
 
   bool attempt(const Stage& stage, const results::Entry& entry, int64_t seed) {
     Json request = stage.request;
@@ -161,6 +168,7 @@ class EvaluateCommand final : public Subcommand {
       return kFailed;
     }
     const Json board = results::leaderboard(store, suite, suite.network, results::BoardDetail::scores);
+    warn_of_former_rules(store, board);
     wants_json() ? print_json(board) : print_result(results::board_table(board));
     return status;
   }

@@ -59,6 +59,7 @@ class LeaderboardCommand final : public Subcommand {
     std::erase_if(board["entries"].get_ref<Json::array_t&>(), [&](const Json& line) {
       return std::ranges::count(shown, line["name"].get<std::string>(), &results::Entry::name) == 0;
     });
+    warn_of_former_rules(store, board);
     const bool passed = results::apply_hurdles(board, hurdles_);
     if (wants_json() || format_ == "json") {
       print_json(board);

@@ -59,7 +59,7 @@ class TopologyPart {
     throw UsageError(fmt::format("{} is '{}'; write a number above zero", name_of(key), text(key)));
   }
 
-  [[nodiscard]] results::Link link_over(const results::Link& fallback) const {
+  [[nodiscard]] Link link_over(const Link& fallback) const {
     return {has("bandwidth") ? bandwidth("bandwidth") : fallback.bytes_per_second,
             has("latency") ? duration("latency") : fallback.latency};
   }
@@ -93,7 +93,7 @@ class TopologyPart {
   std::string what_;
 };
 
-void read_regions(const TopologyPart& top, results::Network& network) {
+void read_regions(const TopologyPart& top, Network& network) {
   std::vector<std::string> names;
   const Json regions = top.collection("regions", Json::object());
   for (const auto& [name, value] : regions.items()) {
@@ -105,7 +105,7 @@ void read_regions(const TopologyPart& top, results::Network& network) {
     const Json nodes = region.collection("nodes", Json::array());
     if (nodes.empty()) region.refuse(R"(has no nodes; list them, as in "nodes": [0, 1])");
     for (const Json& node : nodes) {
-      if (!network.sites.emplace(region.node_number(results::dump(node)), results::Site{index}).second) {
+      if (!network.sites.emplace(region.node_number(results::dump(node)), Site{index}).second) {
         region.refuse(fmt::format("lists node {}, which already has a region; keep one", node.dump()));
       }
     }
@@ -145,13 +145,13 @@ Json topology_of(const std::string& text) {
   return topology;
 }
 
-results::Network network_from(const Json& topology, const std::string& name) {
+Network network_from(const Json& topology, const std::string& name) {
   const TopologyPart top(topology, {"bandwidth", "latency", "step", "tflops", "regions", "links", "nodes"},
                          fmt::format("network '{}'", name));
   if (!top.has("bandwidth"))
     top.refuse("has no bandwidth; give one, as in link:bandwidth=100Mbit,latency=20ms");
   if (top.has("step") && top.has("tflops")) top.refuse("sets both step and tflops; keep one");
-  results::Network network{.name = name, .link = top.link_over({})};
+  Network network{.name = name, .link = top.link_over({})};
   if (top.has("step")) network.step_seconds = top.duration("step");
   if (top.has("tflops")) network.flops_per_second = 1e12 * top.factor("tflops");
   read_regions(top, network);
@@ -159,7 +159,7 @@ results::Network network_from(const Json& topology, const std::string& name) {
   for (const auto& [number, value] : nodes.items()) {
     const TopologyPart node(value, {"uplink", "slowdown"},
                             fmt::format("node {} of network '{}'", number, name));
-    results::Site& site = network.sites[top.node_number(number)];
+    Site& site = network.sites[top.node_number(number)];
     if (node.has("uplink")) site.uplink = node.bandwidth("uplink");
     if (node.has("slowdown")) site.slowdown = node.factor("slowdown");
   }

@@ -4,8 +4,8 @@
 
 #include <string>
 
+#include "harness/network/network.hpp"
 #include "results/json.hpp"
-#include "results/network.hpp"
 
 namespace locogym::cli {
 
@@ -13,6 +13,6 @@ namespace locogym::cli {
 results::Json topology_of(const std::string& text);
 
 // `name` stands for it in messages and results.
-results::Network network_from(const results::Json& topology, const std::string& name);
+Network network_from(const results::Json& topology, const std::string& name);
 
 }  // namespace locogym::cli

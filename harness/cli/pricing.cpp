@@ -1,7 +1,7 @@
 #include "harness/cli/pricing.hpp"
 
 #include "harness/cli/network_input.hpp"
-#include "results/network_clock.hpp"
+#include "results/stored_run.hpp"
 
 namespace locogym::cli {
 
@@ -22,9 +22,15 @@ void Pricing::require_fit(const Json& run) const {
 }
 
 Json Pricing::run(results::Store& store, int64_t id) const {
-  if (!network_) return store.run(id);
-  auto [run, trace] = store.run_with_trace(id);
-  const results::Timeline timeline = results::replay_run(run, trace, *network_);
+  Json run = network_ ? priced_run(store, id) : store.run(id);
+  if (const Json metrics = store.metrics(run); !metrics.empty()) run["metrics"] = metrics;
+  return run;
+}
+
+Json Pricing::priced_run(results::Store& store, int64_t id) const {
+  const results::StoredRun stored(store, id);
+  const Timeline timeline = stored.timeline(*network_);
+  Json run = stored.row();
   const Json merge_bytes = run["merge_bytes"];
   const int nodes = run["nodes"].get<int>();
   run["network"] = network_->name;
@@ -32,9 +38,7 @@ Json Pricing::run(results::Store& store, int64_t id) const {
   run["sim_compute_seconds"] = timeline.compute_seconds;
   run["sim_waiting_seconds"] = timeline.waiting_seconds();
   run["sim_merge_seconds"] =
-      merge_bytes.is_null()
-          ? Json()
-          : Json(results::merge_seconds(timeline, run["steps"], merge_bytes, nodes, *network_));
+      merge_bytes.is_null() ? Json() : Json(merge_seconds(timeline, merge_bytes, nodes, *network_));
   return run;
 }
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "results/network.hpp"
+#include "harness/network/network.hpp"
 #include "results/run_writer.hpp"
 
 namespace locogym::cli {
@@ -24,13 +24,16 @@ class Pricing {
   void require_fit(const results::Json& run) const;
 
   // The run's row of the view `runs`. With a network it also has `network`, `sim_seconds`,
-  // `sim_compute_seconds`, `sim_waiting_seconds` and `sim_merge_seconds`.
+  // `sim_compute_seconds`, `sim_waiting_seconds` and `sim_merge_seconds`. If its model has further
+  // figures, they are under `metrics`.
   results::Json run(results::Store& store, int64_t id) const;
 
-  [[nodiscard]] const std::optional<results::Network>& network() const { return network_; }
+  [[nodiscard]] const std::optional<Network>& network() const { return network_; }
 
  private:
-  std::optional<results::Network> network_;
+  [[nodiscard]] results::Json priced_run(results::Store& store, int64_t id) const;
+
+  std::optional<Network> network_;
 };
 
 }  // namespace locogym::cli

@@ -13,6 +13,7 @@
 #include "harness/plugins/installation.hpp"
 #include "harness/plugins/json_input.hpp"
 #include "harness/plugins/temporary_folder.hpp"
+#include "locogym/cpu.hpp"
 #include "results/regression.hpp"
 #include "results/table.hpp"
 
@@ -20,6 +21,12 @@ namespace locogym::cli {
 namespace {
 
 using results::Measurement;
+
+// As Measurement names them.
+std::string kernels_in_use() {
+  return std::string(cpu::instruction_set() == cpu::best_instruction_set() ? ""
+                                                                           : name_of(cpu::instruction_set()));
+}
 
 // What to run, and what it gave when it was last accepted.
 class BaselineFile {
@@ -51,7 +58,7 @@ class BaselineFile {
     try {
       const Json& found = content_.at("accepted").at(strategy);
       Measurement measurement{found.at("wire_bytes"), found.at("val_loss"), found.at("cost"),
-                              found.at("data_hash")};
+                              found.at("data_hash"), found.value("kernels", "")};
       const bool fits = measurement.wire_bytes.size() == seeds.size() &&
                         measurement.val_loss.size() == seeds.size() && measurement.cost > 0;
       return fits ? std::optional(std::move(measurement)) : std::nullopt;
@@ -67,6 +74,7 @@ class BaselineFile {
                                         {"val_loss", now.val_loss},
                                         {"cost", now.cost},
                                         {"data_hash", now.data_hash}};
+      if (!now.kernels.empty()) content_["accepted"][strategy]["kernels"] = now.kernels;
     }
     write_whole_file(path_, results::dump(content_, 2) + "\n");
   }
@@ -107,8 +115,8 @@ class RegressCommand final : public Subcommand {
 
     std::map<std::string, Measurement> measurements;
     for (const results::Baseline& strategy : baseline.strategies) {
-      if (auto now = measure(baseline, strategy)) measurements[strategy.name] = std::move(*now);
-      if (catch_interrupts()) throw std::runtime_error("interrupted; nothing was checked or accepted");
+      if (auto now = measure(baseline, strategy, kernels_in_use()))
+        measurements[strategy.name] = std::move(*now);
     }
     const bool accepted = accepts_ && checks_.empty();
     if (accepted) baseline.accept(measurements);
@@ -122,8 +130,7 @@ class RegressCommand final : public Subcommand {
         checks_.push_back({strategy, "baseline", false, "it has none; record one with --accept"});
         continue;
       }
-      const std::vector<results::Check> own =
-          compare_with_baseline(strategy, now, *before, baseline.speed_margin);
+      const std::vector<results::Check> own = judge(baseline, strategy, now, *before);
       checks_.insert(checks_.end(), own.begin(), own.end());
       const bool passed = std::ranges::all_of(own, &results::Check::passed);
       history.add(strategy, now, *before, accepted ? "accepted" : passed ? "passed" : "failed");
@@ -144,15 +151,31 @@ class RegressCommand final : public Subcommand {
     return request;
   }
 
+  std::vector<results::Check> judge(const BaselineFile& baseline, const std::string& name,
+                                    const Measurement& now, const Measurement& before) {
+    std::vector<results::Check> checks =
+        compare_with_baseline(name, baseline.seeds, now, before, baseline.speed_margin);
+    if (now.kernels == before.kernels || std::ranges::all_of(checks, &results::Check::passed)) return checks;
+    print_message(fmt::format("{}, again with the baseline's kernels:", name));
+    const auto strategy = std::ranges::find(baseline.strategies, name, &results::Baseline::name);
+    const std::optional<Measurement> again = measure(baseline, *strategy, before.kernels);
+    return again ? compare_across_kernels(name, baseline.seeds, now, *again, before, baseline.speed_margin)
+                 : checks;
+  }
+
   // The runs go to a database of their own, or a year of nights would bury the user's.
-  std::optional<Measurement> measure(const BaselineFile& baseline, const results::Baseline& strategy) {
+  std::optional<Measurement> measure(const BaselineFile& baseline, const results::Baseline& strategy,
+                                     const std::string& kernels) {
     const TemporaryFolder scratch;
     results::Store store = results::Store::open_or_create(scratch.path() / "runs.db");
     Measurement now;
+    now.kernels = kernels;
     std::vector<double> costs;
     for (const int64_t seed : baseline.seeds) {
       const double before = results::time_calibration_kernel();
-      const ChildRun child = run_in_child(store, request_for(baseline, strategy, seed), ChildMessages::kept);
+      const ChildRun child = run_in_child(store, request_for(baseline, strategy, seed), ChildMessages::kept,
+                                          {{"LOCOGYM_CPU", kernels}});
+      if (catch_interrupts()) throw std::runtime_error("interrupted before every strategy was checked");
       costs.push_back(2 * child.cpu_seconds / (before + results::time_calibration_kernel()));
       const Json run = child.id ? store.run(*child.id) : Json();
       const std::string outcome = fmt::format("seed {}: {}", seed, outcome_of(child, run));

@@ -58,6 +58,7 @@ class ReportCommand final : public Subcommand {
     for (const results::Suite& suite : suites) {
       content["boards"].push_back(results::leaderboard(
           store, suite, pricing.network().value_or(suite.network), results::BoardDetail::figures));
+      warn_of_former_rules(store, content["boards"].back());
     }
     const std::string page = draw_page(store, folder_, content);
     wants_json() ? print_json({{"report", page}}) : print_result(page + "\n");

@@ -12,6 +12,7 @@
 #include "harness/cli/signals.hpp"
 #include "harness/launch/job.hpp"
 #include "harness/launch/run.hpp"
+#include "harness/launch/stored_rules.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -146,7 +147,8 @@ class ResumeCommand final : public TrainingCommand {
     Json request = resumption_.header.at("request");
     for (const char* key : {"cores", "devices", "timeout"}) request.erase(key);
     request.update(changes);
-    return request;
+    return with_recorded_files(with_recorded_rules(request, resumption_.header.at("config")),
+                               resumption_.header);
   }
 
   RunFlags flags_;

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "harness/cli/output.hpp"
 #include "harness/engine/run_config.hpp"
+#include "harness/launch/stored_rules.hpp"
 #include "harness/plugins/json_input.hpp"
 
 namespace locogym::cli {
@@ -34,6 +36,14 @@ Json RunFlags::request() const {
     keys.reserve(flags_.size());
     for (const auto& [key, flag] : flags_) keys.push_back(key);
     require_known_keys(request, keys, fmt::format("config file '{}'", config_file_));
+    if (is_record_without_rule(request) &&
+        (!flags_.contains("strategy") || flags_.at("strategy")->count() == 0)) {
+      request["strategy"] = with_recorded_rules(request, request)["strategy"];
+      print_message(fmt::format(
+          "config file '{}' is the record of a run of locogym 1.0, and keeps its rule; for the authors', add "
+          "\"rule\": \"authors\" to the strategy's options",
+          config_file_));
+    }
   }
   for (const auto& [key, flag] : flags_) {
     if (flag->count() > 0) request[key] = flag->as<std::string>();

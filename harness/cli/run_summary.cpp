@@ -70,6 +70,10 @@ std::string run_summary(const Json& run) {
                               format_fixed(run["node0_loss"], 4)));
   }
   if (!run["val_accuracy"].is_null()) text += field("accuracy", percent_of(run["val_accuracy"]));
+  const Json metrics = run.value("metrics", Json::object());
+  for (const auto& [name, value] : metrics.items())
+    text +=
+        field(results::printable(name), value.is_null() ? "-" : fmt::format("{:.6g}", value.get<double>()));
   const bool needs_merge = !run["merge_bytes"].is_null() && run["merge_bytes"] != 0;
   text += field(
       "sent",

@@ -6,7 +6,10 @@
 #include <set>
 
 #include "harness/cli/network_input.hpp"
+#include "harness/cli/output.hpp"
 #include "harness/engine/run_config.hpp"
+#include "harness/launch/stored_rules.hpp"
+#include "harness/plugins/compiler.hpp"
 #include "harness/plugins/installation.hpp"
 #include "harness/plugins/json_input.hpp"
 #include "results/units.hpp"
@@ -181,7 +184,23 @@ std::vector<results::Entry> entries_named(results::Store& store, const results::
   return entries;
 }
 
-results::Network network_for(const results::Suite& suite, const std::string& flag) {
+void warn_of_former_rules(results::Store& store, const Json& board) {
+  for (const Json& entry : board["entries"]) {
+    const Spec asked = Spec::parse(entry["definition"].get<std::string>());
+    if (entry["kind"] != "baseline" || form_of(asked.name) != Form::other) continue;
+    Settings changed;
+    for (const Json& workload : entry["workloads"]) {
+      for (const Json& id : workload["runs"])
+        changed.merge(changed_defaults(asked, store.run(id)["config"]["strategy"]));
+    }
+    if (changed.empty()) continue;
+    print_message(fmt::format(
+        "locogym: warning: '{}' was run with former defaults, as {}; `locogym evaluate` runs it again",
+        entry["name"].get<std::string>(), Spec{asked.name, changed}.text()));
+  }
+}
+
+Network network_for(const results::Suite& suite, const std::string& flag) {
   return flag.empty() ? suite.network : network_from(topology_of(flag), flag);
 }
 

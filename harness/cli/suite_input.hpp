@@ -29,7 +29,10 @@ std::vector<int64_t> seeds_in(const results::Json& object, const std::string& wh
 std::vector<results::Baseline> strategies_in(const results::Json& object, const char* key,
                                              const std::string& what);
 
+// Says on standard error which of a board's baselines were run by a rule that is no longer their default.
+void warn_of_former_rules(results::Store& store, const results::Json& board);
+
 // The suite's network, or the one that --network names.
-results::Network network_for(const results::Suite& suite, const std::string& flag);
+Network network_for(const results::Suite& suite, const std::string& flag);
 
 }  // namespace locogym::cli

@@ -20,7 +20,7 @@ struct SweepTrial {
   SweepPoint point;
   Json request;
   results::RunDescription description;
-  std::optional<results::Network> network;
+  std::optional<Network> network;
 };
 
 // An earlier run with the same outcome. One that failed may have done so by chance, and does not count.
@@ -156,7 +156,7 @@ class SweepCommand final : public Subcommand {
       const RunConfig unlabelled(request);
       request["label"] = fmt::format("{} {}", unlabelled.strategy.name, fmt::join(words, " "));
       const PreparedRun prepared{RunConfig(request)};
-      std::optional<results::Network> network = Pricing(unlabelled.network).network();
+      std::optional<Network> network = Pricing(unlabelled.network).network();
       if (suite) network = workload_of(*suite).priced_on(network.value_or(suite->network));
       if (network) {
         static_cast<void>(network->fixed_step(unlabelled.nodes,
@@ -194,7 +194,7 @@ class SweepCommand final : public Subcommand {
     Json run = id ? store.run(*id) : Json{{"status", "failed"}};
     if (trial.network && run["status"] == "finished") {
       const results::StoredRun stored(store, *id);
-      const results::Timeline timeline = stored.timeline(*trial.network);
+      const Timeline timeline = stored.timeline(*trial.network);
       run["sim_seconds"] = timeline.seconds();
       const auto crossing = target_ ? stored.crossing(*target_, timeline, *trial.network) : std::nullopt;
       if (crossing) run["seconds_to_target"] = crossing->seconds;

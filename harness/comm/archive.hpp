@@ -73,6 +73,7 @@ class Unpacker {
     get(value);
     return value;
   }
+  [[nodiscard]] bool at_end() const { return rest_.empty(); }
 
  private:
   std::string_view take(uint64_t count);

@@ -5,10 +5,10 @@
 namespace locogym {
 namespace {
 
-results::Call call_of(const Request& request) {
+Call call_of(const Request& request) {
   const Signature& signature = request.signature;
-  results::Call call{signature.operation, request.group->size(), request.rank, signature.peer,
-                     signature.elements * static_cast<int64_t>(at::elementSize(signature.dtype))};
+  Call call{signature.operation, request.group->size(), request.rank, signature.peer,
+            signature.elements * static_cast<int64_t>(at::elementSize(signature.dtype))};
   if (signature.operation == Operation::all_gather_unequal) {
     call.bytes = static_cast<int64_t>(request.inputs.front().nbytes());
   } else if (signature.operation == Operation::all_to_all) {
@@ -27,12 +27,12 @@ struct CallTicket final : Ticket {
 
 std::shared_ptr<Ticket> Endpoint::issue(Request request) {
   lap(/*in_model=*/false);
-  results::Issued issued{call_of(request), {}};
+  Issued issued{call_of(request), {}, request.group->context};
   const std::vector<int>& members = request.group->members;
   if (std::ssize(members) < exchange_.nodes() || !std::ranges::is_sorted(members)) issued.members = members;
   results::Traffic& traffic = meter_.traffic[static_cast<size_t>(issued.call.operation)];
   ++traffic.calls;
-  traffic.bytes += results::bytes_sent(issued.call);
+  traffic.bytes += bytes_sent(issued.call);
   events_.emplace_back(std::move(issued));
 
   const auto call = std::make_shared<PostedCall>();
@@ -58,7 +58,7 @@ Reply Endpoint::wait(Ticket& ticket) {
   exchange_.wait(node_, call);
   open_calls_.erase(call.number);
   stream_.take_over(call.reply.pieces);
-  results::Awaited awaited{.call = call.number};
+  Awaited awaited{.call = call.number};
   if (call.request.signature.operation == Operation::recv) {
     awaited.source = call.request.group->members[call.reply.source];
     awaited.source_call = call.source_number;
@@ -69,13 +69,13 @@ Reply Endpoint::wait(Ticket& ticket) {
 }
 
 void Endpoint::begin_step() {
-  events_.emplace_back(results::StepBegins{});
+  events_.emplace_back(StepBegins{});
   restart_clock();
 }
 
 void Endpoint::lap(bool in_model) {
   stopwatch_.lap();
-  events_.emplace_back(results::Computed{in_model, std::exchange(charged_, 0)});
+  events_.emplace_back(Computed{in_model, std::exchange(charged_, 0)});
 }
 
 std::string Endpoint::take_trace() {
@@ -83,11 +83,11 @@ std::string Endpoint::take_trace() {
   const std::vector<int64_t> laps = stopwatch_.take_laps();
   auto lap = laps.begin();
   std::string trace;
-  for (results::TraceEvent& event : events_) {
-    if (auto* computed = std::get_if<results::Computed>(&event)) {
+  for (TraceEvent& event : events_) {
+    if (auto* computed = std::get_if<Computed>(&event)) {
       computed->nanoseconds = std::max<int64_t>(0, computed->nanoseconds + *lap++);
     }
-    results::append_event(trace, event);
+    append_event(trace, event);
   }
   events_.clear();
   return trace;

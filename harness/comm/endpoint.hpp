@@ -7,8 +7,8 @@
 
 #include "harness/comm/device_stream.hpp"
 #include "harness/comm/exchange.hpp"
+#include "harness/network/trace.hpp"
 #include "results/records.hpp"
-#include "results/trace.hpp"
 
 namespace locogym {
 
@@ -56,7 +56,7 @@ class Endpoint final : public Channel {
   DeviceStream stream_;
   Stopwatch stopwatch_;
   Meter meter_;
-  std::vector<results::TraceEvent> events_;
+  std::vector<TraceEvent> events_;
   std::map<int64_t, OpenCall> open_calls_;
   int64_t charged_ = 0;
 };

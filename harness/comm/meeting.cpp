@@ -38,7 +38,7 @@ void complete_reduction(const Meeting& meeting, const ParallelFor& parallel_for)
 std::string describe(const Signature& signature, const Group& group, int nodes) {
   constexpr std::array kReductions{"sum", "mean", "min", "max", "product", "bit_and", "bit_or", "bit_xor"};
   const Operation operation = signature.operation;
-  std::string text(results::name_of(operation));
+  std::string text(name_of(operation));
   if (is_reduction(operation))
     text += fmt::format("({})", kReductions[static_cast<size_t>(signature.reduce)]);
   if (operation == Operation::all_gather_unequal || operation == Operation::all_to_all) {
@@ -58,6 +58,7 @@ std::string describe(const Signature& signature, const Group& group, int nodes) 
   if (group.size() < nodes || !std::ranges::is_sorted(group.members)) {
     text += fmt::format(" in the group [{}]", fmt::join(group.members, ", "));
   }
+  if (group.context != 0) text += fmt::format(" in further group {} of the same nodes", group.context);
   return text;
 }
 

@@ -114,9 +114,11 @@ void MpiTransport::start(Meeting meeting) {
 
 void MpiTransport::start(const std::shared_ptr<PostedCall>& send) {
   const Request& request = send->request;
-  send_data(placement_.process_of(request.group->members[request.signature.peer]), Kind::message,
-            Packer()(request.signature, request.group->members, request.rank, send->number).take(),
-            request.inputs);
+  send_data(
+      placement_.process_of(request.group->members[request.signature.peer]), Kind::message,
+      Packer()(request.group->context, request.signature, request.group->members, request.rank, send->number)
+          .take(),
+      request.inputs);
 }
 
 // Ends round one of the group's oldest meetings, for as long as they have all their contributions.
@@ -227,8 +229,10 @@ void MpiTransport::receive_data(Kind kind, int peer, std::string_view details,
     accept_part(reader.next<int64_t>(), peer, std::move(pieces.front()));
   } else {
     const auto send = std::make_shared<PostedCall>();
-    send->request = {reader.next<Signature>(), Group::of(reader.next<std::vector<int>>()), reader.next<int>(),
-                     std::move(pieces)};
+    const auto context = reader.next<int64_t>();
+    send->request = {reader.next<Signature>(),
+                     Group::of(reader.next<std::vector<int>>(), /*harness=*/false, context),
+                     reader.next<int>(), std::move(pieces)};
     reader(send->number);
     exchange_.post(send);
   }

@@ -15,7 +15,7 @@
 
 namespace locogym {
 
-inline constexpr int64_t kCheckpointVersion = 1;
+inline constexpr int64_t kCheckpointVersion = 2;
 
 // The file is cut short or altered. An earlier checkpoint may serve.
 class DamagedCheckpoint : public std::runtime_error {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "harness/comm/archive.hpp"
 #include "locogym/hash.hpp"
 #include "locogym/linalg.hpp"
 
@@ -30,24 +31,50 @@ at::Tensor pooled(HarnessTraffic& traffic, const at::Tensor& table, size_t local
   return traffic.all_reduce(inputs, Reduce::sum).view(table.sizes());
 }
 
+// Each metric's mean over the batches that have it. A process has filled in only its own batches.
+std::vector<results::CurvePoint> mean_metrics(HarnessTraffic& traffic, std::vector<Metrics> by_batch,
+                                              const at::Tensor& weights) {
+  if (traffic.processes() > 1) {
+    for (const std::string& bytes : traffic.all_gather(Packer()(by_batch).take())) {
+      auto others = Unpacker(bytes).next<std::vector<Metrics>>();
+      for (size_t batch = 0; batch < by_batch.size(); ++batch) by_batch[batch].merge(others.at(batch));
+    }
+  }
+  const auto weight = weights.accessor<double, 1>();
+  Metrics sums;
+  Metrics total_weights;
+  for (int64_t batch = 0; batch < std::ssize(by_batch); ++batch) {
+    for (const auto& [name, value] : by_batch[batch]) {
+      sums[name] += value * weight[batch];
+      total_weights[name] += weight[batch];
+    }
+  }
+  std::vector<results::CurvePoint> means;
+  for (const auto& [name, sum] : sums) means.push_back({name, sum / total_weights[name]});
+  return means;
+}
+
 results::Quality score(HarnessTraffic& traffic, Scheduler& scheduler, const Workload& workload,
                        const Weights& weights) {
-  // A row a batch: summed loss, summed accuracy, samples, samples with an accuracy.
+  // A row a batch: summed loss, summed accuracy, weight, weight with an accuracy.
   const int64_t batches = workload.validation_batches();
   const at::Tensor table = at::zeros({batches, 4}, at::kDouble);
   auto* rows = table.data_ptr<double>();
+  std::vector<Metrics> metrics(batches);
   scheduler.parallel_for(batches, [&](int64_t batch) {
     if (batch % traffic.processes() != traffic.process()) return;
     if (scheduler.stop_cause()) throw RunStopped{};
-    const BatchScore result = workload.validate(weights, batch);
-    const auto samples = static_cast<double>(result.samples);
-    const std::array row{result.loss * samples, result.accuracy.value_or(0) * samples, samples,
-                         result.accuracy ? samples : 0};
+    BatchScore result = workload.validate(weights, batch);
+    const std::array row{result.loss * result.weight, result.accuracy.value_or(0) * result.weight,
+                         result.weight, result.accuracy ? result.weight : 0};
     std::ranges::copy(row, rows + batch * 4);
+    metrics[batch] = std::move(result.metrics);
   });
-  const at::Tensor totals = pooled(traffic, table, scheduler.share().count).sum(0);
+  const at::Tensor whole = pooled(traffic, table, scheduler.share().count);
+  const at::Tensor totals = whole.sum(0);
   const auto* total = totals.const_data_ptr<double>();
-  return {total[0] / total[2], total[3] > 0 ? std::optional(total[1] / total[3]) : std::nullopt};
+  return {total[0] / total[2], total[3] > 0 ? std::optional(total[1] / total[3]) : std::nullopt,
+          mean_metrics(traffic, std::move(metrics), whole.select(1, 2))};
 }
 
 double drift(HarnessTraffic& traffic, Exchange& exchange, const std::vector<Weights>& local,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "locogym/model.hpp"
@@ -30,6 +31,9 @@ class Layout {
   [[nodiscard]] int64_t trained_elements() const {
     return elements(TensorKind::parameter) + elements(TensorKind::row_sparse);
   }
+
+  // Of a PyTorch model: its modules' classes and settings, in a form that only Python strategies read.
+  std::string layers;
 
  private:
   std::vector<Entry> entries_;

@@ -26,6 +26,7 @@ class LocalNode final : public Node {
     int nodes = 1;
     int64_t steps = 0;
     int64_t seed = 0;
+    int64_t shard_size = 1;
   };
 
   LocalNode(Place place, Replica& replica, std::shared_ptr<Channel> channel,
@@ -52,6 +53,7 @@ class LocalNode final : public Node {
   [[nodiscard]] int num_nodes() const override { return place_.nodes; }
   [[nodiscard]] int64_t local_step() const override { return step_; }
   [[nodiscard]] int64_t max_steps() const override { return place_.steps; }
+  [[nodiscard]] int64_t shard_size() const override { return place_.shard_size; }
   std::span<Parameter> parameters() override { return parameters_; }
   at::Tensor& flat_parameters() override { return flat_parameters_; }
   at::Tensor& flat_gradients() override { return flat_gradients_; }

@@ -5,6 +5,7 @@
 
 #include "harness/engine/memory_fit.hpp"
 #include "harness/engine/streams.hpp"
+#include "harness/engine/validation_choice.hpp"
 
 namespace locogym {
 namespace {
@@ -27,13 +28,14 @@ class TrainingMode {
     if (!bf16_) return;
     at::autocast::set_autocast_dtype(type_, at::kBFloat16);
     at::autocast::set_autocast_enabled(type_, true);
+    // The cache of converted weights is one for all threads. With it, whether a weight's two uses share a
+    // conversion, and so how their gradients are rounded, would depend on when another node clears it.
+    at::autocast::set_autocast_cache_enabled(false);
   }
   TrainingMode(const TrainingMode&) = delete;
   TrainingMode& operator=(const TrainingMode&) = delete;
   ~TrainingMode() {
-    if (!bf16_) return;
-    at::autocast::set_autocast_enabled(type_, false);
-    at::autocast::clear_cache();  // of converted weights, which the next step changes
+    if (bf16_) at::autocast::set_autocast_enabled(type_, false);
   }
 
  private:
@@ -119,6 +121,14 @@ std::vector<int64_t> labels_of(const Dataset& dataset, const Samples& samples) {
   return labels;
 }
 
+// A window of tokens spans whatever period a text has.
+std::vector<int64_t> scored_samples(const Dataset& dataset, const Samples& samples, int64_t limit) {
+  if (limit >= samples.size() || dataset.shape().vocabulary > 0) return evenly_spaced(samples.size(), limit);
+  const std::vector<int64_t> labels = labels_of(dataset, samples);
+  return std::ssize(labels) == samples.size() ? true_to_classes(labels, limit)
+                                              : scattered(samples.size(), limit);
+}
+
 }  // namespace
 
 ModelWorkload::ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<Model> model,
@@ -130,7 +140,7 @@ ModelWorkload::ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<M
       validation_(dataset_->samples(Split::validation, model_->sample_shape())),
       sampler_(training_->size(), config, [this] { return labels_of(*dataset_, *training_); }),
       validation_limit_(config.validation_limit(validation_->size(), dataset_->shape().classes > 0)),
-      validation_indices_(evenly_spaced(validation_->size(), validation_limit_)),
+      validation_indices_(scored_samples(*dataset_, *validation_, validation_limit_)),
       micro_batch_(config.micro_batch),
       seed_(config.seed),
       bf16_(config.bf16) {
@@ -143,7 +153,7 @@ ModelWorkload::ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<M
   });
 }
 
-at::Tensor ModelWorkload::compute_gradients(Replica& replica, int node, int64_t step) const {
+TrainingScore ModelWorkload::compute_gradients(Replica& replica, int node, int64_t step) const {
   const std::vector<int64_t> indices = sampler_.indices(node, step);
   at::Tensor loss;
   for (int64_t piece = 0; piece * micro_batch_ < std::ssize(indices); ++piece) {
@@ -159,7 +169,7 @@ at::Tensor ModelWorkload::compute_gradients(Replica& replica, int node, int64_t 
     pass.add_row_gradients();
     loss = loss.defined() ? loss.add(part, share) : part * share;
   }
-  return loss;
+  return {loss};
 }
 
 int64_t ModelWorkload::validation_batches() const {
@@ -173,7 +183,7 @@ BatchScore ModelWorkload::validate(const Weights& weights, int64_t batch) const 
   const Score score = model_->forward(pass);
   return {.loss = score.loss.item<double>(),
           .accuracy = score.accuracy.defined() ? std::optional(score.accuracy.item<double>()) : std::nullopt,
-          .samples = std::ssize(chosen)};
+          .weight = static_cast<double>(chosen.size())};
 }
 
 }  // namespace locogym

@@ -17,13 +17,14 @@ class ModelWorkload final : public Workload {
 
   [[nodiscard]] const Layout& layout() const override { return *layout_; }
   [[nodiscard]] int64_t training_samples() const override { return training_->size(); }
+  [[nodiscard]] int64_t shard_size(int node) const override { return sampler_.shard_size(node); }
   // See RunConfig::validation_limit.
   [[nodiscard]] int64_t validation_limit() const { return validation_limit_; }
   [[nodiscard]] int64_t micro_batch() const { return micro_batch_; }
   [[nodiscard]] double flops_a_sample() const override { return model_->flops_a_sample(); }
 
   [[nodiscard]] Weights initial_weights() const override { return Weights::initial(layout_, seed_); }
-  at::Tensor compute_gradients(Replica& replica, int node, int64_t step) const override;
+  TrainingScore compute_gradients(Replica& replica, int node, int64_t step) const override;
   [[nodiscard]] int64_t validation_batches() const override;
   [[nodiscard]] BatchScore validate(const Weights& weights, int64_t batch) const override;
 

@@ -25,8 +25,10 @@ void NodeRunner::step(int64_t step, const Workload& workload) {
   end_strategy_call();
 
   replica_.forget_touched_rows();
-  loss_ = workload.compute_gradients(replica_, node_.rank(), step);
+  const TrainingScore score = workload.compute_gradients(replica_, node_.rank(), step);
   endpoint_->lap(/*in_model=*/true);
+  loss_ = score.loss;
+  for (const auto& [name, value] : score.metrics) node_.log("train_" + name, value);
   gradients_finite_ = replica_.gradients_are_finite();
 
   endpoint_->restart_clock();
@@ -42,7 +44,7 @@ void NodeRunner::end_strategy_call() {
 
 results::NodeReport NodeRunner::take_report() {
   results::NodeReport report = node_.take_news();
-  report.loss = loss_.defined() ? loss_.item<double>() : 0;
+  if (loss_.defined()) report.loss = loss_.item<double>();
   report.traffic = endpoint_->meter().traffic;
   report.trace = endpoint_->take_trace();
   return report;

@@ -25,6 +25,7 @@ struct SavedCall {
   bool completed = false;
   Reply reply;
   int64_t source_number = 0;
+  int64_t context = 0;  // stored apart; see contexts_of
 };
 
 struct SavedWork {
@@ -64,6 +65,14 @@ void fields(Archive& archive, SavedNode& value) {
           value.meter.calls, value.unreceived, value.calls, value.pending, value.strategy);
 }
 
+// What version 2 adds at the end of a node's record.
+template <class Archive>
+void contexts_of(Archive& archive, SavedNode& value) {
+  for (auto* calls : {&value.unreceived, &value.calls}) {
+    for (SavedCall& call : *calls) archive(call.context);
+  }
+}
+
 // Gradients too, as a strategy need not zero them.
 std::vector<at::Tensor> regions_of(const Replica& replica) {
   const Weights& weights = replica.weights();
@@ -72,8 +81,9 @@ std::vector<at::Tensor> regions_of(const Replica& replica) {
 
 SavedCall save_call(const PostedCall& call) {
   const Request& request = call.request;
-  return {request.signature, request.group->members, request.rank, request.inputs,
-          call.number,       call.completed.fired,   call.reply,   call.source_number};
+  return {request.signature,     request.group->members, request.rank, request.inputs,
+          call.number,           call.completed.fired,   call.reply,   call.source_number,
+          request.group->context};
 }
 
 // The exchange trusts a request, which a Communicator has checked. A file's must be checked here.
@@ -84,8 +94,8 @@ bool is_sound(const SavedCall& call, int nodes) {
   const auto is_flat = [&](const at::Tensor& piece) {
     return piece.defined() && piece.dim() == 1 && piece.scalar_type() == signature.dtype;
   };
-  if (call.rank < 0 || call.rank >= size || std::ssize(members) != size || *members.begin() < 0 ||
-      *members.rbegin() >= nodes || signature.operation > Operation::barrier ||
+  if (call.context < 0 || call.rank < 0 || call.rank >= size || std::ssize(members) != size ||
+      *members.begin() < 0 || *members.rbegin() >= nodes || signature.operation > Operation::barrier ||
       signature.reduce > Reduce::bit_xor || signature.peer >= size ||
       signature.peer < (signature.operation == Operation::recv ? kAnySource : 0) ||
       !std::ranges::all_of(call.inputs, is_flat) || !std::ranges::all_of(call.reply.pieces, is_flat)) {
@@ -118,7 +128,8 @@ std::shared_ptr<PostedCall> load_call(SavedCall saved, int nodes, at::Device dev
     throw std::runtime_error("the checkpoint holds a call that no node could have made");
   for (at::Tensor& input : saved.inputs) input = input.to(device);
   auto call = std::make_shared<PostedCall>();
-  call->request = {saved.signature, Group::of(std::move(saved.members)), saved.rank, std::move(saved.inputs)};
+  call->request = {saved.signature, Group::of(std::move(saved.members), /*harness=*/false, saved.context),
+                   saved.rank, std::move(saved.inputs)};
   call->number = saved.number;
   call->completed.fired = saved.completed;
   call->reply = std::move(saved.reply);
@@ -167,11 +178,15 @@ std::string snapshot(NodeRunner& runner, Exchange& exchange) {
   saved.meter = runner.endpoint().meter();
   for (const auto& send : exchange.unreceived(node.rank())) saved.unreceived.push_back(save_call(*send));
   save_open_calls(runner, exchange.nodes(), saved);
-  return Packer()(saved).take();
+  Packer packer;
+  contexts_of(packer(saved), saved);
+  return packer.take();
 }
 
 void restore(NodeRunner& runner, Exchange& exchange, std::string_view bytes) {
-  auto saved = Unpacker(bytes).next<SavedNode>();
+  Unpacker unpacker(bytes);
+  auto saved = unpacker.next<SavedNode>();
+  if (!unpacker.at_end()) contexts_of(unpacker, saved);
   LocalNode& node = runner.node();
   NodeState& state = node.saved_state();
   const at::Device device = runner.stream().device();

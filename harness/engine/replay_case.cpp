@@ -164,7 +164,7 @@ void ReplayCase::read_expected(const Json& expected) {
   }
 }
 
-at::Tensor ReplayCase::compute_gradients(Replica& replica, int node, int64_t step) const {
+TrainingScore ReplayCase::compute_gradients(Replica& replica, int node, int64_t step) const {
   const at::Device device = replica.gradients().device();
   for (const Values& gradient : gradients_[step % std::ssize(gradients_)][node]) {
     if (gradient.rows.defined()) {
@@ -173,7 +173,7 @@ at::Tensor ReplayCase::compute_gradients(Replica& replica, int node, int64_t ste
       replica.gradient(gradient.slot).add_(gradient.values.to(device));
     }
   }
-  return at::zeros({});
+  return {at::zeros({})};
 }
 
 std::optional<std::string> ReplayCase::compare(const std::vector<Weights>& weights,

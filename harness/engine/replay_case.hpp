@@ -21,7 +21,7 @@ class ReplayCase final : public Workload {
 
   [[nodiscard]] const Layout& layout() const override { return *layout_; }
   [[nodiscard]] Weights initial_weights() const override { return Weights::initial(layout_, 0); }
-  at::Tensor compute_gradients(Replica& replica, int node, int64_t step) const override;
+  TrainingScore compute_gradients(Replica& replica, int node, int64_t step) const override;
 
   // The first departure from the case's `expected`, if it has one.
   [[nodiscard]] std::optional<std::string> compare(const std::vector<Weights>& weights,

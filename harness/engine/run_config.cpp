@@ -60,7 +60,7 @@ void RunConfig::read(Options& options) {
                       "steps between evaluations, by default a tenth of the run; 0: only at the end");
   eval_samples = options.integer(
       "eval_samples", 256, count_range(1, kMostSamples),
-      "the most validation samples to score, evenly spaced; by default 256, or all for a classifier");
+      "the most validation samples to score, spread over the set; by default 256, or all for a classifier");
   has_default_eval_every_ = !options.given("eval_every");
   has_default_eval_samples_ = !options.given("eval_samples");
   read_execution(options);

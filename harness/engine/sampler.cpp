@@ -124,11 +124,4 @@ std::vector<int64_t> Sampler::indices(int node, int64_t step) const {
   return chosen;
 }
 
-std::vector<int64_t> evenly_spaced(int64_t available, int64_t wanted) {
-  std::vector<int64_t> indices(std::min(available, wanted));
-  const int64_t count = std::ssize(indices);
-  for (int64_t i = 0; i < count; ++i) indices[i] = i * (available / count) + i * (available % count) / count;
-  return indices;
-}
-
 }  // namespace locogym

@@ -20,9 +20,9 @@ class Sampler {
   Sampler(int64_t samples, const RunConfig& config, const Labels& labels = {});
 
   [[nodiscard]] std::vector<int64_t> indices(int node, int64_t step) const;
+  [[nodiscard]] int64_t shard_size(int node) const;
 
  private:
-  [[nodiscard]] int64_t shard_size(int node) const;
   [[nodiscard]] int64_t member(int node, int64_t place) const;
 
   Sharding::Kind kind_;
@@ -33,8 +33,5 @@ class Sampler {
   uint64_t deal_;
   std::vector<std::vector<int64_t>> skewed_shards_;
 };
-
-// `wanted` indices spread evenly over `available`, or all of them if there are no more than that.
-std::vector<int64_t> evenly_spaced(int64_t available, int64_t wanted);
 
 }  // namespace locogym

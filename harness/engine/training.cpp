@@ -113,7 +113,7 @@ class Trainer {
     auto& runner = crew_.runners[node - crew_.scheduler.share().first];
     blame_node(node, [&] {
       runner = std::make_unique<NodeRunner>(
-          LocalNode::Place{node, plan_.nodes, plan_.steps, plan_.seed},
+          LocalNode::Place{node, plan_.nodes, plan_.steps, plan_.seed, workload_->shard_size(node)},
           stream.device().is_cpu() ? plan_.start->clone() : plan_.start->to(stream.device()), crew_.exchange,
           world_, stream);
       if (stream.device().is_cpu()) runner->node().limit_state(crew_.scheduler.share().count, memory_bytes_);

@@ -1,16 +1,27 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "harness/engine/replica.hpp"
 
 namespace locogym {
 
+// Further figures of a model's own, by name.
+using Metrics = std::map<std::string, double>;
+
 struct BatchScore {
   double loss = 0;  // the mean over the batch
   std::optional<double> accuracy{};
-  int64_t samples = 0;
+  double weight = 0;  // what the means are over: its samples, or the tokens that count
+  Metrics metrics{};
+};
+
+struct TrainingScore {
+  at::Tensor loss;  // a scalar; undefined if nothing in the batch counts
+  Metrics metrics{};
 };
 
 // Where gradients come from: a model on data, or a recording. All nodes call one object at once.
@@ -21,10 +32,11 @@ class Workload {
   [[nodiscard]] virtual const Layout& layout() const = 0;
   [[nodiscard]] virtual Weights initial_weights() const = 0;
   [[nodiscard]] virtual int64_t training_samples() const { return 0; }
+  [[nodiscard]] virtual int64_t shard_size(int /*node*/) const { return 1; }
   // Of a forward and backward pass; 0 if it is not known.
   [[nodiscard]] virtual double flops_a_sample() const { return 0; }
-  // Adds this node's gradient for this step to the replica's, and returns the loss as a scalar.
-  virtual at::Tensor compute_gradients(Replica& replica, int node, int64_t step) const = 0;
+  // Adds this node's gradient for this step to the replica's.
+  virtual TrainingScore compute_gradients(Replica& replica, int node, int64_t step) const = 0;
 
   // 0 if there is nothing to evaluate on.
   [[nodiscard]] virtual int64_t validation_batches() const { return 0; }

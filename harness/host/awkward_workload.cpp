@@ -39,13 +39,13 @@ class AwkwardWorkload final : public Workload {
   [[nodiscard]] const Layout& layout() const override { return *layout_; }
   [[nodiscard]] Weights initial_weights() const override { return Weights::initial(layout_, 0); }
 
-  at::Tensor compute_gradients(Replica& replica, int node, int64_t step) const override {
+  TrainingScore compute_gradients(Replica& replica, int node, int64_t step) const override {
     Random random = random_stream(0, Stream::batches, node, step);
     for (const int slot : layout_->slots(TensorKind::parameter)) {
       const TensorSpec& spec = layout_->entries()[slot].spec;
       if (spec.name != kUnusedTensor) replica.gradient(slot).add_(random.normal(spec.shape), 0.01);
     }
-    return at::zeros({});
+    return {at::zeros({})};
   }
 
  private:

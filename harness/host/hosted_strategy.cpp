@@ -42,7 +42,9 @@ class HostedStrategy final : public Strategy {
                       {"nodes", place.nodes},
                       {"steps", place.steps},
                       {"seed", place.seed},
-                      {"model", region_->describe(layout)}});
+                      {"shard_size", place.shard_size},
+                      {"model", region_->describe(layout)},
+                      {"layers", layout.layers}});
     call_outside_training(load);
     call("init_node");
   }

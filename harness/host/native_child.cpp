@@ -93,8 +93,9 @@ class NativeNode {
         layout_(std::make_shared<Layout>(Region::layout_from(load.head["model"]))),
         region_(*layout_, Descriptor(kChildRegion)),
         replica_({layout_, region_.parameters, region_.buffers, region_.counters, at::empty({0})}),
-        node_({load.head["rank"], load.head["nodes"], load.head["steps"], load.head["seed"]}, replica_,
-              channel_, Group::world(load.head["nodes"])),
+        node_({load.head["rank"], load.head["nodes"], load.head["steps"], load.head["seed"],
+               load.head["shard_size"]},
+              replica_, channel_, Group::world(load.head["nodes"])),
         strategy_(strategy_asked_for(load).create()) {
     // Every view of the replica's gradients follows its storage into the region.
     replica_.gradients().storage().set_data_ptr_noswap(

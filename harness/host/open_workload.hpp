@@ -14,6 +14,11 @@ struct OpenWorkload {
   Provenance model;
   Provenance data;
   std::string data_hash;
+  // Of a PyTorch file: what each of its runs has made, which ranks must agree on; its tensors that are no
+  // vectors, by role; and how its figures may fall short of plain PyTorch's.
+  std::string state_hash{};
+  results::Json roles{};
+  std::vector<std::string> warnings{};
 };
 
 // The model and data that `config` names. Throws UsageError if they cannot be used.

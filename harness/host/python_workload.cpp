@@ -8,6 +8,7 @@
 
 #include "harness/engine/sampler.hpp"
 #include "harness/engine/streams.hpp"
+#include "harness/engine/validation_choice.hpp"
 #include "harness/host/node_time.hpp"
 #include "harness/host/python.hpp"
 #include "harness/host/region.hpp"
@@ -15,72 +16,102 @@
 namespace locogym {
 namespace {
 
+// {names}, with their values as the second tensor.
+Metrics metrics_in(const Message& done) {
+  Metrics metrics;
+  for (const std::string& name : done.texts("names"))
+    metrics.emplace(name, done.tensors.at(1)[std::ssize(metrics)].item<double>());
+  return metrics;
+}
+
 // A child keeps nothing from one pass to the next, so there is one for each core, and any serves any node.
+// python/locogym_host/workload/survey.py makes sure of that first, in processes of its own.
 class PythonWorkload final : public Workload {
  public:
-  explicit PythonWorkload(const RunConfig& config)
+  PythonWorkload(const RunConfig& config, bool follows_first_rule)
       : file_(config.model.name, "MODEL", /*sandbox=*/false),
         label_(std::filesystem::path(config.model.name).filename()),
         micro_batch_(config.micro_batch),
         seed_(config.seed),
         vacancies_(std::min(config.cores, config.nodes)) {
-    read_model();
-    const Message data = ask({{{"kind", "describe_data"}}});
-    training_samples_ = data.integer("training");
-    validation_indices_ = evenly_spaced(data.integer("validation"), config.eval_samples);
-    data_hash_ = data.text("hash");
-    sampler_.emplace(training_samples_, config, [this] {
+    survey(config, follows_first_rule);
+    start_first_worker(follows_first_rule);
+    const auto choose = follows_first_rule ? evenly_spaced : scattered;
+    validation_indices_ = choose(loaded_.integer("validation"), config.eval_samples);
+    sampler_.emplace(training_samples(), config, [this] {
       const at::Tensor labels = ask({{{"kind", "labels"}}}).tensors.at(0);
       return std::vector(labels.const_data_ptr<int64_t>(), labels.const_data_ptr<int64_t>() + labels.numel());
     });
   }
 
-  [[nodiscard]] const std::string& source_hash() const { return file_.sha256; }
-  [[nodiscard]] const std::string& data_hash() const { return data_hash_; }
+  // All but the workload and the options.
+  [[nodiscard]] OpenWorkload description(const std::string& name) const {
+    return {.workload = nullptr,
+            .model = {name, {}, file_.sha256},
+            .data = {name, {}, file_.sha256},
+            .data_hash = loaded_.text("data_hash"),
+            .state_hash = loaded_.text("state_hash"),
+            .roles = survey_.head.at("roles"),
+            .warnings = warnings_};
+  }
 
   [[nodiscard]] const Layout& layout() const override { return *start_weights_.layout; }
   [[nodiscard]] Weights initial_weights() const override { return start_weights_.clone(); }
-  [[nodiscard]] int64_t training_samples() const override { return training_samples_; }
+  [[nodiscard]] int64_t training_samples() const override { return loaded_.integer("training"); }
+  [[nodiscard]] int64_t shard_size(int node) const override { return sampler_->shard_size(node); }
 
-  at::Tensor compute_gradients(Replica& replica, int node, int64_t step) const override {
-    return with_worker([&](Worker& worker) {
+  // The child answers with the loss, or an empty tensor; the metrics; and each table's touched rows.
+  TrainingScore compute_gradients(Replica& replica, int node, int64_t step) const override {
+    const Message done = with_worker([&](Worker& worker) {
       worker.take_frozen(replica.weights());
       worker.region.copy_from(replica);
       worker.guest.take_nanoseconds();
       const uint64_t seed = random_stream(seed_, Stream::dropout, node, step).bits();
-      const Message done =
-          worker.guest.call({{{"kind", "train"}, {"seed", seed}, {"micro_batch", micro_batch_}},
-                             {at::tensor(sampler_->indices(node, step), at::kLong)}});
+      Message answer = worker.guest.call({{{"kind", "train"}, {"seed", seed}, {"micro_batch", micro_batch_}},
+                                          {at::tensor(sampler_->indices(node, step), at::kLong)}});
       charge_this_node(worker.guest.take_nanoseconds());
       worker.region.copy_to(replica);
-      return done.tensors.at(0).squeeze();
+      return answer;
     });
+    size_t next = 2;
+    for (const int table : layout().slots(TensorKind::row_sparse))
+      replica.all_touched_rows()[table] = done.tensors.at(next++);
+    return {done.tensors[0].numel() > 0 ? done.tensors[0].squeeze() : at::Tensor(), metrics_in(done)};
   }
 
   [[nodiscard]] int64_t validation_batches() const override {
     return (std::ssize(validation_indices_) + micro_batch_ - 1) / micro_batch_;
   }
 
+  // The child answers with the loss and its weight, and the metrics.
   [[nodiscard]] BatchScore validate(const Weights& weights, int64_t batch) const override {
     const at::Tensor indices =
         at::tensor(validation_indices_, at::kLong).slice(0, batch * micro_batch_, (batch + 1) * micro_batch_);
-    const at::Tensor score = with_worker([&](Worker& worker) {
+    const Message done = with_worker([&](Worker& worker) {
       worker.take_frozen(weights);
       worker.region.copy_from(weights);
-      return worker.guest.call({{{"kind", "validate"}}, {indices}}).tensors.at(0);
+      return worker.guest.call({{{"kind", "validate"}}, {indices}});
     });
-    return {.loss = score[0].item<double>(),
-            .accuracy = score.numel() > 1 ? std::optional(score[1].item<double>()) : std::nullopt,
-            .samples = indices.numel()};
+    BatchScore score{.loss = done.tensors.at(0)[0].item<double>(),
+                     .weight = done.tensors[0][1].item<double>(),
+                     .metrics = metrics_in(done)};
+    if (const auto accuracy = score.metrics.extract("accuracy")) score.accuracy = accuracy.mapped();
+    return score;
   }
 
  private:
   struct Worker {
-    explicit Worker(const PythonWorkload& task)
+    // `seed`, if there is one, stands in for the survey's choice of how to seed the file.
+    explicit Worker(const PythonWorkload& task, std::optional<int64_t> seed = {})
         : region(task.layout()), guest(task.start_, region.descriptor(), {}, {task.label_}) {
-      // With one seed whatever the run's, so that data drawn at random is the same for all runs.
-      guest.call(task.load_request(0));
-      guest.call({{{"kind", "attach"}, {"model", region.describe(task.layout())}}});
+      Message request = task.file_.load;
+      request.head.update({{"kind", "load_task"}, {"seed", seed ? Json(*seed) : Json()}});
+      request.tensors.push_back(task.survey_.tensors.at(0));
+      loaded = guest.call(request);
+    }
+
+    void attach(const Layout& layout) {
+      guest.call({{{"kind", "attach"}, {"model", region.describe(layout)}}});
     }
 
     void take_frozen(const Weights& weights) {
@@ -91,23 +122,48 @@ class PythonWorkload final : public Workload {
 
     Region region;
     Guest guest;
+    Message loaded;     // {training, validation, data_hash, state_hash, difference}
     at::Tensor frozen;  // those that the child has
   };
 
-  [[nodiscard]] Message load_request(int64_t seed) const {
+  void survey(const RunConfig& config, bool follows_first_rule) {
     Message request = file_.load;
-    request.head.update({{"kind", "load_task"}, {"seed", seed}});
-    return request;
+    request.head.update({{"kind", "survey"},
+                         {"seed", seed_},
+                         {"nodes", config.nodes},
+                         {"batch", config.batch},
+                         {"micro_batch", micro_batch_},
+                         {"follows_first_rule", follows_first_rule}});
+    survey_ = Guest(start_, -1, {}, {label_}).call(request);
+    warnings_ = survey_.texts("warnings");
+    const auto layout = std::make_shared<Layout>(Region::layout_from(survey_.head.at("model")));
+    layout->layers = survey_.text("layers");
+    start_weights_ = Weights::initial(layout, 0);
   }
 
-  // By running the file once under the run's seed.
-  void read_model() {
-    Guest guest(start_, -1, {}, {label_});
-    guest.call(load_request(seed_));
-    const Message model = guest.call({{{"kind", "describe_model"}}});
-    start_weights_ = Weights::initial(std::make_shared<Layout>(Region::layout_from(model.head["model"])), 0);
+  // The start weights and the data come from one run of the file, this worker's.
+  void start_first_worker(bool follows_first_rule) {
+    auto first = std::make_unique<Worker>(*this);
+    const Message request{{{"kind", "start_weights"}}};
+    const Message weights =
+        follows_first_rule ? Worker(*this, seed_).guest.call(request) : first->guest.call(request);
     for (int slot = 0; slot < std::ssize(layout().entries()); ++slot)
-      start_weights_.view(slot).view({-1}).copy_(model.tensors.at(slot));
+      start_weights_.view(slot).view({-1}).copy_(weights.tensors.at(slot));
+    loaded_ = first->loaded;
+    if (const std::string difference = loaded_.text("difference"); !difference.empty()) {
+      warnings_.push_back(difference + " So one process serves all nodes, and this run cannot be repeated.");
+      vacancies_ = 1;
+    }
+    first->attach(layout());
+    idle_.push_back(std::move(first));
+  }
+
+  [[nodiscard]] std::unique_ptr<Worker> further_worker() const {
+    auto worker = std::make_unique<Worker>(*this);
+    if (worker->loaded.text("state_hash") != loaded_.text("state_hash"))
+      throw std::runtime_error(worker->loaded.text("difference") + " Or run it with --cores 1.");
+    worker->attach(layout());
+    return worker;
   }
 
   Message ask(const Message& request) const {
@@ -128,7 +184,7 @@ class PythonWorkload final : public Workload {
       }
     }
     try {
-      if (!worker) worker = std::make_unique<Worker>(*this);
+      if (!worker) worker = further_worker();
       auto result = work(*worker);
       give_back(std::move(worker));
       return result;
@@ -151,9 +207,10 @@ class PythonWorkload final : public Workload {
   int64_t micro_batch_;
   int64_t seed_;
   Weights start_weights_;
-  int64_t training_samples_ = 0;
+  Message survey_;  // {model, layers, roles, warnings}, and the plan that workers follow
+  Message loaded_;  // the first worker's
+  std::vector<std::string> warnings_;
   std::vector<int64_t> validation_indices_;
-  std::string data_hash_;
   std::optional<Sampler> sampler_;
 
   mutable std::mutex mutex_;
@@ -166,18 +223,22 @@ class PythonWorkload final : public Workload {
 
 OpenWorkload open_python_workload(const RunConfig& config) {
   const std::string& name = config.model.name;
-  if (!config.model.settings.empty()) {
-    throw UsageError(fmt::format("'{}' is a Python file, which takes no options; set '{}' in it", name,
-                                 config.model.settings.begin()->first));
+  for (const auto& [key, value] : config.model.settings) {
+    if (key != "rule")
+      throw UsageError(
+          fmt::format("'{}' is a Python file, which takes no options; set '{}' in it", name, key));
   }
+  Options options(fmt::format("model '{}'", name), config.model.settings);
+  const bool follows_first_rule =
+      options.choice("rule", "pytorch", {"pytorch", kFirstRule}, "how it is seeded and scored") == kFirstRule;
   if (config.data.text() != RunConfig(Json::object()).data.text()) {
     throw UsageError(fmt::format("'{}' brings its own data; leave out --data {}", name, config.data.text()));
   }
-  const auto workload = std::make_shared<PythonWorkload>(config);
-  return {workload,
-          {name, {}, workload->source_hash()},
-          {name, {}, workload->source_hash()},
-          workload->data_hash()};
+  const auto workload = std::make_shared<PythonWorkload>(config, follows_first_rule);
+  OpenWorkload opened = workload->description(name);
+  opened.workload = workload;
+  opened.model.options = options.declared();
+  return opened;
 }
 
 }  // namespace locogym

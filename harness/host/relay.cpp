@@ -65,8 +65,9 @@ Message message_for(const Request& request, int64_t id) {
   const Signature& call = request.signature;
   return {{{"kind", "issue"},
            {"id", id},
-           {"operation", results::name_of(call.operation)},
+           {"operation", name_of(call.operation)},
            {"members", request.group->members},
+           {"context", request.group->context},
            {"dtype", dtype_name(call.dtype)},
            {"elements", call.elements},
            {"reduce", kReduceNames[static_cast<size_t>(call.reduce)]},
@@ -126,7 +127,7 @@ Relay::Relay(LocalNode& node, int64_t most_bytes)
       ledger_(std::make_shared<Ledger>(dynamic_cast<Endpoint&>(*node.channel()), most_bytes)) {}
 
 void Relay::issue(const Message& message) {
-  const Signature call{.operation = choice_in<Operation>(message, "operation", results::kOperationNames),
+  const Signature call{.operation = choice_in<Operation>(message, "operation", kOperationNames),
                        .dtype = dtype_named(message.text("dtype")),
                        .elements = message.integer("elements", 0, most_bytes_),
                        .reduce = choice_in<Reduce>(message, "reduce", kReduceNames),
@@ -134,7 +135,8 @@ void Relay::issue(const Message& message) {
                        .tag = static_cast<int>(message.integer("tag", INT32_MIN, INT32_MAX))};
   const std::vector<int64_t> members = message.integers("members", node_.num_nodes() - 1);
   const Communicator own = node_.comm().subgroup({members.begin(), members.end()});
-  const Communicator comm(ledger_, Group::of(own.members()), own.rank());
+  const Communicator comm(ledger_, Group::of(own.members(), /*harness=*/false, message.integer("context")),
+                          own.rank());
   if (call.operation == Operation::send) {
     comm.send(only_input(message.tensors), call.peer, call.tag);
     return;

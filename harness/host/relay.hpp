@@ -14,7 +14,7 @@ class Relay {
   // It refuses to hold more than `most_bytes` of the child's calls at once.
   Relay(LocalNode& node, int64_t most_bytes);
 
-  // {id, operation, members, dtype, elements, reduce, peer, tag}, with the inputs of a Request.
+  // {id, operation, members, context, dtype, elements, reduce, peer, tag}, with the inputs of a Request.
   void issue(const Message& message);
   // {id}. The answer is {source}, with the result as flat tensors.
   Message wait(const Message& message);

@@ -13,7 +13,8 @@ Recorder::Recorder(results::Store* store, const results::RunDescription& descrip
     writer_.emplace(*store, description);
   }
   folder_ = checkpoints_of(*store, writer_->id());
-  header_ = {{"request", request},
+  header_ = {{"format", kCheckpointVersion},
+             {"request", request},
              {"folder", std::filesystem::current_path()},
              {"config", description.config},
              {"data_hash", description.data_hash},

@@ -12,7 +12,8 @@ namespace locogym {
 using Warn = std::function<void(const std::string&)>;
 
 // A run to carry on. Its checkpoint's header has the keys `request`, `folder` (where relative paths
-// start), `config`, `data_hash`, `plugin_hash`, `model_hash` and `mileage`.
+// start), `config`, `data_hash`, `plugin_hash`, `model_hash` and `mileage`; from format 2, also
+// `format`.
 struct Resumption {
   int64_t id = 0;
   results::Json header;

@@ -2,8 +2,10 @@
 
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
+#include <set>
 #include <thread>
 
 #include "harness/comm/placement.hpp"
@@ -17,6 +19,7 @@
 #include "harness/host/open_workload.hpp"
 #include "harness/launch/recorder.hpp"
 #include "harness/plugins/json_input.hpp"
+#include "results/table.hpp"
 
 namespace locogym {
 namespace {
@@ -41,6 +44,24 @@ void refuse_native_settings(RunConfig& config) {
   }
 }
 
+// On standard error. A study prepares one workload many times.
+void tell_once(const std::string& text) {
+  static std::set<std::string> told;
+  if (told.insert(text).second) fmt::print(stderr, "{}\n", results::printable(text));
+}
+
+std::string describe_roles(const Json& roles) {
+  constexpr size_t kMostNamed = 4;
+  std::vector<std::string> parts;
+  for (const auto& [role, listed] : roles.items()) {
+    const auto names = listed.get<std::vector<std::string>>();
+    parts.push_back(names.size() > kMostNamed ? fmt::format("{}: {} tensors", role, names.size())
+                                              : fmt::format("{}: {}", role, fmt::join(names, ", ")));
+  }
+  return fmt::format("{}{}ROLES in the file overrides a tensor's role.", fmt::join(parts, "; "),
+                     parts.empty() ? "" : ". ");
+}
+
 }  // namespace
 
 struct PreparedRun::Parts {
@@ -48,6 +69,7 @@ struct PreparedRun::Parts {
   std::shared_ptr<const Workload> workload;
   std::vector<at::Device> devices;
   std::optional<Weights> start;
+  std::string state_hash;
 };
 
 PreparedRun::PreparedRun(RunConfig config, Cluster* cluster)
@@ -73,7 +95,8 @@ PreparedRun::PreparedRun(RunConfig config, Cluster* cluster)
 }
 
 void PreparedRun::open_model_and_data() {
-  const auto [workload, model, data, data_hash] = open_workload(config_);
+  const auto [workload, model, data, data_hash, state_hash, roles, warnings] = open_workload(config_);
+  parts_->state_hash = state_hash;
   parts_->workload = workload;
   const auto* native = dynamic_cast<const ModelWorkload*>(workload.get());
   if (native == nullptr) {
@@ -90,6 +113,11 @@ void PreparedRun::open_model_and_data() {
   description_.config.update(config_.recorded);
   description_.environment["step_flops"] = workload->flops_a_sample() * static_cast<double>(config_.batch);
   description_.environment["model_hash"] = model.sha256;
+  if (!roles.is_null()) description_.environment["roles"] = roles;
+  if (!warnings.empty()) description_.environment["warnings"] = warnings;
+  if (cluster_ != nullptr && cluster_->rank() != 0) return;
+  if (!roles.is_null()) tell_once(fmt::format("model '{}': {}", model.name, describe_roles(roles)));
+  for (const std::string& warning : warnings) tell_once("locogym: warning: " + warning);
 }
 
 void PreparedRun::describe_placement() {
@@ -114,6 +142,7 @@ Json PreparedRun::fingerprint() const {
           {"data_hash", description_.data_hash},
           {"plugin_hash", description_.plugin_hash},
           {"model_hash", description_.environment["model_hash"]},
+          {"state_of_model_and_data", parts_->state_hash},
           {"checkpoint_every", config_.checkpoint_every},
           {"save", config_.save}};
 }

@@ -62,11 +62,34 @@ def test_unchanged_code_passes_and_adds_to_the_history(night):
     assert (night.folder / "locogym-regress/history-loss.png").exists()
 
 
-@pytest.mark.parametrize(("planted", "check"), [({"lr": 0.005}, "loss"), ({"period": 4}, "bytes")])
-def test_a_planted_regression_is_named(night, planted, check):
+@pytest.mark.parametrize(
+    ("planted", "checks"), [({"lr": 0.005}, ["loss"]), ({"period": 4}, ["bytes", "loss"])]
+)
+def test_a_planted_regression_is_named(night, planted, checks):
     write_strategy(night, **planted)
-    assert f"<mine> {check}: " in night(*REGRESS, status=1).stderr
-    assert failures(night) == [("<mine>", check)]
+    assert f"<mine> {checks[0]}: " in night(*REGRESS, status=1).stderr
+    assert failures(night) == [("<mine>", check) for check in checks]
+
+
+def test_one_seeds_loss_moving_by_a_hundredth_is_named(night):
+    def plant(baseline):
+        baseline["accepted"]["<mine>"]["val_loss"][1] *= 1.01
+
+    edit_baseline(night, plant)
+    assert "<mine> loss: seed 2: " in night(*REGRESS, status=1).stderr
+    night.environment["LOCOGYM_CPU"] = "portable"
+    night(*REGRESS, status=1)
+    assert failures(night) == [("<mine>", "loss")]
+
+
+def test_other_kernels_pass_though_a_method_magnifies_their_rounding(gym):
+    settings = BASELINE["settings"] | {"steps": 150, "nodes": 3}
+    baseline = BASELINE | {"settings": settings, "strategies": {"votes": "signsgd:lr=0.03"}}
+    (gym.folder / "base.json").write_text(json.dumps(baseline))
+    gym.environment["LOCOGYM_CPU"] = "portable"
+    gym(*REGRESS, "--accept")
+    gym.environment["LOCOGYM_CPU"] = ""
+    assert gym.json(*REGRESS)["passed"]
 
 
 def test_a_slowdown_is_named(night):

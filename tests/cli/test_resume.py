@@ -127,8 +127,9 @@ def test_a_call_in_flight_that_no_checkpoint_can_hold_is_an_error(gym):
     assert "node 0: its barrier is in flight" in run["message"] and "node.pending" in run["message"]
 
 
-def test_the_stored_files_of_format_1_open_and_resume(gym):
-    shutil.copytree(ROOT / "tests/fixtures/format-1", gym.folder, dirs_exist_ok=True)
+@pytest.mark.parametrize("folder", ["format-1", "checkpoint-format-2"])
+def test_the_stored_files_of_each_format_open_and_resume(gym, folder):
+    shutil.copytree(ROOT / "tests/fixtures" / folder, gym.folder, dirs_exist_ok=True)
     unbroken, stopped = gym.json("runs")
     assert (unbroken["status"], stopped["status"]) == ("finished", "interrupted")
     resumed = gym.json("resume", 2)

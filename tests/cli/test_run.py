@@ -133,3 +133,8 @@ def test_compare_prints_a_table_and_writes_the_report(gym):
         for x in ("steps", "bytes", "wall-time")
         for kind in ("png", "svg")
     )
+
+
+def test_bf16_gives_the_same_bits_on_any_cores_though_a_weight_is_used_many_times(gym):
+    settings = {"model": probe("reuses-a-weight"), "precision": "bf16", "nodes": 4, "steps": 100}
+    assert len({gym.run(cores=cores, **settings)["weights_hash"] for cores in (1, 2, 2)}) == 1

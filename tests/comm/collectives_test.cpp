@@ -64,11 +64,13 @@ TEST_P(Collectives, BroadcastAndReduceUseTheirRoot) {
     comm.reduce(summed, last);
     EXPECT_TRUE(close(summed, comm.rank() == last ? everyones(n).sum(0) : values_of(comm.rank())));
   });
+  // By node count: what the root sends, and what each other node passes on.
+  const std::map<int, std::pair<int64_t, int64_t>> relayed{
+      {1, {0, 0}}, {2, {24, 0}}, {4, {24, 16}}, {7, {24, 20}}};
   for (int node = 0; node < n; ++node) {
-    EXPECT_EQ(run.traffic[node][static_cast<size_t>(results::Operation::broadcast)].bytes,
-              node == last ? (n - 1) * kBytes : 0);
-    EXPECT_EQ(run.traffic[node][static_cast<size_t>(results::Operation::reduce)].bytes,
-              node == last ? 0 : kBytes);
+    EXPECT_EQ(run.traffic[node][static_cast<size_t>(Operation::broadcast)].bytes,
+              node == last ? relayed.at(n).first : relayed.at(n).second);
+    EXPECT_EQ(run.traffic[node][static_cast<size_t>(Operation::reduce)].bytes, node == last ? 0 : kBytes);
   }
 }
 

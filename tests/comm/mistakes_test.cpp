@@ -1,7 +1,7 @@
 // Calls that do not fit together end the run, and say what each node was doing.
 
 #include "harness/comm/scheduler.hpp"
-#include "results/trace.hpp"
+#include "harness/network/trace.hpp"
 #include "tests/comm/network.hpp"
 
 namespace locogym::test {
@@ -85,9 +85,9 @@ TEST(Trace, SaysWhereCallsWereIssuedAndAwaited) {
   for (TraceReader reader(run.traces[3]); !reader.at_end();) {
     if (TraceEvent event = reader.next(); !std::holds_alternative<Computed>(event)) calls.push_back(event);
   }
-  EXPECT_EQ(calls, (std::vector<TraceEvent>{Issued{{results::Operation::all_reduce, 4, 3, 0, 20}, {}},
-                                            Issued{{results::Operation::recv, 2, 0, -1, 8}, {3, 0}},
-                                            Awaited{1, 0, 1}, Awaited{0}}));
+  EXPECT_EQ(calls, (std::vector<TraceEvent>{Issued{{Operation::all_reduce, 4, 3, 0, 20}, {}},
+                                            Issued{{Operation::recv, 2, 0, -1, 8}, {3, 0}}, Awaited{1, 0, 1},
+                                            Awaited{0}}));
 }
 
 // The transport asks from the moment that it exists, which may be long before the nodes start.

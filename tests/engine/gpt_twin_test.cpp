@@ -23,7 +23,7 @@ PassResult run_pass(const std::string& model, int batch, int micro_batch, int64_
   const Weights weights = workload.initial_weights();
   weights.parameters.add_(Random({1}).normal(weights.parameters.sizes()), 0.2);
   Replica replica(weights);
-  const at::Tensor loss = workload.compute_gradients(replica, 0, 0);
+  const at::Tensor loss = workload.compute_gradients(replica, 0, 0).loss;
   return {loss, replica.gradients(), workload.validate(weights, 0).loss};
 }
 

@@ -26,17 +26,17 @@ class Toy final : public Workload {
 
   [[nodiscard]] const Layout& layout() const override { return *layout_; }
   [[nodiscard]] Weights initial_weights() const override { return Weights::initial(layout_, 0); }
-  at::Tensor compute_gradients(Replica& replica, int node, int64_t step) const override {
+  TrainingScore compute_gradients(Replica& replica, int node, int64_t step) const override {
     replica.gradient(1).add_(node + 1);
     replica.add_row_gradients(0, at::tensor({step % 4, int64_t{0}, step % 4}), at::ones({3, 2}));
     replica.leaf(4).fill_(node % 2 == 0 ? 5 : -5);
     replica.leaf(5).fill_(10 * node + 7);
-    return at::scalar_tensor(node);
+    return {at::scalar_tensor(node)};
   }
   [[nodiscard]] int64_t validation_batches() const override { return 2; }
   [[nodiscard]] BatchScore validate(const Weights& weights, int64_t batch) const override {
     const auto value = [&](int slot) { return weights.view(slot).flatten()[0].item<double>(); };
-    return {value(1) + 100 * value(4) + static_cast<double>(batch), value(5), 3 - 2 * batch};
+    return {value(1) + 100 * value(4) + static_cast<double>(batch), value(5), batch == 0 ? 3.0 : 1.0};
   }
 
  private:

@@ -1,5 +1,6 @@
 """What the tests of hosted strategies share."""
 
+import contextlib
 import json
 import re
 import shlex
@@ -64,6 +65,17 @@ def processes_with(marker):
         if f"({marker}) " in text and f"({marker}) Z" not in text:
             found.append(int(status.parent.name))
     return found
+
+
+def with_descendants(process):
+    parents = {}
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            parents[int(status.parent.name)] = int(status.read_text().rpartition(")")[2].split()[1])
+    family = [process]
+    for member in family:
+        family += [child for child, parent in parents.items() if parent == member]
+    return family
 
 
 def commands(page):

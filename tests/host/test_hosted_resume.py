@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from gym import SMALL_MODEL, small_run
-from hosted import HABITS, STRATEGIES, examples, stepping
+from hosted import HABITS, STRATEGIES, examples, stepping, with_descendants
 
 # Ends the process at the fifth step of the first attempt, before the strategy has seen that step.
 CRASH_ONCE = """
@@ -49,6 +49,30 @@ def load_state_dict(self, state):
 Crashing.load_state_dict = load_state_dict
 """
 
+# Across each step it has a future in flight, a message on a new group, and a call that only node 0 has made.
+WITH_FUTURES_AND_GROUPS = """
+import torch
+import torch.distributed as dist
+class Overlapping:
+    def _init_node(self, model, rank, num_nodes):
+        self.weight, self.rank, self.future = model.lm_head.weight, rank, None
+    def zero_grad(self):
+        self.weight.grad = None
+    def step(self):
+        if self.future is not None:
+            late, message = torch.ones(()), torch.zeros(())
+            (self.early if self.rank == 0 else dist.all_reduce(late, group=self.group, async_op=True)).wait()
+            dist.recv(message, 1 - self.rank, group=self.group)
+            self.weight.data -= self.future.wait() * message
+        self.group = dist.new_group()
+        dist.send(self.weight.grad.norm(), 1 - self.rank, group=self.group)
+        if self.rank == 0 and self.max_steps > (count := vars(self).get("count", 0) + 1):
+            self.count, self.early = count, dist.all_reduce(torch.ones(()), group=self.group, async_op=True)
+        work = dist.all_reduce(self.weight.grad.clone(), async_op=True)
+        self.future = work.get_future().then(lambda done: done.value()[0] / 2)
+STRATEGY = Overlapping()
+"""
+
 # The model that habits.py expects.
 HABITS_TASK = f"""
 import torch
@@ -75,8 +99,9 @@ def assert_alike(gym, unbroken, resumed):
         ((STRATEGIES / "habits.py").read_text(), "", "task.py"),
         (examples("writing-a-strategy.md")["delayed.py"], "", SMALL_MODEL),
         (WITH_STATE_DICT, SAVING, SMALL_MODEL),
+        (WITH_FUTURES_AND_GROUPS, "", SMALL_MODEL),
     ],
-    ids=["habits", "call in flight", "state_dict"],
+    ids=["habits", "call in flight", "state_dict", "futures and groups"],
 )
 def test_python_strategies_resume(gym, source, ending, model):
     (gym.folder / "task.py").write_text(HABITS_TASK)
@@ -90,23 +115,25 @@ def test_python_strategies_resume(gym, source, ending, model):
     assert_alike(gym, unbroken, gym.json("resume", stopped["id"]))
 
 
-def test_ctrl_c_spares_the_children_for_the_checkpoint(gym):
+@pytest.mark.parametrize(
+    ("sent", "sandbox"), [(signal.SIGINT, None), (signal.SIGUSR1, None), (signal.SIGUSR1, True)]
+)
+def test_a_signal_to_every_process_spares_the_children_for_the_checkpoint(gym, sent, sandbox):
     body = """
     for weight in self.model.parameters():
         weight.data -= weight.grad * torch.rand(())
     if (self.rank, self.steps) == (0, 2):
         print("waiting")
-        while not os.path.exists("signalled"):
-            time.sleep(0.01)
+        time.sleep(2)
     """
     strategy = stepping(gym, body)
-    with gym.start(*small_run(strategy=strategy), "--json", start_new_session=True) as process:
+    with gym.start(*small_run(strategy=strategy, sandbox=sandbox, steps=200), "--json") as process:
         next(line for line in process.stderr if "waiting" in line)
-        os.killpg(process.pid, signal.SIGINT)
-        (gym.folder / "signalled").touch()
+        for member in with_descendants(process.pid):
+            os.kill(member, sent)
         stopped = json.loads(process.communicate()[0])
     assert stopped["status"] == "interrupted"
-    assert_alike(gym, gym.run(strategy=strategy), gym.json("resume", stopped["id"]))
+    assert_alike(gym, gym.run(strategy=strategy, steps=200), gym.json("resume", stopped["id"]))
 
 
 def test_a_sandboxed_cpp_strategy_resumes_with_a_call_in_flight(gym):

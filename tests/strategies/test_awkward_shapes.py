@@ -52,6 +52,7 @@ def sign_votes(n):
     return STEPS * (n - 1) * (2 * math.ceil(D / 8) + 4 * n)
 
 
+DGC_KEPT = sum(math.ceil(0.001 ** (j / 6) * size) for j in range(1, 7) for size in SIZES[2:])
 SPARSELOCO_KEPT = [count * max(1, round(size / 64)) for count, size in TILES]
 
 # The spec, whether replicas are identical after it, and its bytes on n nodes.
@@ -66,6 +67,7 @@ METHODS = [
     ("sparta:p=0.34,selector=sequential", False, lambda n: reduced(n, 4 * D, 2)),
     ("sparta-diloco:p=1,H=3", True, lambda n: reduced(n, 4 * D, STEPS + 2)),
     ("sparse-asym-diloco", False, lambda n: reduced(n, 4 * D, 2)),
+    ("dgc:warmup_steps=5", True, lambda n: gathered(n, DGC_KEPT * 8) + reduced(n, 4 * (1 + 67), STEPS)),
     ("sparse-signsgd", True, lambda n: reduced(n, 4 * D, STEPS)),
     ("demo", True, lambda n: gathered(n, sum(c * (4 * s if s <= 32 else 6 * 32) for c, s in TILES), STEPS)),
     ("powersgd:rank=2", True, lambda n: reduced(n, 4 * (1 + 67 + 2 * (75 + 35 + 22 + 12)), STEPS)),
@@ -81,11 +83,6 @@ METHODS = [
     ("noloco:H=3", False, lambda n: paired(n, 4 * D, 2)),
     ("des-loc:Kx=2,Ku=3,Kv=6", False, lambda n: reduced(n, 4 * D, 3 + 2 + 1)),
     ("topk", True, lambda n: gathered(n, top_k(0.01), STEPS)),
-    (
-        "dgc:warmup_steps=4",
-        True,
-        lambda n: gathered(n, sum(map(top_k, [0.25, 0.063, 0.015, 0.004, 0.001, 0.001]))),
-    ),
     ("qsgd", True, lambda n: gathered(n, math.ceil(D / 2) + 4 * math.ceil(D / 128), STEPS)),
     ("signsgd:ties=coin", True, sign_votes),
 ]

@@ -10,7 +10,8 @@ from gym import CASES
 def test_case_passes(gym, case):
     expected = json.loads(case.read_text())["expected"]
     result = gym.json("replay", case)
-    assert result["wire_bytes"] <= expected.get("max_wire_bytes", expected.get("wire_bytes"))
+    if (most_bytes := expected.get("max_wire_bytes", expected.get("wire_bytes"))) is not None:
+        assert result["wire_bytes"] <= most_bytes
     for got, wanted in zip(result["parameters"], expected["parameters"], strict=True):
         assert got == {k: pytest.approx(v, abs=expected["tolerance"]) for k, v in wanted.items()}
 

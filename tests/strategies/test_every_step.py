@@ -1,5 +1,6 @@
 """Methods that send something at every step, each against its rule in plain PyTorch."""
 
+import itertools
 import math
 
 import pytest
@@ -30,6 +31,41 @@ def test_topk(gym):
 
 
 def test_dgc(gym):
+    case = Case.random(nodes=4, steps=12)
+    weights, us, vs = case.replicas()[0], case.zeros(), case.zeros()
+    for t, name, gradients in each_tensor(case):
+        density = 0.003 ** ((t // 2 + 1) / 6)
+        norms = [torch.cat([part.flatten() for part in node.values()]).norm() for node in case.gradients[t]]
+        gradients = [g * min(1, 5 / (norm + 1e-6)) for g, norm in zip(gradients, norms, strict=True)]
+        if name == "b":
+            us[0][name] = 0.9 * us[0][name] + mean(gradients)
+            weights[name] -= 0.1 * us[0][name]
+            continue
+        sent = []
+        for u, v, g in zip(us, vs, gradients, strict=True):
+            u[name] = 0.9 * u[name] + g
+            v[name] += u[name]
+            mask = top_k_mask(v[name], math.ceil(density * g.numel()))
+            sent.append(v[name] * mask)
+            u[name][mask] = v[name][mask] = 0
+        weights[name] -= 0.1 * mean(sent)
+    case.check(gym, "dgc:k_ratio=0.003,warmup_steps=10,max_norm=10", [weights] * 4)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "wire_bytes"),
+    [
+        ({"w": (5, 6)}, 6 * 4 * 8),
+        ({"b": (7,), "s": ()}, 4 * 32),
+        ({"b": (7,), "w": (5, 6)}, 4 * 28 + 6 * 4 * 8),
+    ],
+)
+def test_dgc_rounds_its_count_up_and_sends_vectors_whole(gym, shapes, wire_bytes):
+    case = Case.random(nodes=3, steps=1, shapes=shapes)
+    assert case.replay(gym, "dgc:k_ratio=0.125,warmup_steps=0")[1] == wire_bytes
+
+
+def test_dgc_by_its_former_rule(gym):
     case = Case.random(nodes=4, steps=7)
     weights, us, vs = case.replicas()[0], case.zeros(), case.zeros()
     for t, name, gradients in each_tensor(case):
@@ -43,7 +79,7 @@ def test_dgc(gym):
             sent.append(v[name] * mask)
             u[name][mask] = v[name][mask] = 0
         weights[name] -= 0.1 * mean(sent)
-    case.check(gym, "dgc:warmup_steps=4,max_norm=10", [weights] * 4)
+    case.check(gym, "dgc:rule=locogym-1.0,warmup_steps=4,max_norm=10", [weights] * 4)
 
 
 def test_qsgd_is_exact_on_its_grid_and_rounds_to_a_neighbour_off_it(gym):
@@ -98,7 +134,36 @@ def test_signsgd_coins_settle_ties_without_bias_in_one_bit(gym):
     assert wire_bytes == 2 * 1000 + 2 * 4
 
 
-def test_des_loc(gym):
+def test_signsgd_can_round_zeros_and_ties_up_in_one_bit(gym):
+    votes = torch.tensor([[0.0, 0, 1, -1, 0, -1, 1, -1], [0, -1, -1, -1, 1, 0, 1, -2]])
+    case = Case({"x": torch.zeros(8)}, [[{"x": vote} for vote in votes]])
+    verdicts = torch.tensor([1.0, 1, 1, -1, 1, 1, 1, -1])
+    assert case.check(gym, "signsgd:lr=1,ties=plus", [{"x": -verdicts}] * 2, 0) == 1 + 1 + 2 * 4
+
+
+def test_des_loc_is_clipped_adam_with_three_averages(gym):
+    case = Case.random(nodes=3, steps=14)
+    replicas = case.replicas()
+    adams = [torch.optim.Adam(replica.values(), lr=0.01, betas=(0.9, 0.95), eps=0.01) for replica in replicas]
+    for t, gradients in enumerate(case.gradients, 1):
+        for replica, adam, gradient in zip(replicas, adams, gradients, strict=True):
+            for name, weight in replica.items():
+                weight.grad = gradient[name].clone()
+            torch.nn.utils.clip_grad_norm_(replica.values(), 1)
+            adam.step()
+        for name, (period, key) in itertools.product(
+            case.start, [(2, None), (6, "exp_avg"), (12, "exp_avg_sq")]
+        ):
+            weights = [replica[name] for replica in replicas]
+            tensors = [adam.state[w][key] if key else w for adam, w in zip(adams, weights, strict=True)]
+            average = mean(tensors)
+            for tensor in tensors if t % period == 0 else ():
+                tensor.copy_(average)
+    size = 4 * sum(value.numel() for value in case.start.values())
+    assert case.check(gym, "des-loc:Kx=2,lr=0.01,eps=0.01", replicas) == (7 + 2 + 1) * 4 * size
+
+
+def test_des_loc_by_its_former_rule(gym):
     case = Case.random(nodes=3, steps=14)
     replicas, us, vs = case.replicas(), case.zeros(), case.zeros()
     for t, name, gradients in each_tensor(case):
@@ -110,16 +175,22 @@ def test_des_loc(gym):
             u[name] = 0.9 * u[name] + 0.1 * g.clamp(-1, 1)
             v[name] = 0.99 * v[name] + 0.01 * g.clamp(-1, 1) ** 2
             replica[name] = replica[name] - 0.01 * u[name] / (v[name] + 0.05**2).sqrt()
-    case.check(gym, "des-loc:Kx=2,lr=0.01,betas=[0.9,0.99],eps=0.05", replicas)
+    case.check(gym, "des-loc:rule=locogym-1.0,Kx=2,lr=0.01,betas=[0.9,0.99],eps=0.05", replicas)
 
 
 @pytest.mark.parametrize("fraction", [0.25, 1])
-def test_dion_equals_one_worker_fed_the_mean_gradient(gym, fraction):
+@pytest.mark.parametrize("rule", ["authors", "locogym-1.0"])
+def test_dion_equals_one_worker_fed_the_mean_gradient(gym, fraction, rule):
     case = Case.random(nodes=3, steps=4)
     weights, momenta, stream = case.replicas()[0], case.zeros()[0], Stream()
     matrices = {name: as_matrix(value) for name, value in weights.items() if value.ndim > 1}
+
+    def turned(matrix):
+        return matrix.T if rule == "authors" and matrix.shape[0] < matrix.shape[1] else matrix
+
     queries = {
-        k: stream.normal(math.ceil(fraction * min(w.shape)), w.shape[1]).T for k, w in matrices.items()
+        k: stream.normal(math.ceil(fraction * min(w.shape)), turned(w).shape[1]).T
+        for k, w in matrices.items()
     }
     adamw = torch.optim.AdamW([weights["b"]])
     for _, name, gradients in each_tensor(case):
@@ -127,13 +198,13 @@ def test_dion_equals_one_worker_fed_the_mean_gradient(gym, fraction):
             weights["b"].grad = mean(gradients)
             adamw.step()
             continue
-        w, m = matrices[name], as_matrix(momenta[name].add_(mean(gradients)))
+        w, m = matrices[name], turned(as_matrix(momenta[name].add_(mean(gradients))))
         p = torch.linalg.qr(m @ queries[name]).Q
         r = m.T @ p
         m -= 0.05 * p @ r.T
         queries[name] = r / (r.norm(dim=0) + 1e-8)
-        w.mul_(1 - 0.01 * 0.01).sub_(0.01 * math.sqrt(w.shape[0] / w.shape[1]) * p @ queries[name].T)
-    case.check(gym, f"dion:rank_fraction={fraction}", [weights] * 3)
+        turned(w).mul_(1 - 0.01 * 0.01).sub_(0.01 * math.sqrt(w.shape[0] / w.shape[1]) * p @ queries[name].T)
+    case.check(gym, f"dion:rank_fraction={fraction},rule={rule}", [weights] * 3)
 
 
 def dct_matrix(n):

@@ -28,11 +28,12 @@ CHANGES = {
     "chunk": 4,
     "codec": "none",
     "delay": 1,
-    "divisor": "senders",
+    "divisor": "nodes",
     "fragments": 1,
     "group_size": 3,
     "island_size": 3,
     "query_init": "eye",
+    "rule": "locogym-1.0",
     "selector": "sequential",
     "ties": "coin",
     "Ku": 2,
@@ -67,6 +68,8 @@ def test_each_option_changes_the_result(gym, spec):
     for option in gym.json("list", spec if typed else name)[0]["options"]:
         key = option["name"]
         if "optimizer." in key and not key.endswith(".lr"):
+            continue
+        if key in ("weights", "participation"):  # for unequal shards and no islands; see test_rounds.py
             continue
         current = run["config"]["strategy"]["options"]
         for part in key.split("."):

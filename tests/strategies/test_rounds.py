@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from replaying import Case, Stream, mean, tiles, top_k_mask
+from replaying import Case, Stream, as_matrix, mean, tiles, top_k_mask
 
 SGD = "optimizer=sgd,optimizer.lr=0.1"
 
@@ -91,6 +91,34 @@ def test_fedavg_islands(gym):
     assert case.check(gym, f"fedavg:H=2,island_size=3,{SGD}", replicas) == 4 * (2 * 2 + 2 * 1) * size
 
 
+def test_fedavg_with_a_share_of_the_nodes(gym):
+    case = Case.random(nodes=5, steps=8)
+    for t, replicas in local_steps(case):
+        if t % 2:
+            drawn = Stream(t).groups(5, 2)[0]
+            average = {name: mean(replicas[i][name] for i in drawn) for name in case.start}
+            for replica in replicas:
+                replica.update(average)
+    size = 4 * sum(value.numel() for value in case.start.values())
+    assert case.check(gym, f"fedavg:H=2,participation=0.4,{SGD}", replicas) == 4 * (1 + 4) * size
+
+
+@pytest.mark.parametrize("sandbox", [None, True])
+def test_fedavg_weighs_nodes_by_their_shards(gym, sandbox):
+    # The loss is w·x. Shards of two and one samples take w to -1 and -4, and it is scored at x = 1.
+    (gym.folder / "task.py").write_text(
+        "import torch\n"
+        "class Line(torch.nn.Module):\n"
+        "    def forward(self, x): return (self.w * x).mean()\n"
+        "MODEL = Line()\n"
+        "MODEL.w = torch.nn.Parameter(torch.zeros(1))\n"
+        "TRAIN_DATASET, VAL_DATASET = [1.0, 1.0, 4.0], [1.0]\n"
+    )
+    strategy = "fedavg:weights=samples,optimizer=sgd,optimizer.lr=1"
+    run = gym.run(model="task.py", strategy=strategy, sharding="contiguous", steps=1, sandbox=sandbox)
+    assert run["val_loss"] == pytest.approx((2 * -1 + 1 * -4) / 3)
+
+
 @pytest.mark.parametrize("codec", ["2bit", "2bit-uniform"])
 def test_diloco_in_two_bits(gym, codec):
     case = Case.random(nodes=3, steps=8)
@@ -102,7 +130,27 @@ def test_muloco_is_diloco_with_the_authors_settings_around_muon(gym):
     case = Case.random(nodes=2, steps=8)
     case.check(gym, f"muloco:H=2,codec=2bit,{SGD}", outer_loop(case, every(2), 0.8, 0.9, 0.9, two_bit))
     case = Case.random(nodes=2, steps=31)
-    case.check(gym, "muloco", case.replay(gym, "diloco:H=30,optimizer=muon,outer_optimizer.lr=0.8")[0], 0)
+    for strategy, optimizer in [("muloco", "muon-spectral"), ("muloco:optimizer=muon", "muon")]:
+        expected, _ = case.replay(gym, f"diloco:H=30,optimizer={optimizer},outer_optimizer.lr=0.8")
+        case.check(gym, strategy, expected, 0)
+
+
+def test_mulocos_muon_and_the_adamw_that_shares_its_rate(gym):
+    iterations = [(4.0848, -6.8946, 2.9270), (3.9505, -6.3029, 2.6377), (3.7418, -5.5913, 2.3037)]
+    iterations += [(2.8769, -3.1427, 1.2046), (2.8366, -3.0525, 1.2012)]
+    case = Case.random(nodes=1, steps=4)
+    weights, momenta = case.replicas()[0], case.zeros()[0]
+    adamw = torch.optim.AdamW([weights["b"]], lr=0.05, betas=(0.9, 0.99), weight_decay=0.2)
+    for (gradient,) in case.gradients:
+        weights["b"].grad = gradient["b"]
+        adamw.step()
+        for name in ("w", "conv", "tall"):
+            x = as_matrix(momenta[name].mul_(0.9).add_(gradient[name])).double()
+            x = x / x.norm()
+            for a, b, c in iterations:
+                x = a * x + (b * x @ x.T + c * x @ x.T @ x @ x.T) @ x
+            as_matrix(weights[name]).mul_(1 - 0.05 * 0.2).sub_(0.05 * (x.shape[0] / x.shape[1]) ** 0.5 * x)
+    case.check(gym, "muloco:optimizer.lr=0.05,optimizer.weight_decay=0.2", [weights])
 
 
 def test_diloco_topk_with_staged_periods(gym):

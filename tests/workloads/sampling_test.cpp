@@ -7,6 +7,7 @@
 #include <set>
 
 #include "harness/engine/sampler.hpp"
+#include "harness/engine/validation_choice.hpp"
 #include "harness/plugins/catalogue.hpp"
 #include "locogym/dataset.hpp"
 #include "locogym/files.hpp"
@@ -127,6 +128,34 @@ TEST(TokenSamples, APermutedVocabularyIsOneBijectionForInputsAndTargetsOfBothSpl
   EXPECT_EQ(after.size(), pairs.size());
   EXPECT_NE(before, after);
   EXPECT_LT(*after.rbegin(), 256);
+}
+
+// A random choice would be more than 0.06 off for one size in twenty at the period 2.
+TEST(ScoredSamples, AreDistinctAndInStepWithNoPeriod) {
+  for (int64_t available = 257; available < 100'000; available += available < 3000 ? 7 : 2560) {
+    const std::vector<int64_t> chosen = scattered(available, 256);
+    ASSERT_EQ(std::set(chosen.begin(), chosen.end()).size(), 256);
+    ASSERT_LT(chosen.back(), available);
+    for (const int64_t period : {2, 3, 5, 10, 16}) {
+      const auto of_first_class = std::ranges::count_if(chosen, [&](int64_t i) { return i % period == 0; });
+      ASSERT_NEAR(static_cast<double>(of_first_class) / 256, 1.0 / static_cast<double>(period),
+                  available % period == 0 ? 0.004 : 0.06)
+          << available << " by " << period;
+    }
+    const auto in_first_quarter = std::ranges::count_if(chosen, [&](int64_t i) { return i < available / 4; });
+    ASSERT_NEAR(static_cast<double>(in_first_quarter), 64, 10) << available;
+  }
+  EXPECT_EQ(scattered(3, 256), (std::vector<int64_t>{0, 1, 2}));
+}
+
+TEST(ScoredSamples, StayEvenlySpacedUnlessThatSkewsTheClasses) {
+  std::vector<int64_t> labels(2560);
+  for (int64_t i = 0; i < std::ssize(labels); ++i) labels[i] = i / 256;
+  EXPECT_EQ(true_to_classes(labels, 256)[3], 30);
+  for (int64_t i = 0; i < std::ssize(labels); ++i) labels[i] = i % 10;
+  const auto zeros =
+      std::ranges::count(true_to_classes(labels, 256), 0, [&](int64_t i) { return labels[i]; });
+  EXPECT_EQ(zeros, 26);
 }
 
 }  // namespace

@@ -75,3 +75,11 @@ def test_a_model_refuses_data_of_another_kind(gym):
     assert_refused(gym, small_run(data="set"), "GPT reads text")
     assert_refused(gym, small_run(model="cnn"), "no classes")
     assert_refused(gym, small_run(model="cnn", data="set:permute_vocabulary=1"), "no option")
+
+
+def test_a_part_of_the_validation_set_has_all_its_classes_whatever_their_order(gym):
+    # Blank images, so that the model names one class for all.
+    blank = np.zeros((2560, 2, 2)), np.arange(2560) % 10
+    write(gym.folder / "periodic", idx_files((np.arange(160).reshape(40, 2, 2), np.arange(40) % 10), blank))
+    run = gym.run(model="mlp", data="periodic", eval_samples=256)
+    assert run["val_accuracy"] == pytest.approx(0.1, abs=0.005)

@@ -151,6 +151,7 @@ void E3m0::add_decoded(const at::Tensor& message, const at::Tensor& values, doub
 at::Tensor Sign::encode(const at::Tensor& values, Random& random) const {
   auto [positive, zero] = sign_planes(values);
   if (zeros_ == Zeros::keep) return zero.any().item<bool>() ? at::cat({positive, zero}) : positive;
+  if (zeros_ == Zeros::plus) return positive.bitwise_or_(zero);
   const at::Tensor coins = random.uniform(zero.sizes()).mul_(256).to(at::kByte).to(values.device());
   return positive.bitwise_or_(zero & coins);
 }

@@ -13,6 +13,7 @@ enum class InstructionSet : uint8_t { portable, avx2, avx512 };
 // The best that the CPU supports, or the one that LOCOGYM_CPU names (portable, avx2 or avx512).
 // Results differ between them in the last bits. Throws UsageError for a name that cannot be honoured.
 InstructionSet instruction_set();
+InstructionSet best_instruction_set();
 std::string_view name_of(InstructionSet set);
 
 // Element (row, column) is data[row * row_stride + column * column_stride].

@@ -2,6 +2,9 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <array>
+#include <span>
+
 #include "locogym/node.hpp"
 
 namespace locogym {
@@ -24,5 +27,7 @@ at::Tensor euclidean_norm(const at::Tensor& tensor);
 
 // Muon's five Newton-Schulz iterations: `matrix` with its singular values moved near 1.
 at::Tensor newton_schulz(const at::Tensor& matrix);
+// The same with an iteration X ← aX + (bA + cA²)X, where A = XXᵀ, for each {a, b, c}.
+at::Tensor newton_schulz(const at::Tensor& matrix, std::span<const std::array<double, 3>> iterations);
 
 }  // namespace locogym

@@ -86,6 +86,9 @@ class Node {
   virtual int64_t& counter(std::string_view name) = 0;  // starts at 0
   virtual Work& pending(std::string_view name) = 0;     // for a call that stays in flight across steps
 
+  // How many training samples are this node's own; 1 where there is no data, as in a replay.
+  [[nodiscard]] virtual int64_t shard_size() const { return 1; }
+
   // True at every `period`-th step: (local_step() + 1) mod period = 0.
   [[nodiscard]] bool ends_round(int64_t period) const { return (local_step() + 1) % period == 0; }
 };

@@ -22,7 +22,7 @@ class Optimizer {
 };
 
 // An optimizer and its settings: adamw, adam, sgd, rmsprop or adagrad, with PyTorch's names, formulas
-// and defaults, or muon (docs/strategies.md).
+// and defaults, or muon or muon-spectral (docs/strategies.md).
 class OptimSpec {
  public:
   // Spelled as on the command line: "sgd:lr=0.7,momentum=0.9,nesterov=true".

@@ -133,6 +133,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   // A batch system signals every process of a job, and the harness still needs this one for its checkpoint.
   std::signal(SIGINT, SIG_IGN);
   std::signal(SIGTERM, SIG_IGN);
+  std::signal(SIGUSR1, SIG_IGN);
   close_stray_descriptors();
 
   std::vector<const char*> arguments(argv + 5, argv + argc + 1);

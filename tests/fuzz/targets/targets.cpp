@@ -3,18 +3,19 @@
 #include <cstring>
 #include <sstream>
 
+#include "datasets/choosing/choose.hpp"
 #include "datasets/reading/images.hpp"
+#include "datasets/reading/text.hpp"
 #include "datasets/reading/token_files.hpp"
 #include "harness/engine/replay_case.hpp"
 #include "harness/engine/safetensors.hpp"
 #include "harness/engine/training.hpp"
 #include "harness/host/relay.hpp"
+#include "harness/network/network_clock.hpp"
 #include "harness/plugins/catalogue.hpp"
 #include "harness/plugins/temporary_folder.hpp"
 #include "locogym/files.hpp"
 #include "locogym/strategy.hpp"
-#include "results/errors.hpp"
-#include "results/network_clock.hpp"
 
 namespace locogym::test {
 namespace {
@@ -111,23 +112,33 @@ Seeds data_seeds() {
   tar += records;
   tar.resize(15 * 512UL);
   return {"0\x93NUMPY\1\0"s + static_cast<char>(npy.size()) + '\0' + npy + "\1\0\2\0\3\0\4\0"s,
-          "1" + shard + "\7\0\x09\0"s, "2" + records, "3" + tar, "4\0\0\x08\3\0\0\0\2\0\0\0\1\0\0\0\2abcd"s};
+          "1" + shard + "\7\0\x09\0"s,
+          "2" + records,
+          "3" + tar,
+          "4\0\0\x08\3\0\0\0\2\0\0\0\1\0\0\0\2abcd"s,
+          "1a\0b\0c\0d\0e\0f\0g\0h\0"s,
+          R"(5{"a": [NaN, -Infinity, 1e999, "\ud800"], "text": "\ud83d\ude00"})"};
 }
 
 bool accepts_data(const std::string& input) {
-  constexpr std::array kNames{"a.npy", "a.bin", "data_batch_1.bin", "a.tar", "a-idx3-ubyte"};
-  const char* name = kNames[(static_cast<unsigned char>(input[0]) + 2) % kNames.size()];
+  constexpr std::array kNames{"a.npy", "a.bin", "data_batch_1.bin", "a.tar", "a-idx3-ubyte", "a.jsonl"};
+  const char* name = kNames[static_cast<unsigned char>(input[0]) % kNames.size()];
   const std::filesystem::path file =
       scratch().write(name, std::string_view(input).substr(input.empty() ? 0 : 1));
   return passes<UsageError>([&] {
-    datasets::Listing listing = datasets::list_data(file, std::nullopt, datasets::Splitting::none);
+    datasets::Listing listing = datasets::choose_files({.paths = {file}});
     if (listing.training.front().format == datasets::Format::idx_images) {
       listing.training.push_back(
           {scratch().write("labels", "\0\0\x08\1\0\0\0\2\0\1"s), datasets::Format::idx_labels});
     }
     if (listing.content == datasets::Content::images) datasets::read_images(listing);
-    if (listing.content == datasets::Content::tokens)
-      static_cast<void>(datasets::open_tokens(listing.training).survey(256));
+    if (listing.content == datasets::Content::tokens) {
+      datasets::BareTokens bare;
+      static_cast<void>(datasets::open_tokens(listing.training, bare).survey(256));
+      bare.conclude();
+    }
+    if (datasets::TextReading reading{"text"}; listing.content == datasets::Content::text)
+      datasets::read_texts(listing.training, reading);
   });
 }
 
@@ -154,7 +165,7 @@ bool accepts_checkpoint(const std::string& input) {
 
 Seeds protocol_seeds() {
   Seeds seeds;
-  for (const std::string_view operation : results::kOperationNames) {
+  for (const std::string_view operation : kOperationNames) {
     std::string& bytes = seeds.emplace_back();
     const auto say = [&](const Message& message) {
       write_message(message, [&](const char* data, size_t size) { bytes.append(data, size); });
@@ -164,6 +175,7 @@ Seeds protocol_seeds() {
             {"id", 1},
             {"operation", name},
             {"members", {0, 1}},
+            {"context", 0},
             {"dtype", "float32"},
             {"elements", operation == "scatter" ? 1 : 2},
             {"reduce", "sum"},
@@ -203,7 +215,7 @@ Seeds trace_seeds() {
 bool accepts_trace(const std::string& input) {
   const size_t gap = std::min(input.find("\xFF\xFF\xFF"), input.size());
   const Seeds events{input.substr(0, gap), input.substr(std::min(gap + 3, input.size()))};
-  return passes<results::InputError>([&] { results::replay_trace(events, {.link = {1e6, 0.01}}, 0); });
+  return passes<UsageError>([&] { replay_trace(events, {.link = {1e6, 0.01}}, 0); });
 }
 
 Seeds safetensors_seeds() {

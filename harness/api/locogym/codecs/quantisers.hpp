@@ -55,6 +55,7 @@ class Sign final : public Codec {
   enum class Zeros : uint8_t {
     keep,  // a message that holds a zero takes a second bit a value, so lengths differ
     coin,  // a zero becomes +1 or −1 with equal chance
+    plus,  // a zero becomes +1
   };
 
   explicit Sign(Zeros zeros) : zeros_(zeros) {}

@@ -1,9 +1,11 @@
 """An author's file: running it, and speaking of it in errors."""
 
+import ast
 import importlib.util
 import linecache
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import FrameType, ModuleType
 
@@ -25,9 +27,19 @@ def parse(source: bytes, name: str, needed: str) -> str | None:
     return None
 
 
-def run_file(source: bytes, name: str, folder: str | None, module_name: str) -> ModuleType:
-    """Runs it as an import would. It may import its neighbours in `folder`, which a sandbox lacks."""
+def run_file(
+    source: bytes,
+    name: str,
+    folder: str | None,
+    module_name: str,
+    edit: Callable[[ast.Module], ast.Module] | None = None,
+    names: dict[str, object] | None = None,
+) -> ModuleType:
+    """Runs it as an import would, after `edit` and with `names` among its globals. It may import its
+    neighbours in `folder`, which a sandbox lacks.
+    """
     module = sys.modules[module_name] = ModuleType(module_name)
+    vars(module).update(names or {})
     module.__file__ = name
     module.__package__ = module_name.rpartition(".")[0]
     sys.argv = [name]
@@ -39,7 +51,8 @@ def run_file(source: bytes, name: str, folder: str | None, module_name: str) -> 
         lines = source.decode(errors="replace").splitlines(keepends=True)
     linecache.cache[name] = (len(source), None, lines, name)
     try:
-        exec(compile(source, name, "exec", dont_inherit=True), vars(module))
+        code = source if edit is None else edit(ast.parse(source, name))
+        exec(compile(code, name, "exec", dont_inherit=True), vars(module))
     except BaseException as error:
         if isinstance(error, ModuleNotFoundError) and folder is None:
             error.add_note("A sandbox shows only this one file and the environment's packages.")

@@ -5,15 +5,20 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
 
-from . import link
+from . import futures, link
 from .author import calling_line
 
 _POLLING_SECONDS = 10
+
+
+class Group(NamedTuple):
+    members: tuple[int, ...]
+    context: int  # how many groups of these members were made before it
 
 
 @dataclass
@@ -42,10 +47,13 @@ class Line:
 LINE = Line()
 
 
-class Call:
+class Call(futures.Outcome):
     """One call in flight. Its result is written to `outputs`, in order, by wait() and not before."""
 
-    def __init__(self, number: int, outputs: Sequence[torch.Tensor], where: str) -> None:
+    group: Group | None = None
+
+    def __init__(self, number: int, group: Group, outputs: Sequence[torch.Tensor], where: str) -> None:
+        self.group = group
         self.number = number
         self.outputs = [output.detach() for output in outputs]
         self.where = where
@@ -57,14 +65,18 @@ class Call:
     def wait(self) -> None:
         with LINE.lock:
             if not self.in_flight:
+                self.is_complete = True  # which a call from a checkpoint of format 1 does not say
                 return
             LINE.tell({"kind": "wait", "id": self.number})
             self.in_flight = False
             LINE.awaited.pop(self.number, None)
             reply, pieces = link.receive()
         self.source = reply["source"]
-        if not self.outputs:
-            return
+        if self.outputs:
+            self._fill_outputs(pieces)
+        self.complete()
+
+    def _fill_outputs(self, pieces: list[torch.Tensor]) -> None:
         wanted = [output.numel() for output in self.outputs]
         if len(pieces) == 1 < len(wanted) and pieces[0].numel() == sum(wanted):
             pieces = list(pieces[0].split_with_sizes(wanted))
@@ -88,7 +100,7 @@ class Call:
 
 def issue(
     operation: str,
-    members: list[int],
+    group: Group,
     inputs: Sequence[torch.Tensor],
     outputs: Sequence[torch.Tensor],
     *,
@@ -111,7 +123,8 @@ def issue(
             "kind": "issue",
             "id": number,
             "operation": operation,
-            "members": members,
+            "members": group.members,
+            "context": group.context,
             "dtype": link.dtype_name(tensors[0].dtype if tensors else torch.uint8),
             "elements": tensors[0].numel() if tensors else 0,
             "reduce": reduce,
@@ -120,19 +133,29 @@ def issue(
             "where": where,
         }
         LINE.tell(head, inputs)
-    return Work([] if operation == "send" else [Call(number, outputs, where)])
+    calls = [] if operation == "send" else [Call(number, group, outputs, where)]
+    return Work(calls, [tensor.detach() for tensor in outputs or inputs])
 
 
 class Work(dist.Work):
     """What torch.distributed hands back for some calls."""
 
-    def __init__(self, calls: list[Call]) -> None:
+    def __init__(self, calls: list[Call], results: list[torch.Tensor] | None = None) -> None:
         super().__init__()
         self.calls = calls
+        self.results = [output for call in calls for output in call.outputs] if results is None else results
+        futures.HELD[id(self)] = self
+
+    @property
+    def outcomes(self) -> Sequence[futures.Outcome]:
+        return self.calls
 
     @staticmethod
     def of_all(works: Sequence["Work"]) -> "Work":
-        return Work([call for work in works for call in work.calls])
+        return Work(
+            [call for work in works for call in work.calls],
+            [result for work in works for result in work.results],
+        )
 
     def wait(self, timeout: object = None) -> bool:
         for call in self.calls:
@@ -166,13 +189,10 @@ class Work(dist.Work):
 
     def result(self) -> list[torch.Tensor]:
         self.wait()
-        return [output for call in self.calls for output in call.outputs]
+        return self.results
 
     def get_future(self) -> "torch.futures.Future[Any]":
-        """A future's callbacks could read the result at any time, so asking for one waits."""
-        future: torch.futures.Future[Any] = torch.futures.Future()
-        future.set_result(self.result())
-        return future
+        return futures.future_of(self.calls, self.results)
 
     def source_rank(self) -> int:
         self.wait()
@@ -181,4 +201,4 @@ class Work(dist.Work):
     _source_rank = source_rank
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Work, (self.calls,)
+        return Work, (self.calls, self.results)

@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from . import link
+from . import futures, link
 from .calls import LINE, Call
 from .model import Replica
+from .process_group import GROUPS_MADE
 
 # The kinds of a file's global variables that are state rather than code.
 _DATA = (
@@ -45,6 +46,7 @@ class State:
             "generators": (random.getstate(), np.random.get_state(), torch.get_rng_state()),
             "next_id": LINE.next_id,
             "awaited": LINE.awaited,
+            "groups_made": dict(GROUPS_MADE),
             "gradients": [tensor.grad for tensor in tensors],
         }
         if self._has_state_dict:
@@ -72,11 +74,14 @@ class State:
                 f"the call at {LINE.awaited[number]} is in flight, and a checkpoint cannot see it. "
                 "Keep its Work and its output in the strategy's state_dict(), or else in its attributes."
             )
+        pickler.dump(list(futures.PROMISED))  # only now, so that the check above sees what the strategy keeps
         return pickle.dumps((pickler.storages, file.getvalue()))
 
     def load(self, saved: bytes) -> None:
         storages, pickled = pickle.loads(saved)
-        state = _Unpickler(io.BytesIO(pickled), self._live, storages).load()
+        unpickler = _Unpickler(file := io.BytesIO(pickled), self._live, storages)
+        state = unpickler.load()
+        promised = unpickler.load() if file.tell() < len(pickled) else []
         tensors = [slot.tensor for slot in self._replica.slots]
         if "state_dict" in state:
             self._replica.take_weights()
@@ -97,6 +102,10 @@ class State:
         np.random.set_state(state["generators"][1])
         torch.set_rng_state(state["generators"][2])
         LINE.next_id = state["next_id"]
+        for members, count in state.get("groups_made", {}).items():
+            GROUPS_MADE[members] = count
+        futures.PROMISED.clear()
+        futures.PROMISED.update(dict.fromkeys(promised))
         # The calls of this process's own _init_node have just been let go. The harness has restored its side.
         gc.collect()
         LINE.dropped.clear()

@@ -13,7 +13,7 @@ import torch
 from . import link
 from .author import UsageError, describe
 from .node import StrategyNode
-from .task import Task
+from .workload.task import Task
 
 
 def prepare() -> None:
@@ -36,7 +36,7 @@ def serve() -> NoReturn:
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             request, tensors = link.receive()
-            if request["kind"] == "load_task":
+            if request["kind"] in ("survey", "load_task"):
                 tenant = Task()
             _answer(tenant, request, tensors)
     # Lets the author's files close, without the second that unloading PyTorch takes.

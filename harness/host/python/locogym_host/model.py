@@ -6,19 +6,15 @@ from typing import NoReturn
 import torch
 from torch import nn
 
+from . import layers
 from .link import Head, Region
-
-_NO_FORWARD = (
-    "a strategy cannot run the model's forward pass: the harness holds the data, and runs forward and "
-    "backward between zero_grad() and step(). Read each parameter's .grad in step()."
-)
 
 
 class Model(nn.Module):
     """The model, or a part of it that is no standard layer."""
 
     def forward(self, *args: object, **kwargs: object) -> NoReturn:
-        raise RuntimeError(_NO_FORWARD)
+        raise RuntimeError(layers.NO_FORWARD)
 
 
 @dataclass
@@ -100,18 +96,22 @@ class Replica:
     the next backward pass and `p.data = flat[a:b]` would not last, and neither is so in PyTorch.
     """
 
-    def __init__(self, entries: list[Head]) -> None:
+    def __init__(self, entries: list[Head], description: str) -> None:
+        """`description` is of a PyTorch model's layers. Without one they are guessed from the tensors."""
         region = Region()
-        root = _Branch()
-        tensors = []
+        tensors, roles = {}, {}
         for entry in entries:
             value = region.value(entry).clone()
-            tensors.append(value if entry["gradient"] is None else nn.Parameter(value))
-            root.add(entry["name"], tensors[-1], entry["role"])
-        for entry, tensor in zip(entries, tensors, strict=True):
-            for alias in entry["aliases"]:
-                root.add(alias, tensor, "head")
-        self.module = root.build(is_root=True)
+            tensors[entry["name"]] = value if entry["gradient"] is None else nn.Parameter(value)
+            roles[entry["name"]] = entry["role"]
+        tensors |= {alias: tensors[entry["name"]] for entry in entries for alias in entry["aliases"]}
+        if description:
+            self.module = layers.rebuild(description, tensors)
+        else:
+            root = _Branch()
+            for name, tensor in tensors.items():
+                root.add(name, tensor, roles.get(name, "head"))
+            self.module = root.build(is_root=True)
         self.slots = [self._slot(entry, region) for entry in entries]
 
     def _slot(self, entry: Head, region: Region) -> Slot:
@@ -125,7 +125,7 @@ class Replica:
     def refuse_forward_hooks(self) -> None:
         for module in self.module.modules():
             if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks:
-                raise RuntimeError(f"hooks on a module would never be called, because {_NO_FORWARD}")
+                raise RuntimeError(f"hooks on a module would never be called, because {layers.NO_FORWARD}")
 
     @torch.no_grad()
     def take_weights(self) -> None:
@@ -148,7 +148,9 @@ class Replica:
             tensor = slot.tensor
             if tensor.shape != slot.value.shape:
                 raise ValueError(
-                    f"'{slot.name}' now has the shape {list(tensor.shape)}, not {list(slot.value.shape)}"
+                    f"'{slot.name}' now has the shape {list(tensor.shape)}, not {list(slot.value.shape)}. "
+                    "Each node holds the whole model, so leave out FSDP or whatever else flattens or "
+                    "shards it."
                 )
             slot.value.copy_(tensor)
 

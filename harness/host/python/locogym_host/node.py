@@ -2,26 +2,20 @@
 
 import math
 import os
-import random
 from types import ModuleType
 from typing import Any
 
-import numpy as np
 import torch
+from exogym.strategy import Strategy
 
-from . import checkpoint, link, process_group
+from . import checkpoint, futures, link, process_group
 from .author import UsageError, run_file
 from .calls import LINE
 from .model import Replica
+from .workload.seeding import seed_generators
 
 # Inside that package, so that a file taken from it finds its relative imports.
 _MODULE_NAME = "exogym.strategy.submission"
-
-
-def seed_generators(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    torch.default_generator.manual_seed(seed)
 
 
 class StrategyNode:
@@ -29,6 +23,7 @@ class StrategyNode:
     _replica: Replica
     module: ModuleType | None = None
     _strategy: Any = None
+    _steps_taken = 0  # by this process
 
     def answer(self, request: link.Head, tensors: list[torch.Tensor]) -> tuple[link.Head, list[torch.Tensor]]:
         kind = request["kind"]
@@ -39,7 +34,7 @@ class StrategyNode:
         elif kind == "load_state":
             self._state().load(bytes(link.memory_of(tensors[0])))
         else:
-            return self._train(kind), []
+            return self._train(kind, request["step"]), []
         return {}, []
 
     def _state(self) -> checkpoint.State:
@@ -51,9 +46,12 @@ class StrategyNode:
         name = LINE.author = request["name"]
         os.environ.update(RANK=str(request["rank"]), WORLD_SIZE=str(request["nodes"]), LOCAL_RANK="0")
         process_group.install(request["rank"], request["nodes"])
-        self._replica = Replica(request["model"])
+        futures.install()
         seed_generators(request["seed"])
         self.module = run_file(source, name, request["folder"], _MODULE_NAME)
+        # Only now, so that layers can be of the classes that the file has imported.
+        with torch.random.fork_rng(devices=[]):
+            self._replica = Replica(request["model"], request["layers"])
         self._strategy = getattr(self.module, "STRATEGY", None)
         if self._strategy is None:
             raise UsageError(
@@ -69,7 +67,7 @@ class StrategyNode:
                     f"in '{name}', STRATEGY has no method {method}; it needs _init_node, zero_grad and step"
                 )
 
-    def _train(self, kind: str) -> link.Head:
+    def _train(self, kind: str, step: int) -> link.Head:
         strategy, replica = self._strategy, self._replica
         rate = None
         LINE.first_polls.clear()
@@ -83,16 +81,25 @@ class StrategyNode:
                 replica.refuse_forward_hooks()
             elif kind == "zero_grad":
                 strategy.zero_grad()
+                futures.wait_for_abandoned()
                 replica.give_gradients()
             else:
                 replica.take_backward_pass()
                 rate = self._learning_rate()
                 strategy.step()
+                self._warn_of_unread_keywords(step)
+            futures.wait_for_abandoned()
         finally:
             with LINE.lock:
                 LINE.is_open = False
         replica.give_weights()
         return {"dropped": LINE.take_dropped(), "learning_rate": rate}
+
+    def _warn_of_unread_keywords(self, step: int) -> None:
+        self._steps_taken += 1
+        has_seen_all = self._steps_taken == self._place["steps"]
+        if isinstance(self._strategy, Strategy) and self._place["rank"] == 0 and (step == 0 or has_seen_all):
+            self._strategy._warn_of_unread_keywords(is_final=has_seen_all)
 
     def _learning_rate(self) -> float | None:
         for name in ("optim", "optimizer"):

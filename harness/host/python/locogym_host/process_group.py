@@ -1,8 +1,9 @@
 """torch.distributed on the node's communicator. Every group is metered, whatever backend was asked for."""
 
 import operator
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import torch.distributed as dist
@@ -10,7 +11,9 @@ from torch import Tensor
 from torch._C._distributed_c10d import HashStore
 from torch.distributed import distributed_c10d
 
-from .calls import Work, issue
+from . import futures
+from .author import UsageError
+from .calls import Call, Group, Work, issue
 
 # PyTorch's own tables of groups have no public interface.
 _c10d: Any = distributed_c10d
@@ -64,16 +67,16 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
     supports_coalescing = False
     supports_splitting = False
 
-    def __init__(self, members: list[int], node: int, name: str) -> None:
-        super().__init__(members.index(node), len(members))
-        self.members = members
+    def __init__(self, group: Group, node: int, name: str) -> None:
+        super().__init__(group.members.index(node), len(group.members))
+        self.group = group
         self._name = name
 
     def __deepcopy__(self, memo: object) -> "MeteredGroup":
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return group_of, (self.members,)
+        return group_of, tuple(self.group)
 
     @property
     def group_name(self) -> str:
@@ -95,40 +98,38 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
     def allreduce(self, tensors: Tensors, opts: Any = None, op: Any = None) -> Work:
         reduce = _reduction(opts if op is None else op)
         return Work.of_all(
-            [issue("all_reduce", self.members, [t], [t], reduce=reduce) for t in _listed(tensors)]
+            [issue("all_reduce", self.group, [t], [t], reduce=reduce) for t in _listed(tensors)]
         )
 
     def allreduce_coalesced(self, tensors: Sequence[Tensor], opts: Any = None) -> Work:
-        return issue("all_reduce", self.members, [_joined(tensors)], tensors, reduce=_reduction(opts))
+        return issue("all_reduce", self.group, [_joined(tensors)], tensors, reduce=_reduction(opts))
 
     def broadcast(self, tensors: Tensors, opts: Any = None, root: int | None = None) -> Work:
         source = _root(opts if root is None else root)
         (tensor,) = _listed(tensors)
         if source == self.rank():
-            return issue("broadcast", self.members, [tensor], [], peer=source)
-        return issue("broadcast", self.members, [], [tensor], peer=source)
+            return issue("broadcast", self.group, [tensor], [], peer=source)
+        return issue("broadcast", self.group, [], [tensor], peer=source)
 
     def reduce(self, tensors: Tensors, opts: Any = None, op: Any = None) -> Work:
         root = _root(opts)
         reduce = _reduction(opts if hasattr(opts, "reduceOp") else op)
         outputs = _listed(tensors) if root == self.rank() else []
-        return issue("reduce", self.members, _listed(tensors), outputs, reduce=reduce, peer=root)
+        return issue("reduce", self.group, _listed(tensors), outputs, reduce=reduce, peer=root)
 
     def allgather(self, output_lists: Sequence[Any], inputs: Tensors, opts: Any = None) -> Work:
         outputs = self._one_for_each_member(_inner_list(output_lists))
         is_equal = len({output.numel() for output in outputs}) == 1
-        return issue(
-            "all_gather" if is_equal else "all_gather_unequal", self.members, _listed(inputs), outputs
-        )
+        return issue("all_gather" if is_equal else "all_gather_unequal", self.group, _listed(inputs), outputs)
 
     def allgather_coalesced(
         self, output_lists: Sequence[Any], inputs: Sequence[Tensor], opts: Any = None
     ) -> Work:
         outputs = [output for by_member in output_lists for output in by_member]
-        return issue("all_gather", self.members, [_joined(inputs)], outputs)
+        return issue("all_gather", self.group, [_joined(inputs)], outputs)
 
     def all_gather_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
-        return issue("all_gather", self.members, [tensor], [output])
+        return issue("all_gather", self.group, [tensor], [output])
 
     def all_gather_single_coalesced(
         self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None
@@ -138,20 +139,18 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
     def gather(self, output_lists: Sequence[Any], inputs: Tensors, opts: Any = None) -> Work:
         root = _root(opts)
         outputs = self._one_for_each_member(_inner_list(output_lists)) if root == self.rank() else []
-        return issue("gather", self.members, _listed(inputs), outputs, peer=root)
+        return issue("gather", self.group, _listed(inputs), outputs, peer=root)
 
     def gather_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
         root = _root(opts)
-        return issue("gather", self.members, [tensor], [output] if root == self.rank() else [], peer=root)
+        return issue("gather", self.group, [tensor], [output] if root == self.rank() else [], peer=root)
 
     def scatter(self, outputs: Tensors, input_lists: Sequence[Any], opts: Any = None) -> Work:
         root = _root(opts)
         pieces = self._one_for_each_member(_inner_list(input_lists)) if root == self.rank() else []
         if len(sizes := {piece.numel() for piece in pieces}) > 1:
             raise ValueError(f"scatter needs pieces of one size, not {sorted(sizes)}; use all_to_all or send")
-        return issue(
-            "scatter", self.members, [_joined(pieces)] if pieces else [], _listed(outputs), peer=root
-        )
+        return issue("scatter", self.group, [_joined(pieces)] if pieces else [], _listed(outputs), peer=root)
 
     def reduce_scatter(self, outputs: Tensors, input_lists: Sequence[Any], opts: Any = None) -> Work:
         (output,) = _listed(outputs)
@@ -161,11 +160,11 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
         works = []
         for root, piece in enumerate(pieces):
             wanted = [output] if root == self.rank() else []
-            works.append(issue("reduce", self.members, [piece], wanted, reduce=_reduction(opts), peer=root))
+            works.append(issue("reduce", self.group, [piece], wanted, reduce=_reduction(opts), peer=root))
         return Work.of_all(works)
 
     def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
-        return issue("reduce_scatter", self.members, [tensor], [output], reduce=_reduction(opts))
+        return issue("reduce_scatter", self.group, [tensor], [output], reduce=_reduction(opts))
 
     def reduce_scatter_single_coalesced(
         self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None
@@ -175,7 +174,7 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
         )
 
     def alltoall(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None) -> Work:
-        return issue("all_to_all", self.members, inputs, self._one_for_each_member(list(outputs)))
+        return issue("all_to_all", self.group, inputs, self._one_for_each_member(list(outputs)))
 
     def all_to_all_single(
         self,
@@ -188,16 +187,18 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
         return self.alltoall(self._cut(output, output_sizes), self._cut(tensor, input_sizes))
 
     def barrier(self, opts: Any = None, timeout: object = None) -> Work:
-        return issue("barrier", self.members, [], [])
+        """As in gloo, the group's earlier futures are complete once it is."""
+        earlier = [call for call in futures.PROMISED if isinstance(call, Call) and call.group == self.group]
+        return Work([*earlier, *issue("barrier", self.group, [], []).calls], [])
 
     def monitored_barrier(self, timeout: object = None, wait_all_ranks: bool = False) -> None:
         self.barrier().wait()
 
     def send(self, tensors: Tensors, destination: int, tag: int = 0) -> Work:
-        return issue("send", self.members, _listed(tensors), [], peer=destination, tag=tag)
+        return issue("send", self.group, _listed(tensors), [], peer=destination, tag=tag)
 
     def recv(self, tensors: Tensors, source: int, tag: int = 0) -> Work:
-        return issue("recv", self.members, [], _listed(tensors), peer=source, tag=tag)
+        return issue("recv", self.group, [], _listed(tensors), peer=source, tag=tag)
 
     def recv_anysource(self, tensors: Tensors, tag: int = 0) -> Work:
         return self.recv(tensors, -1, tag)
@@ -222,15 +223,21 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
         return tensor.detach().split_with_sizes(rows)
 
 
-def _register(members: list[int], node: int) -> MeteredGroup:
+_groups: dict[Group, MeteredGroup] = {}
+# By members. Only they need to agree on the count, so others may leave out the call, as with
+# use_local_synchronization.
+GROUPS_MADE: Counter[tuple[int, ...]] = Counter()
+
+
+def _register(identity: Group, node: int) -> MeteredGroup:
     world = _c10d._world
     name = str(world.group_count)
     world.group_count += 1
-    group = MeteredGroup(members, node, name)
+    group = _groups[identity] = MeteredGroup(identity, node, name)
     world.pg_map[group] = (_BACKEND, HashStore())
     world.pg_names[group] = name
     world.pg_backend_config[group] = f"cpu:{_BACKEND}"
-    world.pg_group_ranks[group] = {member: rank for rank, member in enumerate(members)}
+    world.pg_group_ranks[group] = {member: rank for rank, member in enumerate(identity.members)}
     world.pg_to_tag[group] = f"ptd:{name}"
     for tag in ("", f"ptd:{name}"):
         world.tags_to_pg.setdefault(tag, []).append(group)
@@ -238,10 +245,9 @@ def _register(members: list[int], node: int) -> MeteredGroup:
     return group
 
 
-def group_of(members: list[int]) -> MeteredGroup:
-    """A group is only its list of members, so those with one list are one object."""
-    known = (group for group in _c10d._world.pg_map if group.members == members)
-    return next(known, None) or _register(members, dist.get_rank())
+def group_of(members: Sequence[int], context: int = 0) -> MeteredGroup:
+    identity = Group(tuple(members), context)
+    return _groups[identity] if identity in _groups else _register(identity, dist.get_rank())
 
 
 def _new_group(
@@ -253,15 +259,29 @@ def _new_group(
         raise ValueError(f"new_group needs distinct ranks from 0 to {nodes - 1}, not {members}")
     if dist.get_rank() not in members:
         return dist.GroupMember.NON_GROUP_MEMBER
-    return group_of(sorted(members) if sort_ranks else members)
+    ordered = tuple(sorted(members) if sort_ranks else members)
+    GROUPS_MADE[ordered] += 1
+    return group_of(ordered, GROUPS_MADE[ordered] - 1)
 
 
 def _already_done(*_: object, **__: object) -> None:
     """The harness sets up and tears down every group."""
 
 
+def _refuse_wrapper(wrapper: object, *_: object, **__: object) -> NoReturn:
+    raise UsageError(
+        f"{type(wrapper).__name__} works inside the forward and backward pass, which the harness runs and a "
+        "strategy does not. To the same effect, begin step() with:\n"
+        "    for parameter in model.parameters():\n"
+        "        torch.distributed.all_reduce(parameter.grad, op=torch.distributed.ReduceOp.AVG)"
+    )
+
+
 def install(node: int, nodes: int) -> None:
-    _c10d._update_default_pg(_register(list(range(nodes)), node))
+    world = Group(tuple(range(nodes)), 0)
+    GROUPS_MADE[world.members] = 1
+    _c10d._update_default_pg(_register(world, node))
+    torch.nn.parallel.DistributedDataParallel.__init__ = _refuse_wrapper  # type: ignore[assignment,method-assign]
     _c10d._new_group_with_tag = _new_group
     for module in (dist, _c10d):
         for name in ("init_process_group", "destroy_process_group"):

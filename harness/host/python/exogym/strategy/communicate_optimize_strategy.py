@@ -23,6 +23,8 @@ class CommunicationModule:
 class CommunicateOptimizeStrategy(Strategy):
     """Clip, take a local optimizer step, then let each module communicate."""
 
+    _builds_optim_at_once = False  # but once the modules have seen the model
+
     def __init__(
         self,
         communication_modules: Sequence[Any],
@@ -33,17 +35,26 @@ class CommunicateOptimizeStrategy(Strategy):
         super().__init__(**kwargs)
         # Subclasses name the local optimizer in either way.
         given = optim_spec if optim_spec is not None else kwargs.get("inner_optim")
-        self.inner_optim_spec = ensure_optim_spec(given)
+        self.optim_spec = ensure_optim_spec(given if given is not None else getattr(self, "optim_spec", None))
         self.max_norm = max_norm
         self.communication_modules = communication_modules
         for module in communication_modules:
             module.strategy = self
 
+    @property
+    def inner_optim_spec(self) -> Any:
+        """Another name for optim_spec."""
+        return self.optim_spec
+
+    @inner_optim_spec.setter
+    def inner_optim_spec(self, spec: Any) -> None:
+        self.optim_spec = spec
+
     def _init_node(self, model: torch.nn.Module, rank: int, num_nodes: int) -> None:
         super()._init_node(model, rank, num_nodes)
         for module in self.communication_modules:
             module._init_node(model, rank, num_nodes)
-        self.optim = self.inner_optim_spec.build(model)
+        self.optim = ensure_optim_spec(self.optim_spec).build(model)
         self._setup_scheduler()
 
     def step(self) -> None:

@@ -1,0 +1,1 @@
+"""A user's own model and data; see harness/host/python_workload.cpp."""

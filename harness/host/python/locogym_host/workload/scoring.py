@@ -1,0 +1,146 @@
+"""What a forward pass returns, and how the passes over a batch's parts add up to the whole batch's."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.utils.data import default_collate
+
+from ..author import UsageError
+
+
+@dataclass
+class Score:
+    loss: torch.Tensor  # a scalar
+    weight: float  # what the means are over: forward's `count`, or else the samples
+    metrics: dict[str, float] = field(default_factory=dict)
+    has_count: bool = False
+
+    @property
+    def figures(self) -> dict[str, float]:
+        return {"loss": float(self.loss.detach())} | self.metrics
+
+
+def mean_figures(scores: Sequence[Score]) -> dict[str, float]:
+    """Each figure's weighted mean over the scores that have it."""
+    counted = [(score.weight, score.figures) for score in scores if score.weight > 0]
+    means = {}
+    for name in dict.fromkeys(name for _, figures in counted for name in figures):
+        terms = [(weight, figures[name]) for weight, figures in counted if name in figures]
+        means[name] = sum(weight * value for weight, value in terms) / sum(weight for weight, _ in terms)
+    return means
+
+
+def can_share_a_batch(samples: list[Any]) -> bool:
+    try:
+        default_collate(samples)
+    except RuntimeError:  # their lengths differ
+        return False
+    return True
+
+
+class Scorer:
+    def __init__(self, model: nn.Module, *, counts: bool = True, anchor: Any = None) -> None:
+        """`anchor` is a sample that has a loss. Without `counts`, every sample weighs 1."""
+        self._model = model
+        self._counts = counts
+        self._anchor = anchor
+
+    def __call__(self, samples: list[Any]) -> Score:
+        score = self._forward(samples)
+        if not score.has_count and math.isnan(score.loss.item()) and self._weigh_nothing(samples):
+            score.weight = 0
+        return score
+
+    def _forward(self, samples: list[Any]) -> Score:
+        output = self._model(default_collate(samples))
+        returned = dict(output.items()) if isinstance(output, Mapping) else {"loss": output}
+        loss = returned.pop("loss", None)
+        if not isinstance(loss, torch.Tensor) or loss.numel() != 1:
+            found = (
+                f"a tensor of shape {list(loss.shape)}"
+                if isinstance(loss, torch.Tensor)
+                else type(loss).__name__
+            )
+            raise UsageError(
+                f"MODEL's forward must return the batch's mean loss, or a dict with 'loss'; it gave {found}"
+            )
+        score = Score(loss.reshape(()), len(samples))
+        if (count := returned.pop("count", None)) is not None and self._counts:
+            score.weight, score.has_count = _checked_count(count), True
+        for name, value in returned.items():
+            # In a batch of one, a list with a value for each sample would pass for a number.
+            if (number := _number(value, may_have_axes=len(samples) > 1 or name == "accuracy")) is not None:
+                score.metrics[str(name)] = number
+        return score
+
+    def _weigh_nothing(self, samples: list[Any]) -> bool:
+        """A mean over no tokens is NaN, and so is a loss that has diverged. Only the first is NaN without
+        dropout too, and yet leaves the loss of another sample beside them a number.
+        """
+        if self._anchor is None:
+            return False
+        was_training = self._model.training
+        self._model.eval()
+        try:
+            with torch.random.fork_rng(devices=[]), torch.no_grad():
+                if not math.isnan(self._forward(samples).loss.item()):
+                    return False
+                joined = [*samples, self._anchor]
+                if can_share_a_batch(joined) and math.isfinite(self._forward(joined).loss.item()):
+                    return True
+                return self._have_no_gradient(samples)
+        finally:
+            self._model.train(was_training)
+
+    @torch.enable_grad()
+    def _have_no_gradient(self, samples: list[Any]) -> bool:
+        """As cross_entropy has none when it ignores every label. A NaN in the data or weights would
+        spread.
+        """
+        trained = [parameter for parameter in self._model.parameters() if parameter.requires_grad]
+        gradients = torch.autograd.grad(self._forward(samples).loss, trained, allow_unused=True)
+        return not any(gradient is not None and gradient.to_dense().any() for gradient in gradients)
+
+    def add_gradients(
+        self, dataset: Any, indices: list[int], micro_batch: int, gradients: Sequence[torch.Tensor]
+    ) -> list[Score]:
+        """Adds the gradient of the micro-batches' weighted mean loss to the parameters' `gradients`."""
+        parts = [indices[start : start + micro_batch] for start in range(0, len(indices), micro_batch)]
+        before = [gradient.clone() for gradient in gradients] if len(parts) > 1 else []
+        scores: list[Score] = []
+        # The total weight is known only at the end, so the first part that counts gives an estimate.
+        estimate = 0.0
+        for part in parts:
+            score = self([dataset[index] for index in part])
+            if score.weight > 0:
+                estimate = estimate or score.weight / len(part) * len(indices)
+                torch.autograd.backward(score.loss * (score.weight / estimate if len(parts) > 1 else 1))
+            score.loss = score.loss.detach()
+            scores.append(score)
+        total = sum(score.weight for score in scores)
+        if total > 0 and total != estimate and len(parts) > 1:
+            for gradient, earlier in zip(gradients, before, strict=True):
+                gradient.sub_(earlier).mul_(estimate / total).add_(earlier)
+        return scores
+
+
+def _number(value: Any, *, may_have_axes: bool) -> float | None:
+    if isinstance(value, torch.Tensor | np.ndarray | np.number):
+        is_single = value.ndim == 0 or (may_have_axes and math.prod(value.shape) == 1)
+        return float(value.item()) if is_single else None
+    return float(value) if isinstance(value, int | float) else None
+
+
+def _checked_count(count: Any) -> float:
+    number = _number(count, may_have_axes=True)
+    if number is None or not 0 <= number < math.inf:
+        raise UsageError(
+            f"MODEL's forward returned the count {count!r}; it must be one number, 0 or more: "
+            "how many tokens or items the batch's loss is the mean of"
+        )
+    return number

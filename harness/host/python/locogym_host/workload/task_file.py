@@ -1,0 +1,123 @@
+"""One run of a user's file: its MODEL and its two Datasets."""
+
+import hashlib
+import operator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.utils.data import IterableDataset, default_collate
+
+from .. import link
+from ..author import UsageError, describe, run_file
+from .seeding import MARK, Marks, Seeding, seed_generators, with_marks
+
+_HASHED_SAMPLES = 256
+
+
+@dataclass
+class Source:
+    text: bytes
+    name: str
+    folder: str
+
+
+class TaskFile:
+    def __init__(self, source: Source, seeding: Seeding, *, notes_draws: bool = False) -> None:
+        self.name = source.name
+        marks = Marks(seeding)
+        edit = with_marks if notes_draws or seeding.jumps else None
+        self.module = run_file(source.text, source.name, source.folder, "task", edit, {MARK: marks})
+        marks.end()
+        self.draws = marks.draws
+        self.model: Any = getattr(self.module, "MODEL", None)
+        if not isinstance(self.model, nn.Module):
+            raise UsageError(
+                f"'{self.name}' must set MODEL to an nn.Module whose forward(batch) returns the loss"
+            )
+        self.training, self.validation = self._dataset("TRAIN_DATASET"), self._dataset("VAL_DATASET")
+
+    def _dataset(self, variable: str) -> Any:
+        dataset: Any = getattr(self.module, variable, None)
+        has_methods = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
+        if not has_methods or isinstance(dataset, type | IterableDataset) or len(dataset) == 0:
+            raise UsageError(
+                f"'{self.name}' must set {variable} to a Dataset with len(), indexing and some samples"
+            )
+        return dataset
+
+    def entries(self) -> list[link.Head]:
+        """The tensors of the state_dict, as Region::layout_from reads them, but for their roles."""
+        saved = self.model.state_dict()
+        named = [*self.model.named_parameters(remove_duplicate=False)]
+        named += [item for item in self.model.named_buffers(remove_duplicate=False) if item[0] in saved]
+        entries: dict[int, link.Head] = {}
+        for name, tensor in named:
+            if id(tensor) in entries:
+                entries[id(tensor)]["aliases"].append(name)
+            elif kind := self._kind(name, tensor):
+                entries[id(tensor)] = {
+                    "name": name,
+                    "aliases": [],
+                    "shape": list(tensor.shape),
+                    "kind": kind,
+                    "block": next((int(part) for part in name.split(".") if part.isdecimal()), -1),
+                }
+        if not any(entry["kind"] == "parameter" for entry in entries.values()):
+            raise UsageError(f"in '{self.name}', MODEL has no parameter to train")
+        return list(entries.values())
+
+    def _kind(self, name: str, tensor: torch.Tensor) -> str | None:
+        """None for a mask or an index table, which stays in the child as it is."""
+        if nn.parameter.is_lazy(tensor):
+            raise UsageError(f"in '{self.name}', '{name}' has no shape yet; call MODEL once in the file")
+        if tensor.is_cpu and not tensor.is_floating_point() and not tensor.requires_grad:
+            return "counter" if tensor.dtype == torch.int64 and not isinstance(tensor, nn.Parameter) else None
+        if tensor.dtype != torch.float32 or not tensor.is_cpu:
+            found = f"{tensor.dtype} on {tensor.device}"
+            raise UsageError(f"in '{self.name}', '{name}' is {found}; it must be float32 on the CPU")
+        if not isinstance(tensor, nn.Parameter):
+            return "buffer"
+        return "parameter" if tensor.requires_grad else "frozen"
+
+    def tensor(self, entry: link.Head) -> torch.Tensor:
+        path, _, key = entry["name"].rpartition(".")
+        tensor: torch.Tensor = getattr(self.model.get_submodule(path), key)
+        return tensor
+
+    def data_hash(self) -> str:
+        digest = hashlib.sha256()
+        for dataset in (self.training, self.validation):
+            size = len(dataset)
+            digest.update(f"{size};".encode())
+            seed_generators(0)
+            try:
+                for index in sorted({i * size // _HASHED_SAMPLES for i in range(_HASHED_SAMPLES)}):
+                    for part in bytes_in(default_collate([dataset[index]])):
+                        digest.update(part)
+            except Exception as error:
+                raise UsageError(f"cannot read the data of '{self.name}': {describe(error)}") from None
+        return digest.hexdigest()
+
+    def labels(self) -> list[int]:
+        """Empty unless each sample is an (input, class) pair."""
+        samples = (self.training[index] for index in range(len(self.training)))
+        try:
+            labels = [operator.index(label) for _, label in samples]
+        except (TypeError, ValueError):
+            return []
+        return [int(rank) for rank in np.unique(labels, return_inverse=True)[1]]
+
+
+def bytes_in(batch: object) -> Iterator[bytes]:
+    if isinstance(batch, torch.Tensor):
+        dense = batch.detach().to_dense().contiguous()
+        yield f"{dense.dtype}{list(dense.shape)}".encode() + bytes(link.memory_of(dense))
+    elif isinstance(batch, Mapping | list | tuple):
+        for item in batch.items() if isinstance(batch, Mapping) else batch:
+            yield from bytes_in(item)
+    else:
+        yield repr(batch).encode()

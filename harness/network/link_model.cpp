@@ -1,0 +1,108 @@
+#include "harness/network/link_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+namespace locogym {
+namespace {
+
+// Relative. Departures that only rounding sets apart are one change, for which rates are worked out once.
+constexpr double kTimeRounding = 1e-13;
+
+}  // namespace
+
+LinkModel::LinkModel(const Network& network, int nodes) {
+  for (int node = 0; node < nodes; ++node) {
+    const Site site = network.site(node);
+    Port& port = ports_.emplace_back(Port{network.bandwidths_from(site.region), {}, {}});
+    for (Lanes* lanes : {&port.out, &port.in}) {
+      lanes->first = shares_.add_lane(port.bandwidths.front());
+      for (size_t i = 1; i < port.bandwidths.size(); ++i) shares_.add_lane(port.bandwidths[i]);
+    }
+    if (site.uplink) port.out.uplink = shares_.add_lane(*site.uplink);
+  }
+}
+
+void LinkModel::schedule(int64_t id, double start, Transfer transfer) {
+  if (start < now_) throw std::logic_error("a transfer cannot start in the past");
+  scheduled_.push({start, id, std::move(transfer)});
+}
+
+double LinkModel::next_change() {
+  const double next_start = scheduled_.empty() ? INFINITY : scheduled_.top().start;
+  if (next_start == now_) return now_;
+  for (const int route : shares_.settle()) {
+    Convoy& convoy = convoys_[route];
+    ++convoy.forecast;
+    if (convoy.transfers.empty()) continue;
+    catch_up(convoy);
+    convoy.rate = shares_.rate(route);
+    const double left = std::max(0.0, convoy.transfers.top().mark - convoy.carried);
+    forecasts_.push({now_ + left / convoy.rate, route, convoy.forecast});
+  }
+  return std::min(next_start, next_departure());
+}
+
+double LinkModel::next_departure() {
+  while (!forecasts_.empty() && forecasts_.top().number != convoys_[forecasts_.top().route].forecast)
+    forecasts_.pop();
+  return forecasts_.empty() ? INFINITY : forecasts_.top().departure;
+}
+
+const std::vector<LinkModel::Departure>& LinkModel::advance() {
+  now_ = next_change();
+  departures_.clear();
+  while (next_departure() <= now_ * (1 + kTimeRounding)) depart(forecasts_.top().route);
+  for (; !scheduled_.empty() && scheduled_.top().start <= now_; scheduled_.pop()) start(scheduled_.top());
+  return departures_;
+}
+
+void LinkModel::depart(int route) {
+  Convoy& convoy = convoys_[route];
+  ++convoy.forecast;
+  convoy.carried = convoy.transfers.top().mark;
+  convoy.since = now_;
+  for (; !convoy.transfers.empty() && convoy.transfers.top().mark == convoy.carried; convoy.transfers.pop()) {
+    departures_.push_back({convoy.transfers.top().id, now_ + convoy.transfers.top().latency});
+    shares_.remove_stream(route);
+  }
+  if (convoy.transfers.empty()) convoy.carried = convoy.rate = 0;
+}
+
+void LinkModel::start(const Scheduled& scheduled) {
+  const Transfer& transfer = scheduled.transfer;
+  double largest = 0;
+  for (const Transfer::Load& load : transfer.loads) largest = std::max({largest, load.sent, load.received});
+  if (largest == 0) {
+    departures_.push_back({scheduled.id, now_ + transfer.latency});
+    return;
+  }
+  crossings_.clear();
+  for (const Transfer::Load& load : transfer.loads) {
+    const Port& port = ports_.at(load.node);
+    cross(port, port.out, load.path_bandwidth, load.sent / largest);
+    cross(port, port.in, load.path_bandwidth, load.received / largest);
+  }
+  const int route = shares_.add_stream(crossings_, transfer.most_bytes_per_second);
+  if (route >= std::ssize(convoys_)) convoys_.resize(route + 1);
+  Convoy& convoy = convoys_[route];
+  ++convoy.forecast;
+  catch_up(convoy);
+  convoy.transfers.push({convoy.carried + largest, scheduled.id, transfer.latency});
+}
+
+void LinkModel::cross(const Port& port, const Lanes& lanes, double path_bandwidth, double weight) {
+  if (weight == 0) return;
+  for (int i = 0; i < std::ssize(port.bandwidths); ++i) {
+    if (port.bandwidths[i] >= path_bandwidth) crossings_.push_back({lanes.first + i, weight});
+  }
+  if (lanes.uplink >= 0) crossings_.push_back({lanes.uplink, weight});
+}
+
+void LinkModel::catch_up(Convoy& convoy) const {
+  convoy.carried += convoy.rate * (now_ - convoy.since);
+  convoy.since = now_;
+}
+
+}  // namespace locogym

@@ -1,0 +1,103 @@
+#pragma once
+
+// Transfers in flight on a network's links (docs/accounting.md, "The links"). It knows nothing of traces or
+// nodes' clocks: whoever drives it schedules transfers, and advances it from one change to the next.
+
+#include <cstdint>
+#include <queue>
+#include <vector>
+
+#include "harness/network/fair_shares.hpp"
+#include "harness/network/transfer.hpp"
+
+namespace locogym {
+
+class LinkModel {
+ public:
+  // A transfer whose last byte has left the links.
+  struct Departure {
+    int64_t id = 0;
+    double arrival = 0;  // when its result is there
+  };
+
+  LinkModel(const Network& network, int nodes);
+
+  [[nodiscard]] double now() const { return now_; }
+  // `id` is the caller's name for it. Throws std::logic_error if `start` is before now().
+  void schedule(int64_t id, double start, Transfer transfer);
+
+  // When a transfer next starts or departs, as things are scheduled now; infinity if none will.
+  double next_change();
+  // Moves now() to that moment, which must be finite. The result holds until the next call.
+  const std::vector<Departure>& advance();
+
+ private:
+  struct Later {
+    bool operator()(const auto& a, const auto& b) const { return a.order() > b.order(); }
+  };
+  template <class T>
+  using EarliestFirst = std::priority_queue<T, std::vector<T>, Later>;
+
+  struct Scheduled {
+    double start;
+    int64_t id;
+    Transfer transfer;
+
+    [[nodiscard]] std::pair<double, int64_t> order() const { return {start, id}; }
+  };
+
+  struct InFlight {
+    double mark;  // what its convoy will have carried when it departs
+    int64_t id;
+    double latency;
+
+    [[nodiscard]] double order() const { return mark; }
+  };
+
+  // The transfers on one route of FairShares. They move at one rate, so one count serves them all.
+  struct Convoy {
+    EarliestFirst<InFlight> transfers;
+    double carried = 0;  // bytes of each transfer's largest load, up to `since`
+    double since = 0;
+    double rate = 0;
+    int64_t forecast = 0;  // the number of its latest Forecast; earlier ones are void
+  };
+
+  struct Forecast {
+    double departure;
+    int route;
+    int64_t number;
+
+    [[nodiscard]] double order() const { return departure; }
+  };
+
+  // A node's lanes in one direction: one for each bandwidth that its paths have, the slowest first. A
+  // transfer crosses the lane of its own path and all faster ones.
+  struct Lanes {
+    int first = 0;
+    int uplink = -1;  // a further lane, for all that the node sends
+  };
+
+  struct Port {
+    std::vector<double> bandwidths;
+    Lanes out;
+    Lanes in;
+  };
+
+  void start(const Scheduled& scheduled);
+  void cross(const Port& port, const Lanes& lanes, double path_bandwidth, double weight);
+  void depart(int route);
+  void catch_up(Convoy& convoy) const;
+  double next_departure();
+
+  double now_ = 0;
+  FairShares shares_;
+  std::vector<Port> ports_;      // by node
+  std::vector<Convoy> convoys_;  // by route
+  EarliestFirst<Scheduled> scheduled_;
+  EarliestFirst<Forecast> forecasts_;
+  std::vector<Departure> departures_;
+  std::vector<FairShares::Crossing> crossings_;  // scratch for start
+};
+
+}  // namespace locogym

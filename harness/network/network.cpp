@@ -1,0 +1,89 @@
+#include "harness/network/network.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+#include <vector>
+
+#include "locogym/error.hpp"
+
+namespace locogym {
+namespace {
+
+Link uplink_of(const Site& site) { return {site.uplink.value_or(INFINITY), 0}; }
+
+}  // namespace
+
+Link Link::worst_with(const Link& other) const {
+  return {std::min(bytes_per_second, other.bytes_per_second), std::max(latency, other.latency)};
+}
+
+Site Network::site(int node) const {
+  const auto found = sites.find(node);
+  return found == sites.end() ? Site{} : found->second;
+}
+
+Link Network::between(int region, int other_region) const {
+  const auto found = region_links.find(std::minmax(region, other_region));
+  return found == region_links.end() ? link : found->second;
+}
+
+std::vector<double> Network::bandwidths_from(int region) const {
+  std::set<double> bandwidths{link.bytes_per_second};
+  for (const auto& [regions, joining] : region_links) {
+    if (regions.first == region || regions.second == region) bandwidths.insert(joining.bytes_per_second);
+  }
+  return {bandwidths.begin(), bandwidths.end()};
+}
+
+Link Network::path(int from, int to) const {
+  const Site source = site(from);
+  return between(source.region, site(to).region).worst_with(uplink_of(source));
+}
+
+std::map<int, Link> Network::worst_by_region(std::span<const int> members) const {
+  std::map<int, int> members_by_region;
+  for (const int member : members) ++members_by_region[site(member).region];
+  std::map<int, Link> found;
+  for (const auto& [region, count] : members_by_region) {
+    Link worst{INFINITY, 0};
+    for (const auto& [other, other_count] : members_by_region) {
+      if (other != region || count > 1) worst = worst.worst_with(between(region, other));
+    }
+    found[region] = worst;
+  }
+  return found;
+}
+
+Link Network::among(std::span<const int> members) const {
+  Link worst{INFINITY, 0};
+  for (const int member : members) worst = worst.worst_with(uplink_of(site(member)));
+  for (const auto& [region, own] : worst_by_region(members)) worst = worst.worst_with(own);
+  return worst;
+}
+
+Link Network::among_all(int nodes) const {
+  std::vector<int> members(nodes);
+  std::iota(members.begin(), members.end(), 0);
+  return among(members);
+}
+
+std::optional<double> Network::fixed_step(int nodes, double step_flops) const {
+  if (!sites.empty() && sites.rbegin()->first >= nodes) {
+    throw UsageError(
+        fmt::format("network '{}' describes node {}, but the run has nodes 0 to {}; make them agree", name,
+                    sites.rbegin()->first, nodes - 1));
+  }
+  if (!flops_per_second) return step_seconds;
+  if (step_flops <= 0) {
+    throw UsageError(fmt::format(
+        "network '{}' sets tflops, but this model does not state its arithmetic; give step=50ms instead",
+        name));
+  }
+  return step_flops / *flops_per_second;
+}
+
+}  // namespace locogym

@@ -1,0 +1,57 @@
+#pragma once
+
+// The network on which a run is priced (docs/accounting.md).
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace locogym {
+
+struct Link {
+  double bytes_per_second = 0;  // in each direction
+  double latency = 0;           // one way, in seconds
+
+  // The lower bandwidth and the higher latency.
+  [[nodiscard]] Link worst_with(const Link& other) const;
+};
+
+// What sets one node apart.
+struct Site {
+  int region = -1;                 // -1: none
+  std::optional<double> uplink{};  // the most bytes a second that it can send
+  double slowdown = 1;             // multiplies its compute time
+};
+
+struct Network {
+  std::string name{};  // as the user gave it
+  Link link{};         // between any two nodes that nothing below covers
+  // By two regions, the lower first. A region paired with itself gives the link inside it.
+  std::map<std::pair<int, int>, Link> region_links{};
+  std::map<int, Site> sites{};  // by node
+
+  // At most one is set. With neither, compute time is as it was measured.
+  std::optional<double> step_seconds{};
+  std::optional<double> flops_per_second{};
+
+  [[nodiscard]] Site site(int node) const;
+  [[nodiscard]] Link between(int region, int other_region) const;
+  // Those that a path from the region can have, each once, ascending.
+  [[nodiscard]] std::vector<double> bandwidths_from(int region) const;
+  // What a message between two different nodes travels over.
+  [[nodiscard]] Link path(int from, int to) const;
+  // For each region in a group of two or more, its members' worst path to the others, uplinks aside.
+  [[nodiscard]] std::map<int, Link> worst_by_region(std::span<const int> members) const;
+  // The worst of the paths among two or more nodes.
+  [[nodiscard]] Link among(std::span<const int> members) const;
+  [[nodiscard]] Link among_all(int nodes) const;
+
+  // The time that replaces a step's measured compute, if there is one. Throws UsageError if this
+  // network cannot price a run of that many nodes, whose step takes `step_flops` (0: unknown) on each.
+  [[nodiscard]] std::optional<double> fixed_step(int nodes, double step_flops) const;
+};
+
+}  // namespace locogym
