@@ -58,9 +58,9 @@ Check speed_check(const std::string& strategy, const Measurement& now, const Mea
                   double margin) {
   if (now.kernels != baseline.kernels)
     return {strategy, "speed", true, "not compared: the baseline was accepted under another LOCOGYM_CPU"};
-  const double slowdown = now.cost / baseline.cost;
-  return {strategy, "speed", slowdown <= margin,
-          fmt::format("{:.2f} times the baseline's CPU time; the margin is {}", slowdown, margin)};
+  return {strategy, "speed", !is_too_slow(now, baseline, margin),
+          fmt::format("{:.2f} times the baseline's CPU time; the margin is {}", now.cost / baseline.cost,
+                      margin)};
 }
 
 // All but plain ASCII is spelled out, since XML forbids some characters even as references.
@@ -94,6 +94,10 @@ double time_calibration_kernel() {
   }
   [[maybe_unused]] const volatile float kept = b.front();
   return thread_cpu_seconds() - began;
+}
+
+bool is_too_slow(const Measurement& now, const Measurement& baseline, double speed_margin) {
+  return now.kernels == baseline.kernels && now.cost > speed_margin * baseline.cost;
 }
 
 std::vector<Check> compare_with_baseline(const std::string& strategy, std::span<const int64_t> seeds,

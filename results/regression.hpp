@@ -14,13 +14,16 @@ namespace locogym::results {
 struct Measurement {
   std::vector<int64_t> wire_bytes;
   std::vector<double> val_loss;
-  double cost = 0;  // a run's CPU time over the calibration kernel's; the median over seeds
+  double cost = 0;  // the median run's CPU time over the calibration kernel's shortest
   std::string data_hash;
   std::string kernels{};  // as LOCOGYM_CPU names them; empty for the widest that the CPU has
 };
 
 // The CPU seconds of a fixed piece of arithmetic that shares no code with training.
 double time_calibration_kernel();
+
+// Whether the cost is of the baseline's kernels, and more than `speed_margin` times the baseline's.
+bool is_too_slow(const Measurement& now, const Measurement& baseline, double speed_margin);
 
 struct Check {
   std::string strategy;
@@ -29,8 +32,8 @@ struct Check {
   std::string message;
 };
 
-// Bytes must be equal and each seed's loss within 0.25% of the baseline's. The cost, if it is of the same
-// kernels, must be at most `speed_margin` times the baseline's. `seeds` names the runs.
+// Bytes must be equal and each seed's loss within 0.25% of the baseline's, and `now` must not be too slow.
+// `seeds` names the runs.
 std::vector<Check> compare_with_baseline(const std::string& strategy, std::span<const int64_t> seeds,
                                          const Measurement& now, const Measurement& baseline,
                                          double speed_margin);

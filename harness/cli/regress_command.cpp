@@ -53,6 +53,10 @@ class BaselineFile {
 
   [[nodiscard]] std::string name() const { return path_.stem(); }
 
+  [[nodiscard]] const results::Baseline& named(const std::string& strategy) const {
+    return *std::ranges::find(strategies, strategy, &results::Baseline::name);
+  }
+
   // None if it was never accepted, or not with these seeds, or has been spoilt since.
   [[nodiscard]] std::optional<Measurement> accepted(const std::string& strategy) const {
     try {
@@ -124,12 +128,13 @@ class RegressCommand final : public Subcommand {
       print_message(accepted ? "accepted as the new baseline" : "nothing was accepted, because a run failed");
 
     results::RegressionHistory history(store, baseline.name());
-    for (const auto& [strategy, now] : measurements) {
+    for (auto& [strategy, now] : measurements) {
       const std::optional<Measurement> before = baseline.accepted(strategy);
       if (!before) {
         checks_.push_back({strategy, "baseline", false, "it has none; record one with --accept"});
         continue;
       }
+      time_again_if_slow(baseline, strategy, now, *before);
       const std::vector<results::Check> own = judge(baseline, strategy, now, *before);
       checks_.insert(checks_.end(), own.begin(), own.end());
       const bool passed = std::ranges::all_of(own, &results::Check::passed);
@@ -157,10 +162,19 @@ class RegressCommand final : public Subcommand {
         compare_with_baseline(name, baseline.seeds, now, before, baseline.speed_margin);
     if (now.kernels == before.kernels || std::ranges::all_of(checks, &results::Check::passed)) return checks;
     print_message(fmt::format("{}, again with the baseline's kernels:", name));
-    const auto strategy = std::ranges::find(baseline.strategies, name, &results::Baseline::name);
-    const std::optional<Measurement> again = measure(baseline, *strategy, before.kernels);
-    return again ? compare_across_kernels(name, baseline.seeds, now, *again, before, baseline.speed_margin)
-                 : checks;
+    std::optional<Measurement> again = measure(baseline, baseline.named(name), before.kernels);
+    if (!again) return checks;
+    time_again_if_slow(baseline, name, *again, before);
+    return compare_across_kernels(name, baseline.seeds, now, *again, before, baseline.speed_margin);
+  }
+
+  // A busy machine can slow one measurement, but slower code slows both. So `now` takes the lower cost.
+  void time_again_if_slow(const BaselineFile& baseline, const std::string& name, Measurement& now,
+                          const Measurement& before) {
+    if (!is_too_slow(now, before, baseline.speed_margin)) return;
+    print_message(fmt::format("{} was slow, and is timed again:", name));
+    if (const auto again = measure(baseline, baseline.named(name), now.kernels))
+      now.cost = std::min(now.cost, again->cost);
   }
 
   // The runs go to a database of their own, or a year of nights would bury the user's.
@@ -170,13 +184,15 @@ class RegressCommand final : public Subcommand {
     results::Store store = results::Store::open_or_create(scratch.path() / "runs.db");
     Measurement now;
     now.kernels = kernels;
-    std::vector<double> costs;
+    std::vector<double> run_seconds;
+    std::vector<double> calibration_seconds;
     for (const int64_t seed : baseline.seeds) {
-      const double before = results::time_calibration_kernel();
+      calibration_seconds.push_back(results::time_calibration_kernel());
       const ChildRun child = run_in_child(store, request_for(baseline, strategy, seed), ChildMessages::kept,
                                           {{"LOCOGYM_CPU", kernels}});
       if (catch_interrupts()) throw std::runtime_error("interrupted before every strategy was checked");
-      costs.push_back(2 * child.cpu_seconds / (before + results::time_calibration_kernel()));
+      run_seconds.push_back(child.cpu_seconds);
+      calibration_seconds.push_back(results::time_calibration_kernel());
       const Json run = child.id ? store.run(*child.id) : Json();
       const std::string outcome = fmt::format("seed {}: {}", seed, outcome_of(child, run));
       print_message(fmt::format("{}, {}", strategy.name, outcome));
@@ -188,8 +204,9 @@ class RegressCommand final : public Subcommand {
       now.val_loss.push_back(run["val_loss"]);
       now.data_hash = run["data_hash"];
     }
-    std::ranges::sort(costs);
-    now.cost = costs[costs.size() / 2];
+    // The calibration is short, so a busy neighbour can double one timing of it while a run hardly moves.
+    std::ranges::sort(run_seconds);
+    now.cost = run_seconds[run_seconds.size() / 2] / std::ranges::min(calibration_seconds);
     return now;
   }
 

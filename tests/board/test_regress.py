@@ -92,9 +92,10 @@ def test_other_kernels_pass_though_a_method_magnifies_their_rounding(gym):
     assert gym.json(*REGRESS)["passed"]
 
 
-def test_a_slowdown_is_named(night):
+def test_a_slowdown_is_timed_twice_and_then_named(night):
+    assert night(*REGRESS).stderr.count("<mine>, seed ") == 3
     edit_baseline(night, lambda baseline: baseline["accepted"]["<mine>"].update(cost=1e-3))
-    night(*REGRESS, status=1)
+    assert night(*REGRESS, status=1).stderr.count("<mine>, seed ") == 6
     assert failures(night) == [("<mine>", "speed")]
 
 
