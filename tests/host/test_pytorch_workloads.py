@@ -110,3 +110,19 @@ def test_an_error_in_the_model_names_its_line(gym):
     run = gym.run(model=write(gym, REGRESSION.replace('batch["next"]', 'batch["nxet"]')), status=1)
     assert "at step 0: KeyError" in run["message"]
     assert 'task.py", line 17' in run["message"]
+
+
+@pytest.mark.parametrize("sandbox", [None, True])
+def test_fedavg_weighs_nodes_by_their_shards(gym, sandbox):
+    # The loss is w·x. Shards of two and one samples take w to -1 and -4, and it is scored at x = 1.
+    (gym.folder / "task.py").write_text(
+        "import torch\n"
+        "class Line(torch.nn.Module):\n"
+        "    def forward(self, x): return (self.w * x).mean()\n"
+        "MODEL = Line()\n"
+        "MODEL.w = torch.nn.Parameter(torch.zeros(1))\n"
+        "TRAIN_DATASET, VAL_DATASET = [1.0, 1.0, 4.0], [1.0]\n"
+    )
+    strategy = "fedavg:weights=samples,optimizer=sgd,optimizer.lr=1"
+    run = gym.run(model="task.py", strategy=strategy, sharding="contiguous", steps=1, sandbox=sandbox)
+    assert run["val_loss"] == pytest.approx((2 * -1 + 1 * -4) / 3)

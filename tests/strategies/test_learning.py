@@ -69,7 +69,7 @@ def test_each_option_changes_the_result(gym, spec):
         key = option["name"]
         if "optimizer." in key and not key.endswith(".lr"):
             continue
-        if key in ("weights", "participation"):  # for unequal shards and no islands; see test_rounds.py
+        if key in ("weights", "participation"):  # need unequal shards or no islands; tested apart
             continue
         current = run["config"]["strategy"]["options"]
         for part in key.split("."):

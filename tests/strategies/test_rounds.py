@@ -103,22 +103,6 @@ def test_fedavg_with_a_share_of_the_nodes(gym):
     assert case.check(gym, f"fedavg:H=2,participation=0.4,{SGD}", replicas) == 4 * (1 + 4) * size
 
 
-@pytest.mark.parametrize("sandbox", [None, True])
-def test_fedavg_weighs_nodes_by_their_shards(gym, sandbox):
-    # The loss is w·x. Shards of two and one samples take w to -1 and -4, and it is scored at x = 1.
-    (gym.folder / "task.py").write_text(
-        "import torch\n"
-        "class Line(torch.nn.Module):\n"
-        "    def forward(self, x): return (self.w * x).mean()\n"
-        "MODEL = Line()\n"
-        "MODEL.w = torch.nn.Parameter(torch.zeros(1))\n"
-        "TRAIN_DATASET, VAL_DATASET = [1.0, 1.0, 4.0], [1.0]\n"
-    )
-    strategy = "fedavg:weights=samples,optimizer=sgd,optimizer.lr=1"
-    run = gym.run(model="task.py", strategy=strategy, sharding="contiguous", steps=1, sandbox=sandbox)
-    assert run["val_loss"] == pytest.approx((2 * -1 + 1 * -4) / 3)
-
-
 @pytest.mark.parametrize("codec", ["2bit", "2bit-uniform"])
 def test_diloco_in_two_bits(gym, codec):
     case = Case.random(nodes=3, steps=8)
