@@ -21,9 +21,9 @@ class Store {
   // Rows of the view `runs`, with `config` and `environment` parsed. run() throws InputError for an
   // unknown id.
   Json run(int64_t id);
-  Json runs();
+  Json runs();  // oldest first
   // The model's further figures at the end of a finished run, by name. `run` is its row.
-  Json metrics(const Json& run);  // oldest first
+  Json metrics(const Json& run);
   // Every node's trace events (trace.hpp), for the steps that the run completed.
   std::vector<std::string> trace(int64_t id);
   // Both, agreeing with each other even while the run goes on.

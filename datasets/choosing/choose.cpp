@@ -15,27 +15,9 @@ namespace {
 
 using Group = std::vector<Candidate>;
 
-Group candidates_at(const std::vector<std::string>& paths, const DataRequest& request, Listing& listing) {
-  std::vector<Entry> entries;
-  std::set<std::string> seen;
-  for (const std::string& path : paths) {
-    for (Entry& entry : entries_at(path, request.links, listing.left_out)) {
-      if (seen.insert(entry.path).second) entries.push_back(std::move(entry));
-    }
-  }
-  std::erase_if(entries, [&](const Entry& entry) {
-    const bool is_copy =
-        entry.path.ends_with(".gz") && seen.contains(entry.path.substr(0, entry.path.size() - 3));
-    if (is_copy) listing.left_out.push_back({entry.path, "gzipped, beside its unpacked copy"});
-    return is_copy;
-  });
-  return find_candidates(entries, request.wanted, fmt::format("data '{}'", fmt::join(paths, "', '")),
-                         listing);
-}
-
-template <class Predicate>
-void leave_out(Group& files, std::string_view reason, Listing& listing, Predicate predicate) {
-  std::erase_if(files, [&](const Candidate& file) {
+template <class File, class Predicate>
+void leave_out(std::vector<File>& files, std::string_view reason, Listing& listing, Predicate predicate) {
+  std::erase_if(files, [&](const File& file) {
     const bool is_left_out = predicate(file);
     if (is_left_out) listing.left_out.push_back({file.path, std::string(reason)});
     return is_left_out;
@@ -44,6 +26,21 @@ void leave_out(Group& files, std::string_view reason, Listing& listing, Predicat
 
 void leave_out(const Group& files, std::string_view reason, Listing& listing) {
   for (const Candidate& file : files) listing.left_out.push_back({file.path, std::string(reason)});
+}
+
+Group candidates_at(const std::vector<std::string>& paths, const DataRequest& request, Listing& listing) {
+  std::vector<Entry> entries;
+  std::set<std::string> seen;
+  for (const std::string& path : paths) {
+    for (Entry& entry : entries_at(path, request.links, listing.left_out)) {
+      if (seen.insert(entry.path).second) entries.push_back(std::move(entry));
+    }
+  }
+  leave_out(entries, "gzipped, beside its unpacked copy", listing, [&](const Entry& entry) {
+    return entry.path.ends_with(".gz") && seen.contains(entry.path.substr(0, entry.path.size() - 3));
+  });
+  return find_candidates(entries, request.wanted, fmt::format("data '{}'", fmt::join(paths, "', '")),
+                         listing);
 }
 
 // Those of the files, and of their gzipped or unpacked copies.

@@ -17,10 +17,10 @@ constexpr std::string_view kAboutExtensions =
     "md5 sha1 sha256 sha512 md5sum sha1sum sha256sum sha512sum sfv sig asc cff bib dvc log idx vocab";
 constexpr std::string_view kLitterExtensions =
     "pyc pyo pkl pickle bak orig swp tmp partial crdownload metadata incomplete";
-// As the whole name.
+// As the whole name without its digits, so that "SHA256.txt" is "sha".
 constexpr std::string_view kAboutNames =
     "copying copyright notice citation authors contributors contributing changelog manifest requirements "
-    "version datacard datasetcard datasheet metadata datasetinfo vocab merges nohup";
+    "version datacard datasetcard datasheet metadata datasetinfo vocab merges nohup sha md shasum mdsum";
 // As one of at most two words, as in "LICENSE-MIT" or "file_checksums"; a longer name may be a title.
 constexpr std::string_view kAboutWords =
     "license licence licenses licences unlicense checksum checksums sums shasums shasum";
@@ -39,7 +39,6 @@ bool is_about_the_data(const std::vector<std::string>& words, const std::string&
   const auto has = [&](auto predicate) { return std::ranges::any_of(words, predicate); };
   if (words.size() <= 2 && has([](const std::string& word) { return is_among(word, kAboutWords); }))
     return true;
-  if (is_among(joined, "sha md shasum mdsum")) return true;  // "SHA256.txt", without its digits
   return is_among(words.back(), kMetadataWords) &&
          (is_among(extension, "json npy bin") ||
           (words.size() == 2 && purpose_of_word(words.front()) != Purpose::unnamed));

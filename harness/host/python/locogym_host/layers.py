@@ -33,10 +33,15 @@ def describe(model: nn.Module) -> str:
     return repr(layers)
 
 
-def _described(module: nn.Module) -> Layer:
+def own_attributes(module: nn.Module) -> dict[str, Any]:
+    """Without those that every module has, such as its tables of parameters and hooks."""
     inherited = vars(nn.Module())
+    return {name: value for name, value in vars(module).items() if name not in inherited}
+
+
+def _described(module: nn.Module) -> Layer:
     absent = dict([*module._parameters.items(), *module._buffers.items(), *module._modules.items()])
-    settings = {name: value for name, value in vars(module).items() if name not in inherited}
+    settings = own_attributes(module)
     # A scripted module is nothing without its compiled code.
     ancestry = (nn.Module,) if isinstance(module, torch.jit.ScriptModule) else type(module).__mro__
     own = dict(module.named_parameters(recurse=False))

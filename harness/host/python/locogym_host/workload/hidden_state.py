@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from ..layers import own_attributes
 from .task_file import TaskFile, bytes_in
 
 _ROOTS = ("MODEL", "TRAIN_DATASET", "VAL_DATASET")
@@ -23,7 +24,7 @@ def digests(file: TaskFile, *, without: Collection[str] = (), with_variables: bo
     """By name, such as MODEL.block.calls. `with_variables` adds the file's other global variables."""
     parts: dict[str, Any] = {}
     for path, module in file.model.named_modules(prefix="MODEL"):
-        own = {name: value for name, value in vars(module).items() if name not in vars(nn.Module())}
+        own = own_attributes(module)
         parts |= {
             f"{path}.{name}": value
             for name, value in [*own.items(), *module._parameters.items(), *module._buffers.items()]
