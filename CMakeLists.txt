@@ -10,11 +10,9 @@ include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-add_subdirectory(harness/network)
-add_subdirectory(results)
 add_subdirectory(harness)
 
-# The built-in components are plugins like anyone's: they see the public headers and nothing else.
+# The built-in components are plugins like anyone's: they see the public headers, and the data sets base/ too.
 locogym_sources(strategy_sources strategies)
 locogym_add_builtin(strategies ${strategy_sources})
 locogym_sources(workload_sources models datasets)

@@ -15,6 +15,9 @@ dependencies:
   - fmt=12.1.0
   - zlib=1.3.2
   - libiconv=1.18
+  - simdutf=8.2.0
+  - libutf8proc=2.11.3
+  - libarchive=3.8.9
   - openssl=3.6.5
   - libcurl=8.23.0
   - libseccomp=2.6.0
@@ -24,11 +27,13 @@ dependencies:
   - pytorch-cpu=2.14.1
   - numpy=2.5.4
   - matplotlib-base=3.11.2
+  - cloudpickle=3.1.2
   - einops=0.8.2
   - safetensors=0.7.0
   - tiktoken=0.12.0
   # Only for development: an installation bundles none of what follows.
   - cmake=4.4.4 # its manual is also the default corpus, so this pin fixes that data's hash
+  - libboost-headers=1.91.0
   - ninja=1.13.2
   - ccache=4.14
   - gtest=1.18.0

@@ -7,7 +7,7 @@ endif()
 
 locogym_sources(sources micro)
 add_executable(benchmarks EXCLUDE_FROM_ALL ${sources})
-target_link_libraries(benchmarks PRIVATE locogym_launch benchmark::benchmark)
+target_link_libraries(benchmarks PRIVATE locogym_run benchmark::benchmark)
 locogym_add_kernels(benchmarks micro/kernels)
 add_dependencies(benchmarks strategies workloads)
 set_target_properties(benchmarks PROPERTIES OUTPUT_NAME micro RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -15,6 +15,11 @@ find_package(CLI11 REQUIRED)
 find_package(SQLite3 3.38 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(Iconv REQUIRED)
+find_package(utf8proc REQUIRED)
+# Only its headers, which come without a CMake package.
+find_path(BOOST_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRED)
+add_library(Boost::headers INTERFACE IMPORTED)
+target_include_directories(Boost::headers INTERFACE ${BOOST_INCLUDE_DIR})
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 

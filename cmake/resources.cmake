@@ -1,6 +1,10 @@
 # The files that the program needs beside it.
 
-locogym_provide(harness/api/locogym include/locogym)
+locogym_provide(harness/include/locogym include/locogym)
+locogym_provide(harness/python/locogym share/locogym/python/locogym)
+locogym_provide(strategies/templates share/locogym/templates)
+locogym_provide(results/suites share/locogym/suites)
+locogym_provide(results/baselines share/locogym/baselines)
 locogym_provide(plotting/locogym_plots share/locogym/python/locogym_plots)
 
 # The default corpus is the manual of the CMake that runs this: real English and code, with no download.

@@ -27,16 +27,15 @@ endfunction()
 
 locogym_unit_tests(network locogym_network)
 locogym_unit_tests(results locogym_results)
-locogym_unit_tests(api locogym_engine)
+locogym_unit_tests(toolkit locogym_plugins)
 locogym_unit_tests(comm locogym_engine)
-locogym_unit_tests(engine locogym_engine)
-
-locogym_unit_tests(workloads locogym_engine)
+locogym_unit_tests(engine locogym_plugins)
+locogym_unit_tests(workloads locogym_plugins)
 locogym_unit_tests(fuzz fuzz_targets)
 
 add_library(fuzz_targets STATIC fuzz/targets/targets.cpp)
 locogym_test_target(fuzz_targets)
-target_link_libraries(fuzz_targets PUBLIC locogym_host locogym_reading)
+target_link_libraries(fuzz_targets PUBLIC locogym_run)
 
 # Only clang can link it: `make fuzz`.
 add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/libfuzzer/entry.cpp)
@@ -58,7 +57,7 @@ target_link_libraries(mock_device PRIVATE torch)
 set_target_properties(mock_device PROPERTIES PREFIX "")
 
 # The kernels once more in the narrower instruction sets. A CPU that lacks one skips it.
-foreach(folder api engine)
+foreach(folder toolkit engine)
   foreach(set portable avx2)
     add_test(NAME ${folder}-${set} COMMAND ${folder}_tests --gtest_brief=1)
     set_tests_properties(${folder}-${set} PROPERTIES ENVIRONMENT LOCOGYM_CPU=${set}

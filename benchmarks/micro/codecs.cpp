@@ -5,7 +5,7 @@
 #include <benchmark/benchmark.h>
 
 #include "harness/engine/local_node.hpp"
-#include "harness/host/open_workload.hpp"
+#include "harness/run/open_workload.hpp"
 #include "locogym/fast_path.hpp"
 #include "locogym/optimizer.hpp"
 
@@ -15,8 +15,7 @@ namespace {
 struct SmallNode {
   SmallNode() { node.flat_gradients().copy_(Random({0}).normal(node.flat_gradients().sizes())); }
 
-  Replica replica{
-      open_workload(RunConfig(results::Json{{"model", "gpt-small"}})).workload->initial_weights()};
+  Replica replica{open_workload(RunConfig(Json{{"model", "gpt-small"}})).workload->initial_weights()};
   LocalNode node{{}, replica, nullptr, Group::world(1)};
 };
 

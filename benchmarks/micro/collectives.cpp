@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "harness/base/resources.hpp"
 #include "harness/engine/crew.hpp"
 
 namespace locogym::bench {

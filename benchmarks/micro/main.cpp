@@ -2,7 +2,7 @@
 #include <ATen/core/grad_mode.h>
 #include <benchmark/benchmark.h>
 
-#include "harness/engine/machine.hpp"
+#include "harness/base/resources.hpp"
 
 // Sets the process up as a run does.
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)

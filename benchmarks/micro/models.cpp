@@ -4,14 +4,14 @@
 
 #include "benchmarks/micro/kernels/peak.hpp"
 #include "harness/comm/endpoint.hpp"
-#include "harness/host/open_workload.hpp"
+#include "harness/run/open_workload.hpp"
 
 namespace locogym::bench {
 namespace {
 
 // The peak is measured between the passes, so that both see the same clock speed.
 void model_step(benchmark::State& state, const char* model) {
-  const RunConfig config(results::Json{{"model", model}, {"batch", 8}});
+  const RunConfig config(Json{{"model", model}, {"batch", 8}});
   const auto workload = open_workload(config).workload;
   Replica replica(workload->initial_weights());
   workload->compute_gradients(replica, 0, 0);

@@ -2,10 +2,10 @@
 
 #include <benchmark/benchmark.h>
 
-#include "harness/comm/scheduler.hpp"
+#include "harness/base/resources.hpp"
 #include "harness/engine/training.hpp"
-#include "harness/host/open_workload.hpp"
 #include "harness/network/trace.hpp"
+#include "harness/run/open_workload.hpp"
 
 namespace locogym::bench {
 namespace {
@@ -29,12 +29,11 @@ struct ComputeTimes final : results::RunObserver {
 
 void own_work(benchmark::State& state, const std::string& spec, int64_t steps) {
   constexpr int kNodes = 4;
-  const auto workload =
-      open_workload(RunConfig(results::Json{{"model", "gpt-small"}, {"eval_samples", 1}})).workload;
+  const auto workload = open_workload(RunConfig(Json{{"model", "gpt-small"}, {"eval_samples", 1}})).workload;
   ComputeTimes times;
   while (state.KeepRunning()) {
     const TrainingResult result = train({.nodes = kNodes, .steps = steps + 1, .cores = available_cores()},
-                                        workload, find_strategy(Spec::parse(spec)).create, times);
+                                        workload, in_process(find_strategy(Spec::parse(spec)).create), times);
     if (!result.outcome.message.empty()) state.SkipWithError(result.outcome.message);
     state.SetIterationTime(times.strategy * 1e-9 / static_cast<double>(kNodes * steps));
   }

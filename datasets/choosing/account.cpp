@@ -4,12 +4,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
-#include <mutex>
 #include <set>
 
 #include "datasets/reading/bytes.hpp"
+#include "harness/base/messages.hpp"
+#include "harness/base/text.hpp"
 
 namespace locogym::datasets {
 namespace {
@@ -38,11 +38,6 @@ std::string name_files(const std::vector<std::string>& paths, size_t most) {
                                 kinds.rbegin()->second.back(), paths.size()));
   }
   return fmt::to_string(fmt::join(items, ", "));
-}
-
-bool is_lead_rank() {
-  const char* rank = std::getenv("PMIX_RANK");
-  return rank == nullptr || std::string_view(rank) == "0";
 }
 
 }  // namespace
@@ -96,11 +91,8 @@ void tell_account(const std::string& source, const FileAccount& account) {
     lines.push_back(fmt::format("  leaves out {}: {}", name_files(paths, kMostLeftOutNames), reason));
   for (const std::string& note : account.notes) lines.push_back("  " + note);
 
-  static std::mutex mutex;
-  static std::set<std::vector<std::string>> told;
-  const std::scoped_lock lock(mutex);
-  if (!is_lead_rank() || !told.insert(lines).second) return;
-  for (const std::string& line : lines) tell_user(line);
+  for (std::string& line : lines) line = printable(line);
+  print_once(fmt::format("{}", fmt::join(lines, "\n")));
 }
 
 }  // namespace locogym::datasets

@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "datasets/reading/bytes.hpp"
+#include "harness/base/messages.hpp"
 #include "locogym/error.hpp"
 #include "locogym/hash.hpp"
 
@@ -113,7 +114,7 @@ OpenFile locked_for_appending(const std::filesystem::path& path) {
                                  error ? error.message() : std::generic_category().message(errno)));
   }
   if (flock(fileno(file.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    tell_user(fmt::format("waiting for another process to download '{}'", path.stem().string()));
+    print_message(fmt::format("waiting for another process to download '{}'", path.stem().string()));
     flock(fileno(file.get()), LOCK_EX);
   }
   return file;
@@ -127,7 +128,7 @@ void download(const RemoteFile& file) {
     std::filesystem::remove(partial);
     return;
   }
-  tell_user(fmt::format("downloading {} to '{}'", file.address, file.place.string()));
+  print_message(fmt::format("downloading {} to '{}'", file.address, file.place.string()));
   uintmax_t furthest = 0;
   for (int fruitless = 0;;) {
     const uintmax_t received = std::filesystem::file_size(partial);
@@ -148,7 +149,7 @@ void download(const RemoteFile& file) {
     fruitless = reached > std::max(furthest, received) ? 0 : fruitless + 1;
     furthest = std::max({furthest, received, reached});
     if (!failure->may_pass || fruitless == kMostFruitlessTries) throw UsageError(failure->reason);
-    tell_user(fmt::format("  {}; trying again from byte {}", failure->reason, reached));
+    print_message(fmt::format("  {}; trying again from byte {}", failure->reason, reached));
     std::this_thread::sleep_for(std::chrono::milliseconds(100U << static_cast<unsigned>(fruitless)));
   }
 }
@@ -163,15 +164,6 @@ std::string what_to_put_where(const std::vector<RemoteFile>& files) {
 }
 
 }  // namespace
-
-std::filesystem::path cache_folder() {
-  if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache != '\0')
-    return std::filesystem::path(cache) / "locogym";
-  const char* home = std::getenv("HOME");
-  if (home == nullptr || *home == '\0')
-    throw UsageError("there is no home folder for the cache; set XDG_CACHE_HOME");
-  return std::filesystem::path(home) / ".cache/locogym";
-}
 
 void fetch(const std::vector<RemoteFile>& files) {
   for (const RemoteFile& file : files) {

@@ -15,9 +15,6 @@ struct RemoteFile {
   std::function<void(const std::filesystem::path&)> check;
 };
 
-// $XDG_CACHE_HOME/locogym, or else ~/.cache/locogym.
-std::filesystem::path cache_folder();
-
 // Checks the files that are in place and downloads the others. A file appears only whole and checked, and
 // several processes may ask for it at once. Throws UsageError, saying which files to put where.
 void fetch(const std::vector<RemoteFile>& files);

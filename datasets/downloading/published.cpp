@@ -7,6 +7,7 @@
 
 #include "datasets/downloading/download.hpp"
 #include "datasets/reading/token_files.hpp"
+#include "harness/base/installation.hpp"
 
 namespace locogym::datasets {
 namespace {

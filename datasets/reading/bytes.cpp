@@ -32,12 +32,6 @@ constexpr std::string_view kGzipMagic = "\x1F\x8B\x08";
 
 std::string named(const std::filesystem::path& file) { return fmt::format("data file '{}'", file.string()); }
 
-void tell_user(std::string_view text) {
-  std::string line(text);
-  std::ranges::replace_if(line, [](unsigned char c) { return c < ' ' || c == 127; }, '?');
-  std::fputs((line + "\n").c_str(), stderr);
-}
-
 std::string read_head(const std::filesystem::path& file, size_t count) {
   constexpr size_t kBlock = size_t{1} << 18U;
   const Bytes stored = map_stored(file);

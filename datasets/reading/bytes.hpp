@@ -27,9 +27,6 @@ Bytes map_stored(const std::filesystem::path& file);
 // "data file 'x'", to open a message.
 std::string named(const std::filesystem::path& file);
 
-// A line for the user on standard error.
-void tell_user(std::string_view text);
-
 template <class T>
 T little_endian_at(std::string_view bytes, size_t offset) {
   T value;

@@ -6,17 +6,17 @@
 #include <array>
 #include <cstring>
 
+#include "harness/base/installation.hpp"
+#include "harness/base/table.hpp"
+#include "harness/base/temporary_folder.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/host/check.hpp"
 #include "harness/plugins/catalogue.hpp"
 #include "harness/plugins/compiler.hpp"
-#include "harness/plugins/installation.hpp"
-#include "harness/plugins/temporary_folder.hpp"
+#include "harness/studies/checking/check.hpp"
 #include "locogym/files.hpp"
 #include "locogym/hash.hpp"
-#include "results/submissions.hpp"
-#include "results/table.hpp"
+#include "results/store/submissions.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -55,7 +55,7 @@ class NewCommand final : public Subcommand {
       text.replace(at, kPlaceholder.size(), name);
     }
     write_new_file(file, text);
-    const std::string shown = results::printable(file.string());
+    const std::string shown = printable(file.string());
     wants_json() ? print_json({{"file", file.string()}})
                  : print_result(fmt::format(
                        "wrote {0}. Next:\n  locogym check {0}\n  locogym compare allreduce {0}\n", shown));
@@ -99,7 +99,7 @@ class CheckingCommand : public Subcommand {
     return check_strategy(spec, {sandbox, timeout}, [&](const Finding& finding) {
       const std::string line =
           fmt::format("{:<8} {:<15} {}", verdict_of(finding), finding.name, finding.detail);
-      wants_json() ? print_message(line) : print_result(results::printable(line, /*keep_lines=*/true) + "\n");
+      wants_json() ? print_message(line) : print_result(printable(line, /*keep_lines=*/true) + "\n");
     });
   }
 
@@ -152,12 +152,12 @@ class CheckCommand final : public CheckingCommand {
  private:
   static std::string traffic_text(const Json& result) {
     if (result["traffic"].empty()) return result["passed"] == true ? "\nit sends nothing\n" : "";
-    results::Table table({{"operation"}, {"calls", true}, {"bytes", true}});
+    Table table({{"operation"}, {"calls", true}, {"bytes", true}});
     for (const Json& row : result["traffic"]) {
       table.add_row({row["operation"].get<std::string>(), row["calls"].dump(), row["bytes"].dump()});
     }
     return fmt::format("\n{} sent by {} nodes in {} steps of a model of {} parameters:\n{}",
-                       results::format_bytes(result["wire_bytes"].get<double>()), CheckReport::kNodes,
+                       format_bytes(result["wire_bytes"].get<double>()), CheckReport::kNodes,
                        CheckReport::kSteps, result["parameters"].dump(), table.text());
   }
 

@@ -6,11 +6,9 @@
 #include <memory>
 #include <string>
 
-#include "results/json.hpp"
+#include "harness/base/json.hpp"
 
 namespace locogym::cli {
-
-using results::Json;
 
 inline constexpr int kDone = 0;
 inline constexpr int kFailed = 1;  // a run or a check

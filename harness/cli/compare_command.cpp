@@ -1,13 +1,13 @@
 #include <fmt/format.h>
 
-#include "harness/cli/child_run.hpp"
+#include "harness/base/signals.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/cli/pricing.hpp"
 #include "harness/cli/report.hpp"
 #include "harness/cli/run_flags.hpp"
 #include "harness/cli/run_summary.hpp"
-#include "harness/cli/signals.hpp"
-#include "harness/launch/run.hpp"
+#include "harness/run/run.hpp"
+#include "harness/studies/child_run.hpp"
+#include "results/scoring/pricing.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -29,7 +29,7 @@ class CompareCommand final : public Subcommand {
 
   int run() override {
     std::vector<Json> requests(strategies_.size(), flags_.request());
-    const Pricing pricing(RunConfig(requests.front()).network);
+    const results::Pricing pricing(RunConfig(requests.front()).network);
     for (size_t i = 0; i < requests.size(); ++i) {
       requests[i]["strategy"] = strategies_[i];
       // Checked now, so that a slip in the last does not cost the first's time.

@@ -7,14 +7,14 @@
 #include <optional>
 
 #include "datasets/choosing/choose.hpp"
+#include "harness/base/installation.hpp"
+#include "harness/base/json_input.hpp"
+#include "harness/base/process.hpp"
+#include "harness/base/temporary_folder.hpp"
+#include "harness/base/text.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/launch/describe_data.hpp"
-#include "harness/plugins/installation.hpp"
-#include "harness/plugins/json_input.hpp"
-#include "harness/plugins/process.hpp"
-#include "harness/plugins/temporary_folder.hpp"
-#include "results/table.hpp"
+#include "harness/run/describe_data.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -22,13 +22,13 @@ namespace {
 std::string description_text(const Json& description) {
   std::string text;
   const auto add = [&](std::string_view key, const std::string& shown) {
-    text += fmt::format("{:<19} {}\n", key, results::printable(shown));
+    text += fmt::format("{:<19} {}\n", key, printable(shown));
   };
   for (const auto& [key, value] : description.items()) {
     if (key == "files") continue;
     add(key, value.is_object()   ? spec_from_json(value, key).text()
              : value.is_string() ? value.get<std::string>()
-                                 : results::dump(value));
+                                 : dump(value));
   }
   if (!description.contains("files")) return text;
   const Json& files = description["files"];
@@ -133,7 +133,7 @@ class DataCommand final : public Subcommand {
 
   static Json tokenize(const Json& request) {
     const Descriptor summary(memfd_create("summary", MFD_CLOEXEC));
-    const Command command{.arguments = {Installation::python(), "-P", "-B", "-m", "locogym_prepare",
+    const Command command{.arguments = {Installation::python(), "-P", "-B", "-m", "locogym.prepare",
                                         request.dump(-1, ' ', true, Json::error_handler_t::replace)},
                           .environment = {{"PYTHONPATH", Installation::python_packages()}},
                           .descriptors = {{STDOUT_FILENO, summary.number()}}};

@@ -2,21 +2,21 @@
 
 #include <fmt/format.h>
 
-#include "harness/cli/child_run.hpp"
+#include "harness/base/json_input.hpp"
+#include "harness/base/signals.hpp"
+#include "harness/base/temporary_folder.hpp"
+#include "harness/base/text.hpp"
+#include "harness/cli/board_text.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/cli/signals.hpp"
-#include "harness/cli/suite_input.hpp"
-#include "harness/launch/run.hpp"
-#include "harness/launch/stored_rules.hpp"
-#include "harness/plugins/json_input.hpp"
-#include "harness/plugins/temporary_folder.hpp"
+#include "harness/run/run.hpp"
+#include "harness/run/stored_rules.hpp"
+#include "harness/studies/child_run.hpp"
+#include "harness/studies/suite_input.hpp"
 #include "locogym/files.hpp"
 #include "locogym/hash.hpp"
-#include "results/board_text.hpp"
-#include "results/leaderboard.hpp"
-#include "results/table.hpp"
-#include "results/trials.hpp"
+#include "results/scoring/leaderboard.hpp"
+#include "results/store/trials.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -120,7 +120,7 @@ class Evaluator {
     const bool was_stopped =
         !finished && (catch_interrupts() || (child.id && run["status"] == "interrupted"));
     if (!was_stopped) trials_.record(stage.contest, entry, seed, {child.id, child.id ? "" : child.cause()});
-    print_message(fmt::format("{} on {}, seed {}: {}", results::printable(entry.name), stage.name, seed,
+    print_message(fmt::format("{} on {}, seed {}: {}", printable(entry.name), stage.name, seed,
                               outcome_of(child, run)));
     return finished;
   }
@@ -169,7 +169,7 @@ class EvaluateCommand final : public Subcommand {
     }
     const Json board = results::leaderboard(store, suite, suite.network, results::BoardDetail::scores);
     warn_of_former_rules(store, board);
-    wants_json() ? print_json(board) : print_result(results::board_table(board));
+    wants_json() ? print_json(board) : print_result(board_table(board));
     return status;
   }
 

@@ -1,13 +1,13 @@
 #include <fmt/format.h>
 
+#include "harness/base/units.hpp"
+#include "harness/cli/board_text.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/cli/pricing.hpp"
-#include "harness/cli/suite_input.hpp"
+#include "harness/studies/suite_input.hpp"
 #include "locogym/error.hpp"
-#include "results/board_text.hpp"
-#include "results/leaderboard.hpp"
-#include "results/units.hpp"
+#include "results/scoring/leaderboard.hpp"
+#include "results/scoring/pricing.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -21,7 +21,7 @@ class LeaderboardCommand final : public Subcommand {
         .add_option("--suite", suite_, "a name or a JSON file; by default the last evaluated")
         ->type_name("SUITE");
     app()
-        .add_option("--network", network_, fmt::format("in place of the suite's: {}", kNetworkHelp))
+        .add_option("--network", network_, fmt::format("in place of the suite's: {}", results::kNetworkHelp))
         ->type_name("NETWORK");
     app()
         .add_option("--format", format_, "by default table")
@@ -38,7 +38,7 @@ class LeaderboardCommand final : public Subcommand {
     if (wants_json() && !format_.empty() && format_ != "json") {
       throw UsageError(fmt::format("--json and --format {} disagree; keep one", format_));
     }
-    if (app().count("--max-bytes") > 0) hurdles_.max_bytes = results::parse_bytes(max_bytes_, "--max-bytes");
+    if (app().count("--max-bytes") > 0) hurdles_.max_bytes = parse_bytes(max_bytes_, "--max-bytes");
     for (const auto& [flag, limit] : {std::pair{"--max-loss", hurdles_.max_loss},
                                       {"--min-throughput", hurdles_.min_samples_per_second}}) {
       if (app().count(flag) > 0 && !(limit && std::isfinite(*limit))) {
@@ -64,9 +64,9 @@ class LeaderboardCommand final : public Subcommand {
     if (wants_json() || format_ == "json") {
       print_json(board);
     } else if (format_ == "csv") {
-      print_result(results::board_csv(board));
+      print_result(board_csv(board));
     } else {
-      print_result(format_ == "markdown" ? results::board_markdown(board) : results::board_table(board));
+      print_result(format_ == "markdown" ? board_markdown(board) : board_table(board));
     }
     return passed ? kDone : kFailed;
   }

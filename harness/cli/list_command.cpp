@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
+#include "harness/base/json_input.hpp"
+#include "harness/base/table.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/host/open_strategy.hpp"
-#include "harness/plugins/json_input.hpp"
-#include "results/table.hpp"
+#include "harness/run/run.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -22,8 +22,8 @@ Json json_of(const Listing& listing) {
 }
 
 std::string heading_of(const Listing& listing) {
-  return results::printable(fmt::format("{} {}{}{}", listing.kind, listing.name,
-                                        listing.summary.empty() ? "" : ": ", listing.summary)) +
+  return printable(fmt::format("{} {}{}{}", listing.kind, listing.name, listing.summary.empty() ? "" : ": ",
+                               listing.summary)) +
          "\n";
 }
 
@@ -44,7 +44,7 @@ std::string brief_text(const Listing& listing) {
 }
 
 std::string full_text(const Listing& listing) {
-  results::Table table({{"  option"}, {"default"}, {"meaning"}});
+  Table table({{"  option"}, {"default"}, {"meaning"}});
   for (const OptionInfo& option : listing.options) {
     table.add_row(
         {"  " + option.key, option.fallback,
@@ -83,7 +83,7 @@ class ListCommand final : public Subcommand {
         throw UsageError(fmt::format("there is no component '{}'. {}", wanted, suggest(wanted, names)));
       }
       chosen.push_back(
-          {"strategy", wanted, "", open_strategy(Spec::parse(wanted), /*sandbox=*/false).provenance.options});
+          {"strategy", wanted, "", describe_strategy(Spec::parse(wanted), /*sandbox=*/false).options});
     }
     Json all = Json::array();
     std::string text;

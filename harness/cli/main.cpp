@@ -1,13 +1,13 @@
 #include <fmt/format.h>
 
+#include "harness/base/child_process.hpp"
+#include "harness/base/installation.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
 #include "harness/comm/cluster.hpp"
 #include "harness/engine/crash.hpp"
-#include "harness/plugins/child_process.hpp"
-#include "harness/plugins/installation.hpp"
+#include "locogym/error.hpp"
 #include "locogym/options.hpp"
-#include "results/errors.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -80,8 +80,6 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
     locogym::Installation::introduce_bundle();
     return cli::run_program(argc, argv);
   } catch (const locogym::UsageError& error) {
-    return cli::report(error, cli::kBadInput);
-  } catch (const locogym::results::InputError& error) {
     return cli::report(error, cli::kBadInput);
   } catch (const std::exception& error) {
     return cli::report(error, cli::kFailed);

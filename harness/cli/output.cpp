@@ -8,8 +8,6 @@
 #include <cstdio>
 #include <system_error>
 
-#include "results/table.hpp"
-
 namespace locogym::cli {
 namespace {
 
@@ -40,11 +38,6 @@ void print_result(std::string_view text) {
   }
 }
 
-void print_json(const results::Json& value) { print_result(results::dump(value) + "\n"); }
-
-void print_message(std::string_view text) {
-  const std::string line = results::printable(text, /*keep_lines=*/true) + "\n";
-  std::fwrite(line.data(), 1, line.size(), stderr);
-}
+void print_json(const Json& value) { print_result(dump(value) + "\n"); }
 
 }  // namespace locogym::cli

@@ -2,7 +2,8 @@
 
 #include <string_view>
 
-#include "results/json.hpp"
+#include "harness/base/json.hpp"
+#include "harness/base/messages.hpp"
 
 namespace locogym::cli {
 
@@ -12,9 +13,6 @@ void reserve_standard_output();
 
 // To the real standard output. Throws std::runtime_error if it cannot be written.
 void print_result(std::string_view text);
-void print_json(const results::Json& value);
-
-// A line on standard error. Control characters in it are escaped.
-void print_message(std::string_view text);
+void print_json(const Json& value);
 
 }  // namespace locogym::cli

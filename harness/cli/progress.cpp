@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "harness/base/text.hpp"
 #include "harness/cli/output.hpp"
-#include "results/table.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -26,7 +26,7 @@ bool is_capable_terminal() {
 }  // namespace
 
 Progress::Progress(const std::string& label, int64_t steps)
-    : label_(results::printable(label)), steps_(steps), on_terminal_(is_capable_terminal()) {}
+    : label_(printable(label)), steps_(steps), on_terminal_(is_capable_terminal()) {}
 
 Progress::~Progress() {
   if (bar_is_drawn_) std::fputs("\r\033[K", stderr);
@@ -57,10 +57,10 @@ void Progress::show() {
   last_shown_ = Clock::now();
   const double seconds_left = std::chrono::duration<double>(last_shown_ - started_).count() *
                               static_cast<double>(steps_ - step_) / static_cast<double>(step_ - first_step_);
-  const std::string figures = fmt::format(
-      "step {}/{}  loss {:.3f}{}  sent {}  {} left", step_, steps_, train_loss_,
-      val_loss_ ? fmt::format("  val {:.3f}", *val_loss_) : "",
-      results::format_bytes(static_cast<double>(wire_bytes_)), results::format_seconds(seconds_left));
+  const std::string figures =
+      fmt::format("step {}/{}  loss {:.3f}{}  sent {}  {} left", step_, steps_, train_loss_,
+                  val_loss_ ? fmt::format("  val {:.3f}", *val_loss_) : "",
+                  format_bytes(static_cast<double>(wire_bytes_)), format_seconds(seconds_left));
   if (!on_terminal_) {
     std::fputs(fmt::format("{}: {}\n", label_, figures).c_str(), stderr);
     return;

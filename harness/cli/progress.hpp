@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "results/records.hpp"
+#include "results/store/records.hpp"
 
 namespace locogym::cli {
 

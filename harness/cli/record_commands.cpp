@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
+#include "harness/base/table.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/cli/pricing.hpp"
 #include "harness/cli/run_summary.hpp"
 #include "locogym/error.hpp"
-#include "results/table.hpp"
+#include "results/scoring/pricing.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -38,13 +38,13 @@ class ShowCommand final : public Subcommand {
   explicit ShowCommand(CLI::App& program) : Subcommand(program, "show", "Show one run in full") {
     app().add_option("id", id_, "as `locogym runs` lists it")->required()->type_name("ID");
     app()
-        .add_option("--network", network_, fmt::format("price it on {}", kNetworkHelp))
+        .add_option("--network", network_, fmt::format("price it on {}", results::kNetworkHelp))
         ->type_name("NETWORK");
   }
 
   int run() override {
     results::Store store = results::Store::open(database());
-    const Json run = Pricing(network_).run(store, id_);
+    const Json run = results::Pricing(network_).run(store, id_);
     wants_json() ? print_json(run) : print_result(run_details(store, run));
     return kDone;
   }
@@ -72,7 +72,7 @@ class ExportCommand final : public Subcommand {
     results::Store store = results::Store::open(database());
     for (const int64_t id : ids_) store.run(id);  // refuses an unknown one
     const bool as_json = wants_json() || format_ == "json";
-    std::string text = as_json ? "[" : results::csv_line(column_names(store));
+    std::string text = as_json ? "[" : csv_line(column_names(store));
     const char* separator = "\n";
     // view_ is one of the names above, so it may be part of the SQL.
     const std::string query =
@@ -80,9 +80,9 @@ class ExportCommand final : public Subcommand {
                     view_ == "runs" ? "id" : "run_id");
     store.database().for_each(query, {Json(ids_).dump()}, [&](const Json& row) {
       if (as_json) {
-        text += std::exchange(separator, ",\n") + results::dump(view_ == "runs" ? store.run(row["id"]) : row);
+        text += std::exchange(separator, ",\n") + dump(view_ == "runs" ? store.run(row["id"]) : row);
       } else {
-        text += results::csv_line(row);
+        text += csv_line(row);
       }
       if (text.size() > size_t{1} << 16U) print_result(std::exchange(text, ""));
     });

@@ -2,20 +2,20 @@
 
 #include <fmt/format.h>
 
-#include "harness/cli/child_run.hpp"
+#include "harness/base/atomic_file.hpp"
+#include "harness/base/installation.hpp"
+#include "harness/base/json_input.hpp"
+#include "harness/base/signals.hpp"
+#include "harness/base/table.hpp"
+#include "harness/base/temporary_folder.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
 #include "harness/cli/report.hpp"
-#include "harness/cli/signals.hpp"
-#include "harness/cli/suite_input.hpp"
-#include "harness/cli/whole_file.hpp"
-#include "harness/launch/run.hpp"
-#include "harness/plugins/installation.hpp"
-#include "harness/plugins/json_input.hpp"
-#include "harness/plugins/temporary_folder.hpp"
+#include "harness/run/run.hpp"
+#include "harness/studies/child_run.hpp"
+#include "harness/studies/suite_input.hpp"
 #include "locogym/cpu.hpp"
-#include "results/regression.hpp"
-#include "results/table.hpp"
+#include "results/scoring/regression.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -45,8 +45,7 @@ class BaselineFile {
     }
     const Json margin = content_.value("speed_margin", Json());
     if (!margin.is_number() || margin <= 1) {
-      throw UsageError(
-          fmt::format("'speed_margin' of {} is {}; give a number above 1", what, results::dump(margin)));
+      throw UsageError(fmt::format("'speed_margin' of {} is {}; give a number above 1", what, dump(margin)));
     }
     speed_margin = margin;
   }
@@ -80,7 +79,7 @@ class BaselineFile {
                                         {"data_hash", now.data_hash}};
       if (!now.kernels.empty()) content_["accepted"][strategy]["kernels"] = now.kernels;
     }
-    write_whole_file(path_, results::dump(content_, 2) + "\n");
+    write_whole_file(path_, dump(content_, 2) + "\n");
   }
 
   Json settings;
@@ -213,7 +212,7 @@ class RegressCommand final : public Subcommand {
   // Returns whether all passed.
   [[nodiscard]] bool print_checks() const {
     Json rows = Json::array();
-    results::Table table({{"strategy"}, {"check"}, {"result"}, {"detail"}});
+    Table table({{"strategy"}, {"check"}, {"result"}, {"detail"}});
     std::string moved;
     for (const results::Check& check : checks_) {
       rows.push_back({{"strategy", check.strategy},

@@ -1,10 +1,9 @@
 #include <fmt/format.h>
 
+#include "harness/base/json_input.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/engine/replay.hpp"
-#include "harness/host/open_strategy.hpp"
-#include "harness/plugins/json_input.hpp"
+#include "harness/run/replay.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -24,7 +23,7 @@ class ReplayCommand final : public Subcommand {
   int run() override {
     const Json replay_case = read_json(file_, "replay case");
     const Spec spec = app().count("--strategy") > 0 ? Spec::parse(strategy_) : strategy_of_case(replay_case);
-    const ReplayResult result = replay(replay_case, open_strategy(spec, sandbox_));
+    const ReplayResult result = replay(replay_case, spec, sandbox_);
     if (result.outcome.status != results::Status::finished) {
       print_message(
           fmt::format("locogym: replay {}: {}", name_of(result.outcome.status), result.outcome.message));

@@ -2,20 +2,21 @@
 
 #include <fmt/format.h>
 
+#include "harness/base/installation.hpp"
+#include "harness/base/process.hpp"
+#include "harness/base/temporary_folder.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/cli/suite_input.hpp"
-#include "harness/plugins/installation.hpp"
-#include "harness/plugins/process.hpp"
-#include "harness/plugins/temporary_folder.hpp"
+#include "harness/studies/suite_input.hpp"
 #include "locogym/error.hpp"
-#include "results/leaderboard.hpp"
-#include "results/stored_run.hpp"
+#include "results/scoring/leaderboard.hpp"
+#include "results/scoring/stored_run.hpp"
 
 namespace locogym::cli {
 namespace {
 
-Json content_of_runs(results::Store& store, const std::vector<int64_t>& runs, const Pricing& pricing) {
+Json content_of_runs(results::Store& store, const std::vector<int64_t>& runs,
+                     const results::Pricing& pricing) {
   Json content{{"runs", runs}};
   if (!pricing.network()) return content;
   content["network"] = pricing.network()->name;
@@ -34,14 +35,14 @@ class ReportCommand final : public Subcommand {
         app().add_option("ids", runs_, "draw only these runs")->type_name("ID")->delimiter(',');
     app().add_option("--suite", suite_, "draw only this suite's board")->type_name("SUITE")->excludes(ids);
     app()
-        .add_option("--network", network_, fmt::format("price it all on {}", kNetworkHelp))
+        .add_option("--network", network_, fmt::format("price it all on {}", results::kNetworkHelp))
         ->type_name("NETWORK");
     app().add_option("--out", folder_, "where to write it")->type_name("FOLDER")->capture_default_str();
     app().footer("By default it draws the board of each evaluated suite, and the runs that are no suite's.");
   }
 
   int run() override {
-    const Pricing pricing(network_);
+    const results::Pricing pricing(network_);
     results::Store store = results::Store::open(database());
     const Json remembered = results::Trials(store).remembered_suites();
     std::vector<results::Suite> suites;
@@ -77,14 +78,14 @@ const Offer<ReportCommand> kReport(53);
 }  // namespace
 
 std::filesystem::path report_runs(results::Store& store, const std::filesystem::path& folder,
-                                  const std::vector<int64_t>& runs, const Pricing& pricing) {
+                                  const std::vector<int64_t>& runs, const results::Pricing& pricing) {
   return draw_page(store, folder, content_of_runs(store, runs, pricing));
 }
 
 std::filesystem::path draw_page(results::Store& store, const std::filesystem::path& folder,
                                 const Json& content) {
   const TemporaryFolder scratch;
-  const std::string content_file = scratch.write("content.json", results::dump(content));
+  const std::string content_file = scratch.write("content.json", dump(content));
   // -P keeps the working folder's files from shadowing modules.
   const Command command{.arguments = {Installation::python(), "-P", "-B", "-m", "locogym_plots",
                                       "--db=" + store.database().path().string(), "--out=" + folder.string(),

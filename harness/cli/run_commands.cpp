@@ -4,20 +4,18 @@
 
 #include <cstdlib>
 
+#include "harness/base/signals.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/cli/pricing.hpp"
 #include "harness/cli/progress.hpp"
 #include "harness/cli/run_flags.hpp"
 #include "harness/cli/run_summary.hpp"
-#include "harness/cli/signals.hpp"
-#include "harness/launch/job.hpp"
-#include "harness/launch/run.hpp"
-#include "harness/launch/stored_rules.hpp"
+#include "harness/run/job.hpp"
+#include "harness/run/run.hpp"
+#include "harness/run/stored_rules.hpp"
+#include "results/scoring/pricing.hpp"
 
 namespace locogym::cli {
 namespace {
-
-void print_warning(const std::string& text) { print_message("locogym: warning: " + text); }
 
 class TrainingCommand : public Subcommand {
  public:
@@ -28,7 +26,7 @@ class TrainingCommand : public Subcommand {
  protected:
   int carry_out(Job& job, const std::function<Json()>& request, const Resumption* resumption) {
     std::optional<PreparedRun> prepared;
-    std::optional<Pricing> pricing;
+    std::optional<results::Pricing> pricing;
     job.agree([&] {
       prepared.emplace(RunConfig(request()), job.cluster());
       if (job.is_lead()) {
@@ -116,8 +114,9 @@ class ResumeCommand final : public TrainingCommand {
     if (!resumption_.header.is_null()) return carry_out(job, [&] { return request(); }, &resumption_);
     if (!job.is_lead()) return job.end(kDone, /*disorderly=*/false);
     print_message(fmt::format("Run {} has finished already.", resumption_.id));
-    return job.end(present(Pricing(flags_.request().value("network", "")).run(*store_, resumption_.id)),
-                   /*disorderly=*/false);
+    return job.end(
+        present(results::Pricing(flags_.request().value("network", "")).run(*store_, resumption_.id)),
+        /*disorderly=*/false);
   }
 
  private:

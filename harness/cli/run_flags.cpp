@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "harness/base/json_input.hpp"
 #include "harness/cli/output.hpp"
 #include "harness/engine/run_config.hpp"
-#include "harness/launch/stored_rules.hpp"
-#include "harness/plugins/json_input.hpp"
+#include "harness/run/stored_rules.hpp"
 
 namespace locogym::cli {
 

@@ -2,30 +2,25 @@
 
 #include <fmt/format.h>
 
-#include "harness/plugins/json_input.hpp"
-#include "results/table.hpp"
+#include "harness/base/json_input.hpp"
+#include "harness/base/table.hpp"
 
 namespace locogym::cli {
 namespace {
 
-using results::format_fixed;
-using results::Table;
-
 std::string text_of(const Json& value) {
   if (value.is_null()) return "-";
-  return value.is_string() ? value.get<std::string>() : results::dump(value);
+  return value.is_string() ? value.get<std::string>() : dump(value);
 }
 
-std::string bytes_of(const Json& value) {
-  return value.is_null() ? "-" : results::format_bytes(value.get<double>());
-}
+std::string bytes_of(const Json& value) { return value.is_null() ? "-" : format_bytes(value.get<double>()); }
 
 std::string percent_of(const Json& share) {
   return share.is_null() ? "-" : fmt::format("{:.2f}%", 100 * share.get<double>());
 }
 
 std::string field(std::string_view name, std::string_view value) {
-  return fmt::format("  {:<16} {}\n", name, results::printable(value));
+  return fmt::format("  {:<16} {}\n", name, printable(value));
 }
 
 }  // namespace
@@ -33,7 +28,7 @@ std::string field(std::string_view name, std::string_view value) {
 std::string run_table(const Json& runs, bool with_workload) {
   const bool with_accuracy =
       std::ranges::any_of(runs, [](const Json& run) { return !run["val_accuracy"].is_null(); });
-  std::vector<results::Column> columns{{"id", true}, {"strategy"}, {"status"}};
+  std::vector<Column> columns{{"id", true}, {"strategy"}, {"status"}};
   if (with_workload) columns.insert(columns.end(), {{"model"}, {"nodes", true}, {"seed", true}});
   columns.insert(columns.end(), {{"steps", true}, {"val loss", true}});
   if (with_accuracy) columns.push_back({"accuracy", true});
@@ -51,16 +46,16 @@ std::string run_table(const Json& runs, bool with_workload) {
     if (with_accuracy) row.push_back(percent_of(run["val_accuracy"]));
     row.insert(row.end(),
                {format_fixed(run["node0_loss"], 4), bytes_of(run["wire_bytes"]), bytes_of(run["merge_bytes"]),
-                format_fixed(run["step_ms"], 1), results::format_seconds(run["wall_seconds"].get<double>())});
-    if (is_priced) row.push_back(results::format_precise_seconds(run["sim_seconds"]));
+                format_fixed(run["step_ms"], 1), format_seconds(run["wall_seconds"].get<double>())});
+    if (is_priced) row.push_back(format_precise_seconds(run["sim_seconds"]));
     table.add_row(std::move(row));
   }
   return table.text();
 }
 
 std::string run_summary(const Json& run) {
-  std::string text = fmt::format("run {}: {}, {}\n", text_of(run["id"]),
-                                 results::printable(text_of(run["label"])), text_of(run["status"]));
+  std::string text = fmt::format("run {}: {}, {}\n", text_of(run["id"]), printable(text_of(run["label"])),
+                                 text_of(run["status"]));
   text += field("steps", fmt::format("{} of {}, on {} nodes of {} ({} parameters)", text_of(run["steps"]),
                                      text_of(run["planned_steps"]), text_of(run["nodes"]),
                                      text_of(run["model"]), text_of(run["parameters"])));
@@ -72,8 +67,7 @@ std::string run_summary(const Json& run) {
   if (!run["val_accuracy"].is_null()) text += field("accuracy", percent_of(run["val_accuracy"]));
   const Json metrics = run.value("metrics", Json::object());
   for (const auto& [name, value] : metrics.items())
-    text +=
-        field(results::printable(name), value.is_null() ? "-" : fmt::format("{:.6g}", value.get<double>()));
+    text += field(printable(name), value.is_null() ? "-" : fmt::format("{:.6g}", value.get<double>()));
   const bool needs_merge = !run["merge_bytes"].is_null() && run["merge_bytes"] != 0;
   text += field(
       "sent",
@@ -81,10 +75,10 @@ std::string run_summary(const Json& run) {
           (needs_merge ? fmt::format("; the mean replica takes {} more", bytes_of(run["merge_bytes"])) : ""));
   text += field(
       "wall time",
-      results::format_seconds(run["wall_seconds"].get<double>()) +
+      format_seconds(run["wall_seconds"].get<double>()) +
           (run["step_ms"].is_null() ? "" : fmt::format(", {} ms a step", format_fixed(run["step_ms"], 1))));
   if (run.contains("sim_seconds")) {
-    const auto seconds = [&](const char* key) { return results::format_precise_seconds(run[key]); };
+    const auto seconds = [&](const char* key) { return format_precise_seconds(run[key]); };
     text +=
         field("simulated time",
               fmt::format(
@@ -98,8 +92,7 @@ std::string run_summary(const Json& run) {
 std::string run_details(results::Store& store, const Json& run) {
   std::string text = run_summary(run);
   if (!run["message"].is_null()) {
-    text += fmt::format("  {:<16} {}\n", "cause",
-                        results::printable(text_of(run["message"]), /*keep_lines=*/true));
+    text += fmt::format("  {:<16} {}\n", "cause", printable(text_of(run["message"]), /*keep_lines=*/true));
   }
   for (const char* key : {"started_at", "weights_hash", "data_hash", "plugin_hash"})
     text += field(key, text_of(run[key]));

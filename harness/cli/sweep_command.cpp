@@ -1,16 +1,16 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "harness/cli/child_run.hpp"
+#include "harness/base/signals.hpp"
+#include "harness/base/table.hpp"
 #include "harness/cli/output.hpp"
 #include "harness/cli/report.hpp"
 #include "harness/cli/run_flags.hpp"
-#include "harness/cli/search_space.hpp"
-#include "harness/cli/signals.hpp"
-#include "harness/cli/suite_input.hpp"
-#include "harness/launch/run.hpp"
-#include "results/stored_run.hpp"
-#include "results/table.hpp"
+#include "harness/run/run.hpp"
+#include "harness/studies/child_run.hpp"
+#include "harness/studies/search_space.hpp"
+#include "harness/studies/suite_input.hpp"
+#include "results/scoring/stored_run.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -28,7 +28,7 @@ std::optional<int64_t> earlier_run(results::Store& store, const results::RunDesc
   const Json id = store.database().value(
       "SELECT max(id) FROM runs WHERE config = ? AND data_hash = ? AND plugin_hash = ? "
       "AND json_extract(environment, '$.model_hash') = ? AND status IN ('finished', 'diverged')",
-      {results::dump(description.config), description.data_hash, description.plugin_hash,
+      {dump(description.config), description.data_hash, description.plugin_hash,
        description.environment.value("model_hash", "")});
   return id.is_null() ? std::nullopt : std::optional(id.get<int64_t>());
 }
@@ -51,22 +51,22 @@ std::string sweep_table(const Json& sweep) {
   const bool is_priced = !rows.front()["network"].is_null();
   const bool has_target = !sweep["target_loss"].is_null();
   const auto seconds = [](const Json& value) {
-    return value.is_null() ? "-" : results::format_precise_seconds(value);
+    return value.is_null() ? "-" : format_precise_seconds(value);
   };
-  std::vector<results::Column> columns{{"run", true}};
+  std::vector<Column> columns{{"run", true}};
   for (const auto& [key, value] : rows.front()["values"].items()) columns.push_back({key});
   columns.insert(columns.end(), {{"status"}, {"val loss", true}, {"node 0 loss", true}, {"sent", true}});
   if (is_priced) columns.push_back({"simulated time", true});
   if (has_target) columns.push_back({"to target", true});
   columns.push_back({""});
-  results::Table table(columns);
+  Table table(columns);
   for (size_t index = 0; index < rows.size(); ++index) {
     const Json& row = rows[index];
-    std::vector<std::string> cells{results::format_fixed(row["id"], 0)};
+    std::vector<std::string> cells{format_fixed(row["id"], 0)};
     for (const Json& value : row["values"]) cells.push_back(value);
-    cells.insert(cells.end(), {row["status"], results::format_fixed(row["val_loss"], 4),
-                               results::format_fixed(row["node0_loss"], 4),
-                               row["wire_bytes"].is_null() ? "-" : results::format_bytes(row["wire_bytes"])});
+    cells.insert(cells.end(),
+                 {row["status"], format_fixed(row["val_loss"], 4), format_fixed(row["node0_loss"], 4),
+                  row["wire_bytes"].is_null() ? "-" : format_bytes(row["wire_bytes"])});
     if (is_priced) cells.push_back(seconds(row["sim_seconds"]));
     if (has_target) cells.push_back(seconds(row["seconds_to_target"]));
     cells.emplace_back(sweep["best"] == index ? "best" : "");
@@ -156,7 +156,7 @@ class SweepCommand final : public Subcommand {
       const RunConfig unlabelled(request);
       request["label"] = fmt::format("{} {}", unlabelled.strategy.name, fmt::join(words, " "));
       const PreparedRun prepared{RunConfig(request)};
-      std::optional<Network> network = Pricing(unlabelled.network).network();
+      std::optional<Network> network = results::Pricing(unlabelled.network).network();
       if (suite) network = workload_of(*suite).priced_on(network.value_or(suite->network));
       if (network) {
         static_cast<void>(network->fixed_step(unlabelled.nodes,
@@ -165,8 +165,8 @@ class SweepCommand final : public Subcommand {
         throw UsageError("--target-loss ranks by simulated time, so it needs --network or --suite");
       }
       const results::RunDescription& run = prepared.description();
-      const auto [twin, is_new] = labels_by_outcome.emplace(
-          results::dump({run.config, run.plugin_hash, unlabelled.network}), run.label);
+      const auto [twin, is_new] =
+          labels_by_outcome.emplace(dump({run.config, run.plugin_hash, unlabelled.network}), run.label);
       if (!is_new) {
         throw UsageError(fmt::format("'{}' and '{}' would give the same result; vary only what changes it",
                                      twin->second, run.label));

@@ -8,7 +8,7 @@
 #include "harness/comm/device_stream.hpp"
 #include "harness/comm/exchange.hpp"
 #include "harness/network/trace.hpp"
-#include "results/records.hpp"
+#include "results/store/records.hpp"
 
 namespace locogym {
 

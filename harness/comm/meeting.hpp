@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "harness/api/channel.hpp"
 #include "harness/comm/reduction.hpp"
 #include "harness/comm/scheduler.hpp"
+#include "harness/toolkit/channel.hpp"
 
 namespace locogym {
 

@@ -2,11 +2,8 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sched.h>
 
 #include <algorithm>
-#include <cmath>
-#include <fstream>
 
 namespace locogym {
 
@@ -204,22 +201,6 @@ std::string group_by_phrase(const std::vector<std::string>& phrases) {
         fmt::format("{} {}: {}", count > 1 ? "nodes" : "node", fmt::join(ranges, ", "), phrases[first]));
   }
   return fmt::to_string(fmt::join(groups, "; "));
-}
-
-int machine_cores() {
-  auto cores = static_cast<int>(std::thread::hardware_concurrency());
-  double quota = 0;
-  double period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cores = std::min(cores, static_cast<int>(std::ceil(quota / period)));
-  }
-  return std::max(cores, 1);
-}
-
-int available_cores() {
-  cpu_set_t mask;
-  return sched_getaffinity(0, sizeof mask, &mask) == 0 ? std::min(CPU_COUNT(&mask), machine_cores())
-                                                       : machine_cores();
 }
 
 }  // namespace locogym

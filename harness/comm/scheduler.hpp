@@ -103,9 +103,4 @@ class Scheduler {
 // "nodes 0-2, 5: this; node 3: that", from one phrase a node. Empty phrases are left out.
 std::string group_by_phrase(const std::vector<std::string>& phrases);
 
-// The machine's cores, cut to the control group's CPU quota.
-int machine_cores();
-// Those of them that this process's affinity mask allows.
-int available_cores();
-
 }  // namespace locogym

@@ -2,10 +2,7 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/core/grad_mode.h>
-#include <fmt/format.h>
 
-#include "harness/engine/failure.hpp"
-#include "harness/engine/node_snapshot.hpp"
 #include "harness/engine/report_fields.hpp"
 
 namespace locogym {
@@ -14,21 +11,6 @@ namespace {
 void prepare_compute_thread() {
   at::init_num_threads();
   at::GradMode::set_enabled(false);
-}
-
-// Runs `work` unless there is an error already, and keeps the error that it may throw.
-void attempt(std::optional<std::string>& error, const std::string& context,
-             const std::function<void()>& work) {
-  try {
-    if (!error) work();
-  } catch (const std::exception& cause) {
-    error = context + cause.what();
-  }
-}
-
-// Checkpoints go one node of each process at a time, so that no process holds many.
-int most_nodes_a_process(Placement placement) {
-  return (placement.nodes + placement.processes - 1) / placement.processes;
 }
 
 }  // namespace
@@ -76,49 +58,14 @@ Muster Crew::muster(bool interrupted) {
   return all;
 }
 
-std::optional<std::string> Crew::save(const std::function<std::unique_ptr<CheckpointWriter>()>& begin) {
-  traffic.drain();
-  std::optional<std::string> error;
-  std::unique_ptr<CheckpointWriter> writer;
-  if (is_lead()) attempt(error, "", [&] { writer = begin(); });
-  for (int i = 0; i < most_nodes_a_process(placement); ++i) {
-    std::vector<std::string> outgoing(placement.processes);
-    if (i < std::ssize(runners)) {
-      attempt(error, fmt::format("node {}: ", scheduler.share().first + i),
-              [&] { outgoing.front() = snapshot(*runners[i], exchange); });
-    }
-    const std::vector<std::string> states = traffic.all_to_all(std::move(outgoing));
-    for (int process = 0; is_lead() && process < placement.processes; ++process) {
-      if (i >= placement.share(process).count) continue;
-      attempt(error, "", [&] { writer->add_node(placement.first_node(process) + i, states[process]); });
-    }
-  }
-  const auto share_error = [&] {
-    for (const std::string& text : traffic.all_gather(error.value_or(""))) {
-      if (!error && !text.empty()) error = text;
-    }
-  };
-  share_error();
-  if (is_lead()) attempt(error, "", [&] { writer->commit(); });
-  share_error();
-  return error;
-}
-
-void Crew::load(CheckpointReader* checkpoint) {
-  traffic.drain();
-  exchange.forget_strategy_calls();
-  traffic.drain();
-  for (int i = 0; i < most_nodes_a_process(placement); ++i) {
-    std::vector<std::string> outgoing(placement.processes);
-    for (int process = 0; is_lead() && process < placement.processes; ++process) {
-      if (i < placement.share(process).count)
-        outgoing[process] = checkpoint->node(placement.first_node(process) + i);
-    }
-    const std::string state = std::move(traffic.all_to_all(std::move(outgoing)).front());
-    if (i < std::ssize(runners))
-      blame_node(scheduler.share().first + i, [&] { restore(*runners[i], exchange, state); });
-  }
-  traffic.drain();
+void Crew::meet(NodeRunner& runner, const std::function<void()>& work) {
+  const int node = runner.node().rank();
+  scheduler.meet(node, waiting_for_the_others, [&] {
+    const c10::OptionalStreamGuard on_common_stream(runner.stream().common());
+    traffic.act_as(node);
+    work();
+    if (runner.stream().own()) synchronise_devices();
+  });
 }
 
 }  // namespace locogym

@@ -6,7 +6,6 @@
 
 #include "harness/comm/harness_traffic.hpp"
 #include "harness/comm/mpi_transport.hpp"
-#include "harness/engine/checkpoint_file.hpp"
 #include "harness/engine/node_runner.hpp"
 
 namespace locogym {
@@ -19,10 +18,13 @@ struct Muster {
 };
 
 // The nodes of this process, and what connects them to one another and to the other processes'.
-// Its methods are for Scheduler::meet, and every process calls the same ones.
+// Its other methods are for within meet(), and every process calls the same ones.
 struct Crew {
   // `cluster` is null for a single process.
   Crew(int nodes, int cores, Cluster* cluster);
+
+  // A barrier of this process's nodes. The last to arrive runs `work` while the others stay parked.
+  void meet(NodeRunner& runner, const std::function<void()>& work);
 
   NodeRunner& runner(int node) { return *runners[node - scheduler.share().first]; }
   [[nodiscard]] bool is_lead() const { return traffic.process() == 0; }
@@ -30,10 +32,6 @@ struct Crew {
   void synchronise_devices() const;
 
   Muster muster(bool interrupted);
-  // `begin` is called on the first process, which writes the file. Returns why not, if it could not be.
-  std::optional<std::string> save(const std::function<std::unique_ptr<CheckpointWriter>()>& begin);
-  // `checkpoint` is read on the first process.
-  void load(CheckpointReader* checkpoint);
 
   Placement placement;
   Scheduler scheduler;

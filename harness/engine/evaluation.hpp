@@ -8,7 +8,7 @@
 
 #include "harness/comm/harness_traffic.hpp"
 #include "harness/engine/workload.hpp"
-#include "results/records.hpp"
+#include "results/store/records.hpp"
 
 namespace locogym {
 

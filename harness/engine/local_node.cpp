@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "harness/base/text.hpp"
 #include "harness/engine/streams.hpp"
-#include "results/table.hpp"
 
 namespace locogym {
 namespace {
@@ -108,8 +108,7 @@ void LocalNode::require_room_for(std::string_view name, const at::Tensor& initia
   throw UsageError(
       fmt::format("with the strategy's state '{}', {} nodes need at least {}, and this machine has {}. "
                   "Lower --nodes or choose a smaller model.",
-                  name, room_.nodes, results::format_bytes(needed),
-                  results::format_bytes(static_cast<double>(room_.bytes))));
+                  name, room_.nodes, format_bytes(needed), format_bytes(static_cast<double>(room_.bytes))));
 }
 
 at::Tensor LocalNode::state(std::string_view name, const at::Tensor& initial) {

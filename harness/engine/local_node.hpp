@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "harness/api/channel.hpp"
 #include "harness/engine/replica.hpp"
+#include "harness/toolkit/channel.hpp"
 #include "locogym/node.hpp"
-#include "results/records.hpp"
+#include "results/store/records.hpp"
 
 namespace locogym {
 

@@ -4,10 +4,10 @@
 #include <fmt/format.h>
 #include <malloc.h>
 
+#include "harness/base/resources.hpp"
+#include "harness/base/text.hpp"
 #include "harness/comm/cluster.hpp"
 #include "harness/engine/devices.hpp"
-#include "harness/engine/machine.hpp"
-#include "results/table.hpp"
 
 namespace locogym {
 namespace {
@@ -123,7 +123,7 @@ int64_t fit_on_cpu(const Workload& workload, const RunConfig& config, const Tria
   if (needed <= memory) return config.micro_batch;
   throw UsageError(fmt::format(
       "passes of {} samples need about {}, and this machine has {}. Lower --micro-batch, or set it to auto.",
-      config.micro_batch, results::format_bytes(needed), results::format_bytes(memory)));
+      config.micro_batch, format_bytes(needed), format_bytes(memory)));
 }
 
 // A GPU says when it is full. Each node's stream keeps its own cache of freed memory, so all count.
@@ -153,8 +153,7 @@ void require_room_for_replicas(const Layout& layout, const RunConfig& config) {
   throw UsageError(
       fmt::format("{} nodes of {} parameters need about {}, and this machine has {}. Lower --nodes or "
                   "choose a smaller model.",
-                  nodes_here(config), layout.trained_elements(), results::format_bytes(needed),
-                  results::format_bytes(memory)));
+                  nodes_here(config), layout.trained_elements(), format_bytes(needed), format_bytes(memory)));
 }
 
 int64_t fit_micro_batch(const Workload& workload, const RunConfig& config, const TrialPass& trial) {

@@ -26,6 +26,7 @@ void NodeRunner::step(int64_t step, const Workload& workload) {
 
   replica_.forget_touched_rows();
   const TrainingScore score = workload.compute_gradients(replica_, node_.rank(), step);
+  endpoint_->charge(score.nanoseconds_elsewhere);
   endpoint_->lap(/*in_model=*/true);
   loss_ = score.loss;
   for (const auto& [name, value] : score.metrics) node_.log("train_" + name, value);

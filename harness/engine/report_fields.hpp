@@ -3,7 +3,7 @@
 // How the records of results/ go into an archive.
 
 #include "harness/comm/archive.hpp"
-#include "results/records.hpp"
+#include "results/store/records.hpp"
 
 namespace locogym::results {
 

@@ -6,8 +6,8 @@
 #include <array>
 #include <cmath>
 
-#include "harness/comm/scheduler.hpp"
-#include "harness/plugins/json_input.hpp"
+#include "harness/base/json_input.hpp"
+#include "harness/base/resources.hpp"
 
 namespace locogym {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "harness/base/json.hpp"
 #include "locogym/options.hpp"
-#include "results/json.hpp"
 
 namespace locogym {
 
@@ -21,7 +21,7 @@ struct Sharding {
 // command line's flags laid over it: `--eval-every 5` is the key "eval_every".
 struct RunConfig {
   // Throws UsageError for an unknown key or a bad value.
-  explicit RunConfig(results::Json given);
+  explicit RunConfig(Json given);
 
   // Every key of a request, for the command line to offer as flags.
   static std::vector<OptionInfo> keys();
@@ -57,8 +57,8 @@ struct RunConfig {
   std::string network;  // empty for none
 
   // Those of the above that can change a run's results, apart from the three components.
-  results::Json recorded;
-  results::Json request;  // as it was given
+  Json recorded;
+  Json request;  // as it was given
 
  private:
   RunConfig() = default;

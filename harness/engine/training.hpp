@@ -7,9 +7,8 @@
 #include <vector>
 
 #include "harness/comm/cluster.hpp"
-#include "harness/engine/checkpoint_file.hpp"
 #include "harness/engine/workload.hpp"
-#include "results/records.hpp"
+#include "results/store/records.hpp"
 
 namespace locogym {
 
@@ -21,13 +20,10 @@ struct Mileage {
   double wall_seconds = 0;    // with evaluations and checkpoints
 };
 
-// Where checkpoints go. Only the first process's is called.
-class CheckpointKeeper {
- public:
-  virtual ~CheckpointKeeper() = default;
-  virtual std::unique_ptr<CheckpointWriter> begin(const Mileage& mileage) = 0;
-  virtual void committed(int64_t step) = 0;
-};
+class Checkpointer;
+class Endpoint;
+class LocalNode;
+class Pacing;
 
 struct TrainingPlan {
   int nodes = 1;
@@ -45,10 +41,11 @@ struct TrainingPlan {
   std::optional<Weights> start{};  // in place of the workload's initial weights
   bool wants_mean = false;         // in the result
 
-  CheckpointKeeper* keeper = nullptr;  // with one, an interrupt takes a checkpoint
+  std::shared_ptr<Checkpointer> checkpointer{};  // with one, an interrupt takes a checkpoint
   int64_t checkpoint_every = 0;
-  std::optional<Mileage> resume_at{};
-  CheckpointReader* resume_from = nullptr;  // on the first process
+  std::optional<Mileage> resume_at{};  // of the checkpoint that the checkpointer loads
+
+  std::shared_ptr<Pacing> pacing{};  // by default LockStep
 };
 
 struct TrainingResult {
@@ -61,9 +58,21 @@ struct TrainingResult {
   bool abandoned_threads = false;
 };
 
-using StrategyMaker = std::function<std::shared_ptr<Strategy>()>;
+// Where a strategy runs. One in this process needs neither; a hosted one stands in for its child on both.
+struct Seat {
+  LocalNode& node;
+  Endpoint& endpoint;
+};
 
-// Trains all nodes in lock step. Whatever goes wrong in a node ends the run with that outcome. It
+// Makes each node's instance of a strategy.
+using StrategyMaker = std::function<std::shared_ptr<Strategy>(const Seat&)>;
+
+// For a strategy that needs no seat.
+inline StrategyMaker in_process(std::function<std::shared_ptr<Strategy>()> create) {
+  return [create = std::move(create)](const Seat& /*seat*/) { return create(); };
+}
+
+// Trains all nodes. Whatever goes wrong in a node ends the run with that outcome. It
 // throws only a UsageError from before the first step, and what the observer throws. In an MPI job
 // every rank calls it, and only the first one's observer hears anything.
 TrainingResult train(const TrainingPlan& plan, std::shared_ptr<const Workload> workload,

@@ -22,6 +22,7 @@ struct BatchScore {
 struct TrainingScore {
   at::Tensor loss;  // a scalar; undefined if nothing in the batch counts
   Metrics metrics{};
+  int64_t nanoseconds_elsewhere = 0;  // of CPU time that the calling thread's clock does not see
 };
 
 // Where gradients come from: a model on data, or a recording. All nodes call one object at once.
@@ -33,6 +34,7 @@ class Workload {
   [[nodiscard]] virtual Weights initial_weights() const = 0;
   [[nodiscard]] virtual int64_t training_samples() const { return 0; }
   [[nodiscard]] virtual int64_t shard_size(int /*node*/) const { return 1; }
+  [[nodiscard]] virtual bool is_bound_to_cpu() const { return false; }
   // Of a forward and backward pass; 0 if it is not known.
   [[nodiscard]] virtual double flops_a_sample() const { return 0; }
   // Adds this node's gradient for this step to the replica's.

@@ -1,4 +1,4 @@
-# The programs and Python packages that run in child processes. The folder above defines locogym_host.
+# The programs that run in child processes. The folder above defines locogym_host.
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 find_path(SECCOMP_INCLUDE_DIR seccomp.h REQUIRED)
 
@@ -11,7 +11,3 @@ target_link_libraries(locogym-host PRIVATE locogym_host)
 
 set_target_properties(locogym-launch locogym-host PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/locogym)
 install(TARGETS locogym-launch locogym-host RUNTIME DESTINATION lib/locogym)
-
-locogym_provide(harness/host/python/locogym_host share/locogym/python/locogym_host)
-locogym_provide(harness/host/python/exogym share/locogym/python/exogym)
-locogym_provide(strategies/templates share/locogym/templates)

@@ -14,9 +14,9 @@
 #include <fstream>
 #include <thread>
 
-#include "harness/engine/machine.hpp"
+#include "harness/base/resources.hpp"
+#include "harness/base/text.hpp"
 #include "locogym/error.hpp"
-#include "results/table.hpp"
 
 namespace locogym {
 namespace {
@@ -200,10 +200,9 @@ void Guest::pass_on_output(bool whole) {
     if (rest.starts_with('\n')) rest.remove_prefix(1);
     bytes_printed_ += std::ssize(line) + kLineCost;
     if (limits_ && bytes_printed_ > limits_->output_bytes) {
-      over_limit("printed more than " + results::format_bytes(static_cast<double>(limits_->output_bytes)));
+      over_limit("printed more than " + format_bytes(static_cast<double>(limits_->output_bytes)));
     }
-    const std::string shown =
-        fmt::format("[{}] {}\n", hooks_.label, results::printable(line, /*keep_lines=*/true));
+    const std::string shown = fmt::format("[{}] {}\n", hooks_.label, printable(line, /*keep_lines=*/true));
     std::fwrite(shown.data(), 1, shown.size(), stderr);
     if (hooks_.on_line) hooks_.on_line(std::string(line));
   }

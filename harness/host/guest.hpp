@@ -7,8 +7,9 @@
 #include <optional>
 #include <string>
 
+#include "harness/base/child_process.hpp"
 #include "harness/host/message.hpp"
-#include "harness/plugins/child_process.hpp"
+#include "harness/host/sandbox.hpp"
 
 namespace locogym {
 

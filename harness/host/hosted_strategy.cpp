@@ -5,6 +5,7 @@
 #include "harness/comm/endpoint.hpp"
 #include "harness/host/region.hpp"
 #include "harness/host/relay.hpp"
+#include "locogym/strategy.hpp"
 
 namespace locogym {
 namespace {
@@ -16,11 +17,10 @@ namespace {
 // simulator's, so each restart_clock() below drops it.
 class HostedStrategy final : public Strategy {
  public:
-  explicit HostedStrategy(std::shared_ptr<const Hosting> hosting) : hosting_(std::move(hosting)) {}
+  HostedStrategy(std::shared_ptr<const Hosting> hosting, const Seat& seat)
+      : hosting_(std::move(hosting)), node_(&seat.node), endpoint_(&seat.endpoint) {}
 
   void init_node(Node& node) override {
-    node_ = &dynamic_cast<LocalNode&>(node);
-    endpoint_ = &dynamic_cast<Endpoint&>(*node_->channel());
     const Layout& layout = node_->replica().layout();
     region_.emplace(layout);
     region_->copy_from(node_->replica());
@@ -33,7 +33,7 @@ class HostedStrategy final : public Strategy {
                                     [this] {
                                       if (endpoint_->run_has_stopped()) throw RunStopped{};
                                     }});
-    relay_.emplace(*node_, guest_->memory_bytes());
+    relay_.emplace(*node_, *endpoint_, guest_->memory_bytes());
 
     Message load = hosting_->load;
     const LocalNode::Place& place = node_->place();
@@ -127,8 +127,8 @@ class HostedStrategy final : public Strategy {
   }
 
   std::shared_ptr<const Hosting> hosting_;
-  LocalNode* node_ = nullptr;
-  Endpoint* endpoint_ = nullptr;
+  LocalNode* node_;
+  Endpoint* endpoint_;
   std::optional<Region> region_;
   std::optional<Relay> relay_;
   std::optional<Guest> guest_;
@@ -136,8 +136,10 @@ class HostedStrategy final : public Strategy {
 
 }  // namespace
 
-std::shared_ptr<Strategy> hosted_strategy(std::shared_ptr<const Hosting> hosting) {
-  return std::make_shared<HostedStrategy>(std::move(hosting));
+StrategyMaker hosted_strategy(const Hosting& hosting) {
+  return [shared = std::make_shared<const Hosting>(hosting)](const Seat& seat) {
+    return std::make_shared<HostedStrategy>(shared, seat);
+  };
 }
 
 }  // namespace locogym

@@ -3,8 +3,8 @@
 #include <functional>
 #include <memory>
 
+#include "harness/engine/training.hpp"
 #include "harness/host/guest.hpp"
-#include "locogym/strategy.hpp"
 
 namespace locogym {
 
@@ -18,7 +18,7 @@ struct Hosting {
   std::function<void(const at::Tensor&)> inspect{};
 };
 
-// The adapter. Its node must be a LocalNode whose channel is an Endpoint.
-std::shared_ptr<Strategy> hosted_strategy(std::shared_ptr<const Hosting> hosting);
+// Makes the adapter that stands in for each node's child.
+StrategyMaker hosted_strategy(const Hosting& hosting);
 
 }  // namespace locogym

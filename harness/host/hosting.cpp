@@ -2,14 +2,39 @@
 
 #include <fmt/format.h>
 
+#include "harness/base/installation.hpp"
+#include "harness/base/json_input.hpp"
 #include "harness/host/python.hpp"
-#include "harness/plugins/installation.hpp"
-#include "harness/plugins/json_input.hpp"
+#include "harness/plugins/toolchain.hpp"
 
 namespace locogym {
 namespace {
 
 constexpr const char* kLibraryInSandbox = "/locogym/plugin.so";
+
+Sandbox compiler_sandbox() {
+  Sandbox sandbox(Sandbox::Tenant::compiler, SandboxLimits::for_model(0, 1));
+  const std::filesystem::path prefix = find_compiler().parent_path().parent_path();
+  sandbox.show_parts(prefix, {"bin", "lib", "lib64", "libexec", "include"});
+  // A conda compiler keeps its system headers and linker in a folder named for the target.
+  for (const std::filesystem::path& entry : std::filesystem::directory_iterator(prefix)) {
+    if (entry.filename().string().find("-conda-linux-") != std::string::npos) sandbox.show(entry);
+  }
+  sandbox.show("/usr/include");
+  for (const std::string& folder : torch_includes()) sandbox.show(folder);
+  sandbox.show_at(Installation::headers() / "locogym", "/locogym/include/locogym");
+  return sandbox;
+}
+
+Finished compile_in_sandbox(const std::filesystem::path& name, const std::string& text,
+                            const TemporaryFolder& work, const std::filesystem::path& output) {
+  Sandbox sandbox = compiler_sandbox();
+  sandbox.show_at(work.write("source", text), "/source" / name.filename());
+  sandbox.add({"--bind", output, kLibraryInSandbox, "--chdir", "/source"});
+  return run_to_end(compiler_command({"-I", "/locogym/include", "-x", "c++", "." / name.filename(), "-o",
+                                      kLibraryInSandbox}),
+                    sandbox.confinement());
+}
 
 // `library` is empty for a built-in strategy.
 GuestStarter native_starter(const std::filesystem::path& library) {
@@ -17,12 +42,12 @@ GuestStarter native_starter(const std::filesystem::path& library) {
     const Command command{.arguments = {Installation::plugin_host()},
                           .environment = single_threaded_environment(),
                           .descriptors = descriptors};
-    if (!limits) return std::make_unique<ChildProcess>(command, nullptr);
+    if (!limits) return std::make_unique<ChildProcess>(command);
     Sandbox sandbox(Sandbox::Tenant::strategy, *limits);
     sandbox.show_own_libraries();
     sandbox.show(Installation::builtin_plugins());
     if (!library.empty()) sandbox.show_at(library, kLibraryInSandbox);
-    return std::make_unique<ChildProcess>(command, &sandbox);
+    return std::make_unique<ChildProcess>(command, sandbox.confinement());
   };
 }
 
@@ -78,15 +103,10 @@ HostedSource host_strategy(const Spec& spec, bool sandbox) {
   Message load{{{"name", named.name}, {"settings", named.settings}}};
   if (!is_native(form)) return {{native_starter(""), sandbox, load}, find_strategy(spec).provenance};
 
-  const PluginFile file = plugin_file(spec.name, sandbox);
+  const PluginFile file = plugin_file(spec.name, sandbox ? compile_in_sandbox : nullptr);
   load.head["library"] = sandbox ? kLibraryInSandbox : file.library.string();
   const Hosting hosting{native_starter(file.library), sandbox, load};
   return {hosting, {spec.name, options_declared_in_child(hosting, spec.name), file.sha256}};
-}
-
-StrategySource source_of(const HostedSource& hosted) {
-  return {[hosting = std::make_shared<const Hosting>(hosted.hosting)] { return hosted_strategy(hosting); },
-          hosted.provenance};
 }
 
 }  // namespace locogym

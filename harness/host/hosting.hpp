@@ -14,6 +14,4 @@ struct HostedSource {
 // UsageError if it cannot be used.
 HostedSource host_strategy(const Spec& spec, bool sandbox);
 
-StrategySource source_of(const HostedSource& hosted);
-
 }  // namespace locogym

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "results/table.hpp"
+#include "harness/base/text.hpp"
 
 namespace locogym {
 namespace {
@@ -100,7 +100,7 @@ void write_message(const Message& message, const ByteWriter& write) {
   for (const at::Tensor& tensor : message.tensors) {
     head["tensors"].push_back(Json::array({dtype_name(tensor.scalar_type()), tensor.numel()}));
   }
-  std::string text = results::dump(head);
+  std::string text = dump(head);
   const auto length = static_cast<uint32_t>(text.size());
   text.insert(0, reinterpret_cast<const char*>(&length), sizeof length);
   write(text.data(), text.size());
@@ -119,7 +119,7 @@ Message read_message(const ByteReader& read, int64_t most_bytes) {
     const int64_t elements = integer_within(entry[1], "elements", 0, INT64_MAX);
     if (elements > left / static_cast<int64_t>(at::elementSize(dtype))) {
       throw std::runtime_error(fmt::format("its process sent a message larger than its memory, {}",
-                                           results::format_bytes(static_cast<double>(most_bytes))));
+                                           format_bytes(static_cast<double>(most_bytes))));
     }
     const at::Tensor& tensor = message.tensors.emplace_back(at::empty({elements}, dtype));
     left -= static_cast<int64_t>(tensor.nbytes());

@@ -2,7 +2,7 @@
 
 // What the harness and a child process say to each other. On the wire a message is the length of its head
 // (uint32), the head (a JSON object), and the raw bytes of the flat tensors that the head lists under
-// "tensors" as [dtype, elements]. python/locogym_host/link.py speaks the same.
+// "tensors" as [dtype, elements]. python/locogym/host/link.py speaks the same.
 
 #include <ATen/core/Tensor.h>
 
@@ -11,11 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "results/json.hpp"
+#include "harness/base/json.hpp"
 
 namespace locogym {
-
-using results::Json;
 
 // A child's descriptors.
 inline constexpr int kChildSocket = 3;

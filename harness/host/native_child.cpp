@@ -7,12 +7,12 @@
 
 #include <cstring>
 
+#include "harness/base/child_process.hpp"
+#include "harness/base/resources.hpp"
 #include "harness/comm/device_stream.hpp"
-#include "harness/engine/machine.hpp"
 #include "harness/host/region.hpp"
 #include "harness/host/relay.hpp"
 #include "harness/plugins/catalogue.hpp"
-#include "harness/plugins/child_process.hpp"
 #include "locogym/strategy.hpp"
 
 namespace locogym {

@@ -9,8 +9,8 @@
 #include <cstring>
 #include <mutex>
 
+#include "harness/base/installation.hpp"
 #include "harness/plugins/compiler.hpp"
-#include "harness/plugins/installation.hpp"
 #include "harness/plugins/source_hash.hpp"
 #include "locogym/files.hpp"
 
@@ -23,7 +23,7 @@ constexpr const char* kPackagesInSandbox = "/locogym/python";
 
 Command python_command(std::vector<std::string> arguments, bool sandbox) {
   arguments.insert(arguments.begin(),
-                   {fs::absolute(Installation::python()), "-B", "-P", "-u", "-m", "locogym_host"});
+                   {fs::absolute(Installation::python()), "-B", "-P", "-u", "-m", "locogym.host"});
   std::string path = sandbox ? kPackagesInSandbox : Installation::python_packages().string();
   if (const char* users = std::getenv("PYTHONPATH"); users != nullptr && *users != '\0' && !sandbox)
     path += fmt::format(":{}", users);
@@ -52,13 +52,14 @@ Sandbox python_sandbox(const SandboxLimits& limits) {
                        });
   sandbox.show(real);
   if (named != real) sandbox.add({"--symlink", real, named});
-  for (const char* package : {"locogym_host", "exogym"}) {
-    sandbox.show_at(Installation::python_packages() / package, fs::path(kPackagesInSandbox) / package);
+  for (const char* part : {"__init__.py", "host", "exogym"}) {
+    sandbox.show_at(Installation::python_packages() / "locogym" / part,
+                    fs::path(kPackagesInSandbox) / "locogym" / part);
   }
   return sandbox;
 }
 
-// An interpreter that forks children on request; see python/locogym_host/forking.py.
+// An interpreter that forks children on request; see python/locogym/host/forking.py.
 class ForkServer {
  public:
   // The answer is a number. Thread-safe.
@@ -98,7 +99,7 @@ class ForkServer {
     const Descriptor theirs(ends[1]);
     Command command = python_command({"fork"}, /*sandbox=*/false);
     command.descriptors = {{kChildSocket, theirs.number()}};
-    process_.emplace(std::move(command), nullptr);
+    process_.emplace(std::move(command));
   }
 
   std::mutex mutex_;
@@ -162,9 +163,9 @@ PythonFile::PythonFile(const std::string& path, const std::string& needed, bool 
   const Descriptor input = memory_file(source);
   Command command = python_command({"parse", name, needed}, sandbox);
   command.descriptors = {{STDIN_FILENO, input.number()}};
-  std::optional<Sandbox> box;
-  if (sandbox) box = python_sandbox(SandboxLimits::for_model(0, 1));
-  const Finished parser = run_to_end(std::move(command), box ? &*box : nullptr);
+  std::optional<Confinement> box;
+  if (sandbox) box = python_sandbox(SandboxLimits::for_model(0, 1)).confinement();
+  const Finished parser = run_to_end(std::move(command), box);
   if (!parser.exit.succeeded()) {
     throw UsageError(fmt::format("cannot load '{}':\n{}", path,
                                  parser.output.empty() ? "Python " + parser.exit.describe() : parser.output));
@@ -179,7 +180,7 @@ GuestStarter python_starter() {
     Command command = python_command({"serve"}, /*sandbox=*/true);
     command.descriptors = descriptors;
     const Sandbox sandbox = python_sandbox(*limits);
-    return std::make_unique<ChildProcess>(std::move(command), &sandbox);
+    return std::make_unique<ChildProcess>(std::move(command), sandbox.confinement());
   };
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Starting the Python side, python/locogym_host.
+// Starting the Python side, python/locogym/host.
 
 #include <string>
 

@@ -6,10 +6,10 @@
 #include <filesystem>
 #include <mutex>
 
+#include "harness/engine/memory_fit.hpp"
 #include "harness/engine/sampler.hpp"
 #include "harness/engine/streams.hpp"
 #include "harness/engine/validation_choice.hpp"
-#include "harness/host/node_time.hpp"
 #include "harness/host/python.hpp"
 #include "harness/host/region.hpp"
 
@@ -25,7 +25,7 @@ Metrics metrics_in(const Message& done) {
 }
 
 // A child keeps nothing from one pass to the next, so there is one for each core, and any serves any node.
-// python/locogym_host/workload/survey.py makes sure of that first, in processes of its own.
+// python/locogym/host/workload/survey.py makes sure of that first, in processes of its own.
 class PythonWorkload final : public Workload {
  public:
   PythonWorkload(const RunConfig& config, bool follows_first_rule)
@@ -55,6 +55,7 @@ class PythonWorkload final : public Workload {
             .warnings = warnings_};
   }
 
+  [[nodiscard]] bool is_bound_to_cpu() const override { return true; }
   [[nodiscard]] const Layout& layout() const override { return *start_weights_.layout; }
   [[nodiscard]] Weights initial_weights() const override { return start_weights_.clone(); }
   [[nodiscard]] int64_t training_samples() const override { return loaded_.integer("training"); }
@@ -62,6 +63,7 @@ class PythonWorkload final : public Workload {
 
   // The child answers with the loss, or an empty tensor; the metrics; and each table's touched rows.
   TrainingScore compute_gradients(Replica& replica, int node, int64_t step) const override {
+    int64_t nanoseconds = 0;
     const Message done = with_worker([&](Worker& worker) {
       worker.take_frozen(replica.weights());
       worker.region.copy_from(replica);
@@ -69,14 +71,15 @@ class PythonWorkload final : public Workload {
       const uint64_t seed = random_stream(seed_, Stream::dropout, node, step).bits();
       Message answer = worker.guest.call({{{"kind", "train"}, {"seed", seed}, {"micro_batch", micro_batch_}},
                                           {at::tensor(sampler_->indices(node, step), at::kLong)}});
-      charge_this_node(worker.guest.take_nanoseconds());
+      nanoseconds = worker.guest.take_nanoseconds();
       worker.region.copy_to(replica);
       return answer;
     });
     size_t next = 2;
     for (const int table : layout().slots(TensorKind::row_sparse))
       replica.all_touched_rows()[table] = done.tensors.at(next++);
-    return {done.tensors[0].numel() > 0 ? done.tensors[0].squeeze() : at::Tensor(), metrics_in(done)};
+    return {done.tensors[0].numel() > 0 ? done.tensors[0].squeeze() : at::Tensor(), metrics_in(done),
+            nanoseconds};
   }
 
   [[nodiscard]] int64_t validation_batches() const override {
@@ -219,6 +222,17 @@ class PythonWorkload final : public Workload {
   mutable std::vector<std::unique_ptr<Worker>> idle_;
 };
 
+// A workload in a child process computes as its own code says.
+void refuse_native_settings(const RunConfig& config) {
+  if ((config.devices != "cpu" && config.devices != "auto") || config.bf16 || config.fits_micro_batch ||
+      config.threads > 1) {
+    throw UsageError(
+        fmt::format("'{}' runs in fp32 on one CPU thread a node; leave out --devices, --precision, --threads "
+                    "and --micro-batch auto",
+                    config.model.name));
+  }
+}
+
 }  // namespace
 
 OpenWorkload open_python_workload(const RunConfig& config) {
@@ -234,9 +248,13 @@ OpenWorkload open_python_workload(const RunConfig& config) {
   if (config.data.text() != RunConfig(Json::object()).data.text()) {
     throw UsageError(fmt::format("'{}' brings its own data; leave out --data {}", name, config.data.text()));
   }
+  refuse_native_settings(config);
   const auto workload = std::make_shared<PythonWorkload>(config, follows_first_rule);
+  require_room_for_replicas(workload->layout(), config);
   OpenWorkload opened = workload->description(name);
   opened.workload = workload;
+  opened.validation_limit = config.eval_samples;
+  opened.micro_batch = config.micro_batch;
   opened.model.options = options.declared();
   return opened;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "harness/host/open_workload.hpp"
+#include "harness/engine/run_config.hpp"
+#include "harness/host/opened_workload.hpp"
 
 namespace locogym {
 

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <array>
 
-#include "harness/plugins/child_process.hpp"
+#include "harness/base/child_process.hpp"
 
 namespace locogym {
 namespace {

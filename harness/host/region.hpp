@@ -2,9 +2,9 @@
 
 #include <memory>
 
+#include "harness/base/process.hpp"
 #include "harness/engine/replica.hpp"
 #include "harness/host/message.hpp"
-#include "harness/plugins/process.hpp"
 
 namespace locogym {
 

@@ -5,8 +5,7 @@
 
 #include <algorithm>
 
-#include "harness/comm/endpoint.hpp"
-#include "results/table.hpp"
+#include "harness/base/text.hpp"
 
 namespace locogym {
 namespace {
@@ -110,7 +109,7 @@ class Relay::Ledger final : public Channel {
     if (estimate_ > most_bytes_) {
       throw std::runtime_error(
           fmt::format("its calls in flight and its unreceived messages exceed its memory, {}",
-                      results::format_bytes(static_cast<double>(most_bytes_))));
+                      format_bytes(static_cast<double>(most_bytes_))));
     }
   }
 
@@ -121,10 +120,8 @@ class Relay::Ledger final : public Channel {
   size_t next_count_ = 0;
 };
 
-Relay::Relay(LocalNode& node, int64_t most_bytes)
-    : node_(node),
-      most_bytes_(most_bytes),
-      ledger_(std::make_shared<Ledger>(dynamic_cast<Endpoint&>(*node.channel()), most_bytes)) {}
+Relay::Relay(LocalNode& node, Endpoint& endpoint, int64_t most_bytes)
+    : node_(node), most_bytes_(most_bytes), ledger_(std::make_shared<Ledger>(endpoint, most_bytes)) {}
 
 void Relay::issue(const Message& message) {
   const Signature call{.operation = choice_in<Operation>(message, "operation", kOperationNames),

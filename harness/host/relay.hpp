@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "harness/comm/endpoint.hpp"
 #include "harness/engine/local_node.hpp"
 #include "harness/host/message.hpp"
 
@@ -12,7 +13,7 @@ namespace locogym {
 class Relay {
  public:
   // It refuses to hold more than `most_bytes` of the child's calls at once.
-  Relay(LocalNode& node, int64_t most_bytes);
+  Relay(LocalNode& node, Endpoint& endpoint, int64_t most_bytes);
 
   // {id, operation, members, context, dtype, elements, reduce, peer, tag}, with the inputs of a Request.
   void issue(const Message& message);

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "harness/base/json_input.hpp"
 #include "harness/plugins/compiler.hpp"
-#include "harness/plugins/json_input.hpp"
 #include "harness/plugins/loader.hpp"
 #include "locogym/model.hpp"
 #include "locogym/strategy.hpp"
@@ -41,7 +41,7 @@ std::vector<Found<Factory>> offered_by(const std::vector<const PluginLibrary*>& 
 // one, and is taken out of the spec. `file` is that library, if it has been built already.
 template <class Factory>
 Found<Factory> find_component(Spec& spec, std::string_view kind, std::optional<PluginFile> file = {}) {
-  if (!file && is_native(form_of(spec.name))) file = plugin_file(spec.name, /*sandbox=*/false);
+  if (!file && is_native(form_of(spec.name))) file = plugin_file(spec.name);
   const bool is_library = file.has_value();
   const auto offered = offered_by<Factory>(is_library ? std::vector{&load_plugin(file->library, spec.name)}
                                                       : builtin_plugins());

@@ -6,6 +6,9 @@
 #include <filesystem>
 #include <string>
 
+#include "harness/base/child_process.hpp"
+#include "harness/base/temporary_folder.hpp"
+
 namespace locogym {
 
 // What a component's name stands for, by its extension in either case.
@@ -22,9 +25,13 @@ struct PluginFile {
   std::string sha256;  // of the library that the user named, or as source_hash gives it
 };
 
+// Compiles `text`, which the user calls `name`, into the existing file `output`. It may write in `work`.
+using SandboxedCompiler = Finished (*)(const std::filesystem::path& name, const std::string& text,
+                                       const TemporaryFolder& work, const std::filesystem::path& output);
+
 // The library for a native file, none of whose code has run. A source is compiled against the installed
 // headers, or found in the user's cache by its content and the toolchain. Throws UsageError with all
 // that the compiler said.
-PluginFile plugin_file(const std::string& name, bool sandbox);
+PluginFile plugin_file(const std::string& name, SandboxedCompiler in_sandbox = nullptr);
 
 }  // namespace locogym

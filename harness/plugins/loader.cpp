@@ -7,7 +7,7 @@
 #include <map>
 #include <mutex>
 
-#include "harness/plugins/installation.hpp"
+#include "harness/base/installation.hpp"
 #include "locogym/files.hpp"
 #include "locogym/hash.hpp"
 

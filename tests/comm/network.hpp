@@ -9,7 +9,7 @@
 
 #include "harness/comm/cluster.hpp"
 #include "locogym/communicator.hpp"
-#include "results/records.hpp"
+#include "results/store/records.hpp"
 #include "tests/support/tensors.hpp"
 
 namespace locogym::test {

@@ -16,7 +16,7 @@ struct PassResult {
 };
 
 PassResult run_pass(const std::string& model, int batch, int micro_batch, int64_t vocabulary = 256) {
-  const RunConfig config(results::Json{{"model", model}, {"batch", batch}, {"micro_batch", micro_batch}});
+  const RunConfig config(Json{{"model", model}, {"batch", batch}, {"micro_batch", micro_batch}});
   const ModelWorkload workload(build_dataset(config.data).object,
                                build_model(config.model, {.vocabulary = vocabulary}).object, config);
   // Away from the start, where biases are zero and attention is flat.

@@ -66,9 +66,9 @@ struct Heard final : results::RunObserver {
 
 Heard run_toy(int nodes, int64_t steps, const std::function<void(Node&)>& step) {
   Heard heard;
-  heard.result = train(
-      {.nodes = nodes, .steps = steps, .cores = 2, .wants_mean = true}, std::make_shared<Toy>(),
-      [&] { return std::make_shared<Scripted>(step); }, heard);
+  heard.result =
+      train({.nodes = nodes, .steps = steps, .cores = 2, .wants_mean = true}, std::make_shared<Toy>(),
+            in_process([&] { return std::make_shared<Scripted>(step); }), heard);
   return heard;
 }
 

@@ -1,4 +1,4 @@
-#include "results/migration.hpp"
+#include "results/store/migration.hpp"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <vector>
 
-#include "results/errors.hpp"
-#include "results/schema.hpp"
+#include "locogym/error.hpp"
+#include "results/store/schema.hpp"
 
 namespace locogym::results {
 namespace {
@@ -35,7 +35,7 @@ TEST_F(Migration, AppliesOnlyTheLaterStepsAndKeepsTheRows) {
   EXPECT_EQ(database.value("PRAGMA user_version"), steps.size());
   EXPECT_EQ(database.value("SELECT min(more) FROM step_rows"), 7);
   EXPECT_EQ(database.rows("SELECT * FROM steps"), before);
-  EXPECT_THROW(migrate(database, migrations()), InputError);
+  EXPECT_THROW(migrate(database, migrations()), UsageError);
 }
 
 TEST_F(Migration, AFailingStepUndoesThoseBeforeIt) {

@@ -19,8 +19,7 @@ namespace {
 constexpr int kClasses = 10;
 
 Sampler sampler_of(int64_t samples, int nodes, const std::string& sharding, int seed = 0) {
-  const RunConfig config(
-      results::Json{{"nodes", nodes}, {"batch", 1}, {"seed", seed}, {"sharding", sharding}});
+  const RunConfig config(Json{{"nodes", nodes}, {"batch", 1}, {"seed", seed}, {"sharding", sharding}});
   return {samples, config, [samples] {
             std::vector<int64_t> labels(samples);
             for (int64_t i = 0; i < samples; ++i) labels[i] = i % kClasses;

@@ -7,13 +7,13 @@
 #include "datasets/reading/images.hpp"
 #include "datasets/reading/text.hpp"
 #include "datasets/reading/token_files.hpp"
-#include "harness/engine/replay_case.hpp"
-#include "harness/engine/safetensors.hpp"
-#include "harness/engine/training.hpp"
+#include "harness/base/temporary_folder.hpp"
+#include "harness/checkpoint/file_checkpointer.hpp"
+#include "harness/checkpoint/safetensors.hpp"
 #include "harness/host/relay.hpp"
 #include "harness/network/network_clock.hpp"
 #include "harness/plugins/catalogue.hpp"
-#include "harness/plugins/temporary_folder.hpp"
+#include "harness/run/replay_case.hpp"
 #include "locogym/files.hpp"
 #include "locogym/strategy.hpp"
 
@@ -68,7 +68,7 @@ bool finishes(TrainingPlan plan, const std::function<void(Node&)>& step, Seeds* 
   };
   plan.nodes = 2;
   Traces traces;
-  const TrainingResult result = train(plan, two_nodes(), create, traces);
+  const TrainingResult result = train(plan, two_nodes(), in_process(create), traces);
   if (events != nullptr) *events = traces.by_node;
   return result.outcome.status == results::Status::finished;
 }
@@ -150,7 +150,8 @@ Seeds checkpoint_seeds() {
     }
     void committed(int64_t /*step*/) override {}
   } keeper;
-  finishes({.steps = 2, .keeper = &keeper, .checkpoint_every = 1}, leave_calls_in_flight);
+  finishes({.steps = 2, .checkpointer = file_checkpointer(&keeper, nullptr), .checkpoint_every = 1},
+           leave_calls_in_flight);
   const std::string file = read_bytes(scratch().path() / "seed", "checkpoint");
   return {file.substr(0, file.size() - 64)};
 }
@@ -159,7 +160,9 @@ bool accepts_checkpoint(const std::string& input) {
   std::optional<CheckpointReader> reader;
   const auto open = [&] { reader.emplace(scratch().write("checkpoint", input + Sha256().add(input).hex())); };
   passes<UsageError>([&] { passes<DamagedCheckpoint>(open); });
-  return reader && finishes({.steps = 2, .resume_at = Mileage{.steps = 1}, .resume_from = &*reader},
+  return reader && finishes({.steps = 2,
+                             .checkpointer = file_checkpointer(nullptr, &*reader),
+                             .resume_at = Mileage{.steps = 1}},
                             leave_calls_in_flight);
 }
 

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "locogym/installation.hpp"
+
+namespace locogym {
+
+// Where locogym's own files are.
+struct Installation {
+  static std::filesystem::path program() { return installation_prefix() / "bin/locogym"; }
+  static std::filesystem::path builtin_plugins() { return installation_prefix() / "lib/locogym"; }
+  static std::filesystem::path launcher() { return builtin_plugins() / "locogym-launch"; }
+  static std::filesystem::path plugin_host() { return builtin_plugins() / "locogym-host"; }
+  static std::filesystem::path headers() { return installation_prefix() / "include"; }
+  static std::filesystem::path shared() { return installation_prefix() / "share/locogym"; }
+  static std::filesystem::path python_packages() { return shared() / "python"; }
+  // An installation's own copy of the environment that it was built in. A build tree has none.
+  static std::filesystem::path bundle() { return installation_prefix() / "libexec/locogym"; }
+  // Where a path of build_info is now: in the bundle, if it lay in that environment.
+  static std::filesystem::path locate(const std::filesystem::path& at_build_time);
+  // Sets the variables that lead the bundle's libraries to their own files. Call it before any thread starts.
+  static void introduce_bundle();
+  // $LOCOGYM_PYTHON, or else the interpreter that the build found. Throws UsageError if it is missing.
+  static std::filesystem::path python();
+  static std::string_view version();
+};
+
+// $XDG_CACHE_HOME/locogym, or else ~/.cache/locogym. It need not exist.
+std::filesystem::path cache_folder();
+
+}  // namespace locogym

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+namespace locogym {
+
+// Keeps keys in the order written, so that output reads in a sensible order.
+using Json = nlohmann::ordered_json;
+
+// Never throws: bytes that are not UTF-8, from a path or a plugin's message, become U+FFFD.
+inline std::string dump(const Json& value, int indent = -1) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace locogym

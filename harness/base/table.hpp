@@ -1,0 +1,34 @@
+#pragma once
+
+// Tables for people and spreadsheets. Whatever a user or a plugin wrote stays inert in each form.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/base/text.hpp"
+
+namespace locogym {
+
+struct Column {
+  std::string title;
+  bool right_aligned = false;
+};
+
+class Table {
+ public:
+  explicit Table(std::vector<Column> columns);
+  void add_row(std::vector<std::string> cells);
+  [[nodiscard]] std::string text() const;
+  [[nodiscard]] std::string markdown() const;
+
+ private:
+  std::vector<Column> columns_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+// One RFC 4180 line of an array's or object's values. Null is empty. Text that a spreadsheet would
+// run as a formula gains a leading apostrophe.
+std::string csv_line(const Json& values);
+
+}  // namespace locogym

@@ -1,0 +1,223 @@
+#include "harness/checkpoint/node_snapshot.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "harness/engine/report_fields.hpp"
+
+namespace locogym {
+namespace {
+
+// These structs' fields are the stored format: a change needs a new kCheckpointVersion.
+
+struct SavedTensor {
+  at::Tensor values;
+  bool on_host = false;
+};
+
+struct SavedCall {
+  Signature signature;
+  std::vector<int> members;
+  int rank = 0;
+  std::vector<at::Tensor> inputs;
+  int64_t number = 0;
+  bool completed = false;
+  Reply reply;
+  int64_t source_number = 0;
+  int64_t context = 0;  // stored apart; see contexts_of
+};
+
+struct SavedWork {
+  int64_t call = 0;
+  std::vector<int64_t> result_shape;
+  bool on_host = false;
+};
+
+struct SavedNode {
+  std::vector<at::Tensor> regions;  // as regions_of() lists them
+  std::map<int, at::Tensor> touched_rows;
+  std::map<std::string, SavedTensor> tensors;
+  std::map<std::string, int64_t> counters;
+  Endpoint::Meter meter;
+  std::vector<SavedCall> unreceived;  // other nodes' sends to this one
+  std::vector<SavedCall> calls;       // its own, in order
+  std::map<std::string, SavedWork> pending;
+  std::string strategy;
+};
+
+template <class Archive>
+void fields(Archive& archive, SavedTensor& value) {
+  archive(value.values, value.on_host);
+}
+template <class Archive>
+void fields(Archive& archive, SavedCall& value) {
+  archive(value.signature, value.members, value.rank, value.inputs, value.number, value.completed,
+          value.reply.pieces, value.reply.source, value.source_number);
+}
+template <class Archive>
+void fields(Archive& archive, SavedWork& value) {
+  archive(value.call, value.result_shape, value.on_host);
+}
+template <class Archive>
+void fields(Archive& archive, SavedNode& value) {
+  archive(value.regions, value.touched_rows, value.tensors, value.counters, value.meter.traffic,
+          value.meter.calls, value.unreceived, value.calls, value.pending, value.strategy);
+}
+
+// What version 2 adds at the end of a node's record.
+template <class Archive>
+void contexts_of(Archive& archive, SavedNode& value) {
+  for (auto* calls : {&value.unreceived, &value.calls}) {
+    for (SavedCall& call : *calls) archive(call.context);
+  }
+}
+
+// Gradients too, as a strategy need not zero them.
+std::vector<at::Tensor> regions_of(const Replica& replica) {
+  const Weights& weights = replica.weights();
+  return {weights.parameters, weights.buffers, weights.counters, weights.frozen, replica.gradients()};
+}
+
+SavedCall save_call(const PostedCall& call) {
+  const Request& request = call.request;
+  return {request.signature,     request.group->members, request.rank, request.inputs,
+          call.number,           call.completed.fired,   call.reply,   call.source_number,
+          request.group->context};
+}
+
+// The exchange trusts a request, which a Communicator has checked. A file's must be checked here.
+bool is_sound(const SavedCall& call, int nodes) {
+  const Signature& signature = call.signature;
+  const auto size = static_cast<int>(call.members.size());
+  const std::set<int> members(call.members.begin(), call.members.end());
+  const auto is_flat = [&](const at::Tensor& piece) {
+    return piece.defined() && piece.dim() == 1 && piece.scalar_type() == signature.dtype;
+  };
+  if (call.context < 0 || call.rank < 0 || call.rank >= size || std::ssize(members) != size ||
+      *members.begin() < 0 || *members.rbegin() >= nodes || signature.operation > Operation::barrier ||
+      signature.reduce > Reduce::bit_xor || signature.peer >= size ||
+      signature.peer < (signature.operation == Operation::recv ? kAnySource : 0) ||
+      !std::ranges::all_of(call.inputs, is_flat) || !std::ranges::all_of(call.reply.pieces, is_flat)) {
+    return false;
+  }
+  if (call.completed && signature.operation != Operation::send) return true;
+  const auto carries = [&](int64_t pieces) {
+    return call.inputs.size() == 1 && call.inputs[0].numel() % pieces == 0 &&
+           call.inputs[0].numel() / pieces == signature.elements;
+  };
+  switch (signature.operation) {
+    case Operation::recv:
+    case Operation::barrier:
+      return call.inputs.empty();
+    case Operation::all_to_all:
+      return std::ssize(call.inputs) == size;
+    case Operation::all_gather_unequal:
+      return call.inputs.size() == 1;
+    case Operation::broadcast:
+      return call.rank == signature.peer ? carries(1) : call.inputs.empty();
+    case Operation::scatter:
+      return call.rank == signature.peer ? carries(size) : call.inputs.empty();
+    default:
+      return carries(1);
+  }
+}
+
+std::shared_ptr<PostedCall> load_call(SavedCall saved, int nodes, at::Device device) {
+  if (!is_sound(saved, nodes))
+    throw std::runtime_error("the checkpoint holds a call that no node could have made");
+  for (at::Tensor& input : saved.inputs) input = input.to(device);
+  auto call = std::make_shared<PostedCall>();
+  call->request = {saved.signature, Group::of(std::move(saved.members), /*harness=*/false, saved.context),
+                   saved.rank, std::move(saved.inputs)};
+  call->number = saved.number;
+  call->completed.fired = saved.completed;
+  call->reply = std::move(saved.reply);
+  call->source_number = saved.source_number;
+  return call;
+}
+
+void save_open_calls(NodeRunner& runner, int nodes, SavedNode& saved) {
+  const auto& pending = runner.node().saved_state().pending;
+  for (const auto& [number, open] : runner.endpoint().open_calls()) {
+    saved.calls.push_back(save_call(*open.call));
+    const std::shared_ptr<Ticket> ticket = open.ticket.lock();
+    if (!ticket) continue;
+    const auto holder = std::ranges::find_if(pending, [&](const auto& entry) {
+      return entry.second.pending() && entry.second.state()->ticket == ticket;
+    });
+    if (holder == pending.end()) {
+      throw std::runtime_error(fmt::format(
+          "its {} is in flight in a Work that a checkpoint cannot see; keep it in node.pending(NAME)",
+          describe(open.call->request.signature, *open.call->request.group, nodes)));
+    }
+    const WorkState& work = *holder->second.state();
+    saved.pending[holder->first] = {number, work.result_shape, work.device.is_cpu()};
+  }
+}
+
+void refill(const at::Tensor& tensor, const at::Tensor& values, std::string_view name) {
+  if (!values.defined() || tensor.sizes() != values.sizes() || tensor.dtype() != values.dtype()) {
+    throw std::runtime_error(
+        fmt::format("the checkpoint's {} has another shape or dtype than init_node gave it", name));
+  }
+  tensor.copy_(values);
+}
+
+}  // namespace
+
+std::string snapshot(NodeRunner& runner, Exchange& exchange) {
+  LocalNode& node = runner.node();
+  SavedNode saved;
+  saved.strategy = runner.strategy().save_state(node);
+  saved.regions = regions_of(node.replica());
+  saved.touched_rows = node.replica().all_touched_rows();
+  for (const auto& [name, tensor] : node.saved_state().tensors)
+    saved.tensors[name] = {tensor, tensor.is_cpu()};
+  saved.counters.insert(node.saved_state().counters.begin(), node.saved_state().counters.end());
+  saved.meter = runner.endpoint().meter();
+  for (const auto& send : exchange.unreceived(node.rank())) saved.unreceived.push_back(save_call(*send));
+  save_open_calls(runner, exchange.nodes(), saved);
+  Packer packer;
+  contexts_of(packer(saved), saved);
+  return packer.take();
+}
+
+void restore(NodeRunner& runner, Exchange& exchange, std::string_view bytes) {
+  Unpacker unpacker(bytes);
+  auto saved = unpacker.next<SavedNode>();
+  if (!unpacker.at_end()) contexts_of(unpacker, saved);
+  LocalNode& node = runner.node();
+  NodeState& state = node.saved_state();
+  const at::Device device = runner.stream().device();
+  const std::vector<at::Tensor> regions = regions_of(node.replica());
+  for (size_t i = 0; i < regions.size(); ++i) refill(regions[i], saved.regions.at(i), "model");
+  for (const int table : node.replica().layout().slots(TensorKind::row_sparse)) {
+    if (saved.touched_rows.contains(table))
+      node.replica().all_touched_rows()[table] = saved.touched_rows[table].to(device);
+  }
+  for (const auto& [name, tensor] : saved.tensors) {
+    const at::Tensor values = tensor.values.to(tensor.on_host ? at::kCPU : device);
+    refill(node.state(name, values), values, "state '" + name + "'");
+  }
+  for (const auto& [name, value] : saved.counters) node.counter(name) = value;
+
+  runner.endpoint().reset(saved.meter);
+  for (SavedCall& send : saved.unreceived)
+    exchange.post(load_call(std::move(send), exchange.nodes(), device));
+  std::map<int64_t, std::pair<std::shared_ptr<Ticket>, Operation>> reopened;
+  for (SavedCall& own : saved.calls) {
+    const auto call = load_call(std::move(own), exchange.nodes(), device);
+    reopened[call->number] = {runner.endpoint().reopen(call), call->request.signature.operation};
+  }
+  for (auto& [name, work] : state.pending) work = {};
+  for (const auto& [name, work] : saved.pending) {
+    const auto& [ticket, operation] = reopened.at(work.call);
+    node.pending(name) = Work(std::make_shared<WorkState>(
+        WorkState{node.channel(), ticket, operation, work.result_shape, work.on_host ? at::kCPU : device}));
+  }
+  runner.strategy().load_state(node, saved.strategy);
+  node.adopt_rebound();
+}
+
+}  // namespace locogym

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "harness/base/json.hpp"
+#include "harness/engine/workload.hpp"
+#include "harness/plugins/catalogue.hpp"
+
+namespace locogym {
+
+struct OpenWorkload {
+  std::shared_ptr<const Workload> workload;
+  Provenance model;
+  Provenance data;
+  std::string data_hash;
+  // What the run's settings came to on this model and data; see RunConfig::settle.
+  int64_t validation_limit = 0;
+  int64_t micro_batch = 0;
+  // Of a PyTorch file: what each of its runs has made, which ranks must agree on; its tensors that are no
+  // vectors, by role; and how its figures may fall short of plain PyTorch's.
+  std::string state_hash{};
+  Json roles{};
+  std::vector<std::string> warnings{};
+};
+
+}  // namespace locogym

@@ -1,0 +1,56 @@
+#include "harness/run/replay.hpp"
+
+#include "harness/base/json_input.hpp"
+#include "harness/base/resources.hpp"
+#include "harness/run/open_strategy.hpp"
+#include "harness/run/replay_case.hpp"
+
+namespace locogym {
+namespace {
+
+struct ByteCounter final : results::RunObserver {
+  void on_step(const results::StepRecord& record) override { wire_bytes = record.wire_bytes(); }
+  void on_evaluation(const results::Evaluation& /*evaluation*/, double /*wall_seconds*/) override {}
+
+  int64_t wire_bytes = 0;
+};
+
+Json values_by_name(const Weights& weights) {
+  Json values = Json::object();
+  for (int slot = 0; slot < std::ssize(weights.layout->entries()); ++slot) {
+    const at::Tensor tensor = weights.view(slot).cpu();
+    values[weights.layout->entries()[slot].spec.name] =
+        std::vector<float>(tensor.const_data_ptr<float>(), tensor.const_data_ptr<float>() + tensor.numel());
+  }
+  return values;
+}
+
+}  // namespace
+
+Spec strategy_of_case(const Json& replay_case) {
+  if (!replay_case.is_object() || !replay_case.contains("strategy") || !replay_case["strategy"].is_string()) {
+    throw UsageError("replay case: it names no strategy; add \"strategy\": \"NAME\" or pass --strategy");
+  }
+  Spec spec = Spec::parse(replay_case["strategy"].get<std::string>());
+  Settings options = settings_from_json(replay_case.value("options", Json::object()), "replay case: options");
+  spec.settings.merge(options);
+  if (!options.empty())
+    throw UsageError("replay case: it sets '" + options.begin()->first + "' twice; keep one");
+  return spec;
+}
+
+ReplayResult replay(const Json& replay_case, const Spec& strategy, bool sandbox) {
+  const OpenStrategy opened = open_strategy(strategy, sandbox);
+  const auto workload = std::make_shared<ReplayCase>(replay_case);
+  ByteCounter counter;
+  const TrainingResult trained =
+      train({.nodes = workload->nodes(), .steps = workload->steps(), .cores = available_cores()}, workload,
+            opened.make, counter);
+  ReplayResult result{trained.outcome, Json::array(), counter.wire_bytes, std::nullopt};
+  if (trained.outcome.status != results::Status::finished) return result;
+  for (const Weights& weights : trained.weights) result.parameters.push_back(values_by_name(weights));
+  result.mismatch = workload->compare(trained.weights, result.wire_bytes);
+  return result;
+}
+
+}  // namespace locogym

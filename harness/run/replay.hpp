@@ -1,0 +1,28 @@
+#pragma once
+
+// Feeds recorded gradients to a strategy, through the real engine and communicator, with no model.
+// docs/writing-a-strategy.md gives the case format. This header needs no tensors.
+
+#include <optional>
+#include <string>
+
+#include "harness/base/json.hpp"
+#include "locogym/options.hpp"
+#include "results/store/records.hpp"
+
+namespace locogym {
+
+struct ReplayResult {
+  results::Outcome outcome;
+  Json parameters;  // [node]{name: [values]}, if the run finished
+  int64_t wire_bytes = 0;
+  std::optional<std::string> mismatch;  // with the case's `expected`
+};
+
+// The case's own strategy, with its options.
+Spec strategy_of_case(const Json& replay_case);
+
+// Throws UsageError for a malformed case.
+ReplayResult replay(const Json& replay_case, const Spec& strategy, bool sandbox);
+
+}  // namespace locogym

@@ -1,0 +1,164 @@
+#include "harness/run/run.hpp"
+
+#include <ATen/Parallel.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include "harness/base/json_input.hpp"
+#include "harness/base/messages.hpp"
+#include "harness/base/resources.hpp"
+#include "harness/base/text.hpp"
+#include "harness/checkpoint/safetensors.hpp"
+#include "harness/comm/placement.hpp"
+#include "harness/engine/devices.hpp"
+#include "harness/run/machine.hpp"
+#include "harness/run/open_strategy.hpp"
+#include "harness/run/open_workload.hpp"
+#include "harness/run/recorder.hpp"
+
+namespace locogym {
+namespace {
+
+void require_writable(const std::filesystem::path& file) {
+  const std::filesystem::path folder = std::filesystem::absolute(file).parent_path();
+  if (std::filesystem::is_directory(file) || !std::filesystem::is_directory(folder) ||
+      access(folder.c_str(), W_OK) != 0) {
+    throw UsageError(fmt::format(
+        "--save '{}' cannot be written; name a file in a folder that exists and is writable", file.string()));
+  }
+}
+
+std::string describe_roles(const Json& roles) {
+  constexpr size_t kMostNamed = 4;
+  std::vector<std::string> parts;
+  for (const auto& [role, listed] : roles.items()) {
+    const auto names = listed.get<std::vector<std::string>>();
+    parts.push_back(names.size() > kMostNamed ? fmt::format("{}: {} tensors", role, names.size())
+                                              : fmt::format("{}: {}", role, fmt::join(names, ", ")));
+  }
+  return fmt::format("{}{}ROLES in the file overrides a tensor's role.", fmt::join(parts, "; "),
+                     parts.empty() ? "" : ". ");
+}
+
+}  // namespace
+
+struct PreparedRun::Parts {
+  OpenStrategy strategy;
+  OpenWorkload opened;
+  std::vector<at::Device> devices;
+  std::optional<Weights> start;
+};
+
+PreparedRun::PreparedRun(RunConfig config, Cluster* cluster)
+    : config_(std::move(config)), cluster_(cluster), parts_(std::make_shared<Parts>()) {
+  if (cluster != nullptr && cluster->size() > config_.nodes) {
+    throw UsageError(fmt::format("{} ranks cannot share {} nodes; start fewer ranks, or raise --nodes",
+                                 cluster->size(), config_.nodes));
+  }
+  if (!config_.save.empty() && (cluster == nullptr || cluster->rank() == 0)) require_writable(config_.save);
+  at::set_num_threads(config_.threads);
+  parts_->strategy = open_strategy(config_.strategy, config_.sandbox);
+  const Provenance& strategy = parts_->strategy.provenance;
+  description_.label = config_.label;
+  description_.plugin_hash = strategy.sha256;
+  description_.config = {{"strategy", resolved_json(strategy.name, strategy.options)}};
+  description_.environment = describe_machine();
+  open_model_and_data();
+  describe_placement();
+  if (!config_.init.empty()) {
+    parts_->start = parts_->opened.workload->initial_weights();
+    description_.config["init"] = load_safetensors(config_.init, *parts_->start);
+  }
+}
+
+void PreparedRun::open_model_and_data() {
+  const OpenWorkload& opened = parts_->opened = open_workload(config_);
+  const Workload* workload = opened.workload.get();
+  const Provenance& model = opened.model;
+  if (workload->is_bound_to_cpu()) config_.devices = "cpu";
+  config_.settle(workload->training_samples(), opened.validation_limit, opened.micro_batch);
+  description_.data_hash = opened.data_hash;
+  description_.parameters = workload->layout().trained_elements();
+  description_.config["model"] = resolved_json(model.name, model.options);
+  description_.config["data"] = resolved_json(opened.data.name, opened.data.options);
+  description_.config.update(config_.recorded);
+  description_.environment["step_flops"] = workload->flops_a_sample() * static_cast<double>(config_.batch);
+  description_.environment["model_hash"] = model.sha256;
+  if (!opened.roles.is_null()) {
+    description_.environment["roles"] = opened.roles;
+    print_once(printable(fmt::format("model '{}': {}", model.name, describe_roles(opened.roles))));
+  }
+  if (!opened.warnings.empty()) description_.environment["warnings"] = opened.warnings;
+  for (const std::string& warning : opened.warnings) print_once(printable("locogym: warning: " + warning));
+}
+
+void PreparedRun::describe_placement() {
+  parts_->devices = find_devices(config_.devices);
+  const int nodes_here = cluster_ != nullptr
+                             ? Placement{config_.nodes, cluster_->size()}.share(cluster_->rank()).count
+                             : config_.nodes;
+
+  Json& environment = description_.environment;
+  for (const at::Device device : parts_->devices) environment["devices"].push_back(device.str());
+  environment["cores"] = config_.cores;
+  environment["ranks"] = cluster_ != nullptr ? cluster_->size() : 1;
+  if (cluster_ != nullptr) environment["mpi"] = cluster_->library_version();
+  const int64_t computing = std::min<int64_t>(config_.cores, int64_t{nodes_here} * config_.threads) *
+                            (cluster_ != nullptr ? cluster_->ranks_on_this_machine() : 1);
+  environment["oversubscribed"] = computing > (cluster_ != nullptr ? machine_cores() : available_cores());
+}
+
+Json PreparedRun::fingerprint() const {
+  return {{"locogym", description_.environment["locogym"]},
+          {"config", description_.config},
+          {"data_hash", description_.data_hash},
+          {"plugin_hash", description_.plugin_hash},
+          {"model_hash", description_.environment["model_hash"]},
+          {"state_of_model_and_data", parts_->opened.state_hash},
+          {"checkpoint_every", config_.checkpoint_every},
+          {"save", config_.save}};
+}
+
+PreparedRun::Ended PreparedRun::execute(results::Store* store, results::RunObserver& progress,
+                                        const std::atomic<bool>* interrupt,
+                                        const Resumption* resumption) const {
+  keep_freed_memory();
+  Json request = config_.request;
+  if (config_.fits_micro_batch)
+    request["micro_batch"] = config_.micro_batch;  // a resume must not choose anew
+  Recorder recorder(store, description_, request, resumption, progress);
+  const TrainingPlan plan{
+      .nodes = config_.nodes,
+      .steps = config_.steps,
+      .seed = config_.seed,
+      .eval_every = config_.eval_every,
+      .cores = config_.cores,
+      .timeout_seconds = config_.timeout,
+      .interrupt = interrupt,
+      .threads = config_.threads,
+      .devices = parts_->devices,
+      .cluster = cluster_,
+      .start = parts_->start,
+      .wants_mean = !config_.save.empty(),
+      .checkpointer =
+          file_checkpointer(&recorder, resumption != nullptr ? resumption->checkpoint.get() : nullptr),
+      .checkpoint_every = config_.checkpoint_every,
+      .resume_at = resumption != nullptr ? std::optional(mileage_of(*resumption)) : std::nullopt};
+  try {
+    TrainingResult result = train(plan, parts_->opened.workload, parts_->strategy.make, recorder);
+    if (result.mean && store != nullptr) {
+      try {
+        save_safetensors(config_.save, *result.mean);
+      } catch (const std::system_error& error) {
+        result.outcome.message = error.what();  // the run's results stand
+      }
+    }
+    return {recorder.finish(result.outcome), result.disorderly, result.abandoned_threads};
+  } catch (const UsageError& error) {
+    recorder.withdraw(error.what());
+    throw;
+  }
+}
+
+}  // namespace locogym

@@ -1,0 +1,37 @@
+#pragma once
+
+// From a suite's name or file to the suite. Bad input throws UsageError.
+
+#include <string>
+#include <vector>
+
+#include "results/store/trials.hpp"
+
+namespace locogym {
+
+inline constexpr const char* kDefaultSuite = "quick";
+
+// A suite's file, the name of a shipped suite, or the name of one among the `remembered` definitions.
+results::Suite open_suite(const std::string& text, const Json& remembered = Json::array());
+
+// Trials::remembered_suites of a database that need not exist.
+Json remembered_suites(const std::filesystem::path& database);
+
+// The suite's entries with these names, or all if none are given.
+std::vector<results::Entry> entries_named(results::Store& store, const results::Suite& suite,
+                                          const std::vector<std::string>& names);
+
+// `what` opens every message.
+results::Suite suite_from(Json definition, const std::string& what);
+
+// Parts that a regression baseline has too. `what` names the object.
+std::vector<int64_t> seeds_in(const Json& object, const std::string& what);
+std::vector<results::Baseline> strategies_in(const Json& object, const char* key, const std::string& what);
+
+// Says on standard error which of a board's baselines were run by a rule that is no longer their default.
+void warn_of_former_rules(results::Store& store, const Json& board);
+
+// The suite's network, or the one that --network names.
+Network network_for(const results::Suite& suite, const std::string& flag);
+
+}  // namespace locogym

@@ -1,0 +1,173 @@
+#include "locogym/codecs/top_k.hpp"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+
+#include "harness/toolkit/kernels/kernels.hpp"
+#include "locogym/codecs/bits.hpp"
+#include "locogym/fast_path.hpp"
+
+namespace locogym {
+namespace {
+
+bool suits_top_k_kernel(const at::Tensor& values, int64_t length) {
+  return takes_fast_path(values) && values.is_contiguous() && values.scalar_type() == at::kFloat &&
+         length < INT32_MAX;
+}
+
+// Writes `count` × k indices, each counted from its own row's start, plus `row_step` × its row, plus `first`.
+void run_top_k_kernel(const float* rows, int64_t count, int64_t length, int64_t k, int64_t first,
+                      int64_t row_step, int64_t* indices) {
+  const at::Tensor scratch = at::empty({2 * (length + cpu::kTopKPadding)}, at::kFloat);
+  for (int64_t row = 0; row < count; ++row) {
+    LOCOGYM_DISPATCH(cpu, top_k)(rows + row * length, length, k, first + row * row_step, indices + row * k,
+                                 scratch.data_ptr<float>());
+  }
+}
+
+// values[positions] += scale × addends, for positions that are all different.
+void add_at(const at::Tensor& values, const at::Tensor& positions, const at::Tensor& addends, double scale) {
+  if (!takes_fast_path(values) || !values.is_contiguous()) {
+    values.index_add_(0, positions, addends, scale);
+    return;
+  }
+  auto* target = values.data_ptr<float>();
+  const auto* position = positions.const_data_ptr<int64_t>();
+  const auto* addend = addends.const_data_ptr<float>();
+  const int64_t size = values.numel();
+  for (int64_t i = 0, count = positions.numel(); i < count; ++i) {
+    TORCH_CHECK(position[i] < size, "a top-k message holds position ", position[i], ", beyond ", size,
+                " values");
+    target[position[i]] += static_cast<float>(scale) * addend[i];
+  }
+}
+
+}  // namespace
+
+at::Tensor top_k_indices(const at::Tensor& rows, int64_t k) {
+  TORCH_CHECK(rows.dim() == 2 && k >= 1 && k <= rows.size(1), "cannot keep ", k, " of each row of ",
+              rows.sizes());
+  if (!suits_top_k_kernel(rows, rows.size(1))) {
+    const at::Tensor by_magnitude = rows.abs().argsort(/*stable=*/true, /*dim=*/1, /*descending=*/true);
+    return std::get<0>(by_magnitude.narrow(1, 0, k).sort(1));
+  }
+  at::Tensor indices = at::empty({rows.size(0), k}, at::kLong);
+  run_top_k_kernel(rows.const_data_ptr<float>(), rows.size(0), rows.size(1), k, 0, 0,
+                   indices.data_ptr<int64_t>());
+  return indices;
+}
+
+TopK::TopK(std::vector<Chunks> chunks, const ValueCodec& value_codec) : chunks_(std::move(chunks)) {
+  std::ranges::stable_sort(chunks_, {}, &Chunks::index_bits);
+  std::vector<int64_t> bases;
+  std::vector<int64_t> kept;
+  for (const Chunks& part : chunks_) {
+    const bool without_indices = part.index_bits == 0 && part.keep == part.length;
+    TORCH_CHECK(part.keep >= 1 && part.keep <= part.length && part.index_bits >= 0 && part.index_bits <= 32 &&
+                    (without_indices || part.length <= int64_t{1} << part.index_bits),
+                "cannot keep ", part.keep, " of ", part.length, " values with indices of ", part.index_bits,
+                " bits");
+    for (int64_t chunk = 0; chunk < part.count; ++chunk) {
+      for (int64_t i = 0; i < part.keep; ++i)
+        bases.push_back(part.offset + chunk * part.length + (without_indices ? i : 0));
+    }
+    kept.push_back(part.count * part.keep);
+    if (stretches_.empty() || stretches_.back().index_bits != part.index_bits)
+      stretches_.push_back({part.index_bits, 0});
+    stretches_.back().count += kept.back();
+  }
+  bases_ = at::tensor(bases, at::kLong);
+  if (value_codec) value_codec_ = value_codec(kept);
+}
+
+TopK TopK::per_tensor(const std::vector<int64_t>& sizes, double ratio) {
+  std::vector<Chunks> chunks;
+  int64_t offset = 0;
+  for (const int64_t size : sizes) {
+    const auto keep = std::max<int64_t>(1, static_cast<int64_t>(ratio * static_cast<double>(size)));
+    if (size > 0) chunks.push_back({offset, 1, size, keep, 32});
+    offset += size;
+  }
+  return TopK(std::move(chunks));
+}
+
+const at::Tensor& TopK::bases_on(at::Device device) const {
+  if (bases_.device() != device) bases_ = bases_.to(device);
+  return bases_;
+}
+
+at::Tensor TopK::select(const at::Tensor& values) const {
+  at::Tensor positions = at::empty({bases_.numel()}, values.options().dtype(at::kLong));
+  int64_t filled = 0;
+  for (const Chunks& part : chunks_) {
+    TORCH_CHECK(part.offset + part.count * part.length <= values.numel(), "this top-k is for a longer input");
+    if (suits_top_k_kernel(values, part.length)) {
+      run_top_k_kernel(values.const_data_ptr<float>() + part.offset, part.count, part.length, part.keep,
+                       part.offset, part.length, positions.data_ptr<int64_t>() + filled);
+    } else {
+      const at::Tensor rows =
+          values.narrow(0, part.offset, part.count * part.length).reshape({part.count, part.length});
+      const at::Tensor starts = at::arange(part.count, positions.options()) * part.length + part.offset;
+      positions.narrow(0, filled, part.count * part.keep)
+          .copy_((top_k_indices(rows, part.keep) + starts.unsqueeze(1)).flatten());
+    }
+    filled += part.count * part.keep;
+  }
+  return positions;
+}
+
+at::Tensor TopK::encode(const at::Tensor& values, Random& random) const {
+  const at::Tensor positions = select(values);
+  const at::Tensor indices = positions - bases_on(values.device());
+  std::vector<at::Tensor> parts;
+  int64_t start = 0;
+  for (const Stretch& stretch : stretches_) {
+    if (stretch.index_bits > 0)
+      parts.push_back(pack_bits(indices.narrow(0, start, stretch.count), stretch.index_bits));
+    start += stretch.count;
+  }
+  const at::Tensor kept = values.index_select(0, positions);
+  parts.push_back(value_codec_ ? value_codec_->encode(kept, random) : kept);
+  return join_bytes(parts);
+}
+
+TopK::Kept TopK::decode(const at::Tensor& message) const {
+  MessageReader reader(message);
+  const at::Tensor positions = bases_on(message.device()).clone();
+  int64_t start = 0;
+  for (const auto& [bits, count] : stretches_) {
+    if (bits > 0)
+      positions.narrow(0, start, count).add_(unpack_bits(reader.take(packed_size(count, bits)), bits, count));
+    start += count;
+  }
+  if (!value_codec_) return {positions, reader.take(positions.numel(), at::kFloat)};
+  const at::Tensor values = at::zeros(positions.sizes(), message.options().dtype(at::kFloat));
+  value_codec_->add_decoded(reader.rest(), values, 1);
+  return {positions, values};
+}
+
+void TopK::add_decoded(const at::Tensor& message, const at::Tensor& values, double scale) const {
+  const Kept kept = decode(message);
+  add_at(values, kept.positions, kept.values, scale);
+}
+
+void TopK::decode_mean_of_senders(const at::Tensor& messages, const at::Tensor& values) const {
+  std::vector<Kept> decoded;
+  std::vector<at::Tensor> held;
+  for (const at::Tensor& message : messages.unbind())
+    held.push_back(decoded.emplace_back(decode(message)).positions);
+  const at::Tensor positions = at::cat(held);
+
+  // `values` first counts the senders, which saves a second tensor of its size.
+  values.zero_();
+  const at::Tensor ones = at::ones({bases_.numel()}, values.options());
+  for (const Kept& kept : decoded) add_at(values, kept.positions, ones, 1);
+  const at::Tensor senders = values.index_select(0, positions);
+  values.scatter_(0, positions, 0);
+  for (const Kept& kept : decoded) add_at(values, kept.positions, kept.values, 1);
+  // A position that repeats is given the same value each time.
+  values.scatter_(0, positions, values.index_select(0, positions) / senders);
+}
+
+}  // namespace locogym
