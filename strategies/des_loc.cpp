@@ -9,8 +9,8 @@
 
 #include <cmath>
 
+#include "locogym/rule.hpp"
 #include "locogym/strategy.hpp"
-#include "strategies/shared/rule.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -29,7 +29,11 @@ class DesLoc final : public Strategy {
                                "decay of the two moments")),
         eps_(options.number("eps", 1e-8, Range::at_least(1e-18), "added to the denominator")),
         clip_(options.optional_number("clip", 1, Range::above(0), "clip the gradient to this norm")),
-        schedule_(options) {}
+        schedule_(options) {
+    options.search("Kx", SearchRange::logarithmic(2, 100));
+    options.search("lr", SearchRange::logarithmic(2e-4, 3e-2));
+    options.search("clip", SearchRange::among({"null", "1"}));
+  }
 
   void init_node(Node& node) override {
     first_ = node.state("first_moment", at::zeros_like(node.flat_parameters()));

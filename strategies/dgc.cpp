@@ -11,8 +11,8 @@
 #include <cmath>
 
 #include "locogym/codecs.hpp"
+#include "locogym/rule.hpp"
 #include "locogym/strategy.hpp"
-#include "strategies/shared/rule.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -28,7 +28,12 @@ class Dgc final : public Strategy {
             options.integer("warmup_steps", 40, Range::at_least(0), "steps of the denser stages together")),
         max_norm_(options.optional_number("max_norm", std::nullopt, Range::above(0),
                                           "clip each node's gradient to this/√N")),
-        schedule_(options) {}
+        schedule_(options) {
+    options.search("lr", SearchRange::logarithmic(0.01, 1));
+    options.search("momentum", SearchRange::linear(0.5, 0.95));
+    options.search("k_ratio", SearchRange::logarithmic(5e-4, 0.1));
+    options.search("max_norm", SearchRange::among({"null", "1"}));
+  }
 
   void init_node(Node& node) override {
     momentum_ = node.state("momentum", at::zeros_like(node.flat_parameters()));

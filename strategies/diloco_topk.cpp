@@ -5,8 +5,8 @@
 // Cost: one all-gather a round, of 8 bytes a kept value.
 
 #include "locogym/codecs.hpp"
-#include "strategies/shared/outer_loop.hpp"
-#include "strategies/shared/staged_period.hpp"
+#include "locogym/outer_loop.hpp"
+#include "locogym/staged_period.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -16,7 +16,9 @@ class DilocoTopK final : public CommunicationModule {
   explicit DilocoTopK(Options& options)
       : ratio_(options.number("k_ratio", 0.005, Range::share(), "share of each tensor that is sent")),
         period_(options, "10"),
-        outer_(options, "sgd:lr=1") {}
+        outer_(options, "sgd:lr=1") {
+    options.search("k_ratio", SearchRange::logarithmic(0.002, 0.3));
+  }
 
   void init_node(Node& node) override {
     outer_.init_node(node);

@@ -13,8 +13,8 @@
 
 #include "locogym/codecs.hpp"
 #include "locogym/linalg.hpp"
+#include "locogym/rule.hpp"
 #include "locogym/strategy.hpp"
-#include "strategies/shared/rule.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -30,7 +30,11 @@ class Dion final : public Strategy {
             options.number("weight_decay", 0.01, Range::at_least(0), "weight decay of hidden matrices")),
         fraction_(options.number("rank_fraction", 1, Range::share(), "rank as a share of the shorter side")),
         rest_spec_(options, "optimizer"),
-        schedule_(options) {}
+        schedule_(options) {
+    options.search("lr", SearchRange::logarithmic(0.002, 0.1));
+    options.search("momentum", SearchRange::linear(0.8, 0.99));
+    options.search("rank_fraction", SearchRange::logarithmic(0.02, 1));
+  }
 
   void init_node(Node& node) override {
     for (const Parameter& parameter : node.parameters()) {

@@ -12,7 +12,7 @@
 
 #include <fmt/format.h>
 
-#include "strategies/shared/groups.hpp"
+#include "locogym/groups.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -27,6 +27,7 @@ class AverageWeights final : public CommunicationModule {
                                    "whether a node counts by its shard's size") == "samples"),
         participation_(
             options.number("participation", 1, Range::share(), "share of the nodes that a round averages")) {
+    options.search("H", SearchRange::logarithmic(2, 100));
     if (island_size_ && *island_size_ != std::floor(*island_size_)) {
       options.refuse("island_size", "must be a whole number");
     }

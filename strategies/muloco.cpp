@@ -6,19 +6,36 @@
 // Departures: Newton-Schulz runs in fp32, not bf16. With a codec, the authors' code scales Δ by the outer
 //   rate before error feedback too, and quantises the mean again; here the rate and the codec each act once.
 
-#include "strategies/shared/diloco.hpp"
+#include "locogym/outer_loop.hpp"
 
 namespace locogym::strategies {
 namespace {
 
-class Muloco final : public Diloco {
+class Muloco final : public CommunicationModule {
  public:
   explicit Muloco(Options& options)
-      : Diloco(
-            options,
-            {.period = 30, .outer_optimizer = "sgd:lr=0.8,momentum=0.9,nesterov=true", .error_decay = 0.9}) {}
+      : period_(options.positive("H", 30, "local steps a round")),
+        outer_(options, "sgd:lr=0.8,momentum=0.9,nesterov=true"),
+        round_(options, /*default_error_decay=*/0.9) {
+    options.search("H", SearchRange::logarithmic(2, 100));
+  }
 
   static StepDefaults step_defaults() { return {.optimizer = OptimSpec("muon-spectral")}; }
+
+  void init_node(Node& node) override {
+    outer_.init_node(node);
+    round_.init_node(node);
+  }
+
+  void communicate(Node& node) override {
+    if (!node.ends_round(period_)) return;
+    outer_.synchronise(node, [&](const at::Tensor& delta) { round_.average(node, delta); });
+  }
+
+ private:
+  int period_;
+  OuterLoop outer_;
+  RoundAverage round_;
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 #include <fmt/format.h>
 
-#include "strategies/shared/groups.hpp"
+#include "locogym/groups.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -20,7 +20,11 @@ class Noloco final : public CommunicationModule {
         group_size_(options.positive("group_size", kPair, "nodes that meet in a round")),
         eta_(options.number("outer_lr", 0.7, Range::at_least(0), "η, the weight of the group's progress")),
         gamma_(options.number("gamma", 0.7, Range::at_least(0), "γ, the pull towards the group's anchors")),
-        mu_(options.number("outer_momentum", 0.5, Range::decay(), "μ")) {}
+        mu_(options.number("outer_momentum", 0.5, Range::decay(), "μ")) {
+    options.search("H", SearchRange::logarithmic(2, 100));
+    options.search("outer_lr", SearchRange::linear(0.2, 1.4));
+    options.search("outer_momentum", SearchRange::linear(0, 0.9));
+  }
 
   static StepDefaults step_defaults() { return {.optimizer = OptimSpec("adam:lr=6e-4")}; }
 

@@ -22,7 +22,9 @@ class PowerSgd final : public CommunicationModule {
         warm_start_(options.flag("warm_start", true, "start from the last step's Q")),
         start_step_(options.integer("start_step", 0, Range::at_least(0), "average plainly before this step")),
         random_queries_(options.choice("query_init", "random", {"random", "eye"}, "how Q starts") ==
-                        "random") {}
+                        "random") {
+    options.search("rank", SearchRange::logarithmic(1, 16));
+  }
 
   void init_node(Node& node) override {
     for (const Parameter& parameter : node.parameters()) {

@@ -16,7 +16,9 @@ class QuantisedGradients final : public CommunicationModule {
   explicit QuantisedGradients(Options& options)
       : codec_{static_cast<int>(options.integer("levels", 7, Range::between(1, 127),
                                                 "steps between 0 and a bucket's norm")),
-               options.positive("bucket", 128, "values that share a norm")} {}
+               options.positive("bucket", 128, "values that share a norm")} {
+    options.search("levels", SearchRange::among({"1", "3", "7", "15"}));
+  }
 
   void exchange_gradients(Node& node) override {
     const at::Tensor message = codec_.encode(node.flat_gradients(), node.random());

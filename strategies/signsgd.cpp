@@ -26,7 +26,10 @@ class SignSgd final : public Strategy {
         beta_(options.number("momentum", 0.9, Range::decay(), "β; 0 is plain signSGD")),
         weight_decay_(options.number("weight_decay", 0, Range::at_least(0), "weight decay")),
         codec_(read_ties(options)),
-        schedule_(options) {}
+        schedule_(options) {
+    options.search("lr", SearchRange::logarithmic(1e-4, 1e-2));
+    options.search("momentum", SearchRange::linear(0, 0.99));
+  }
 
   void init_node(Node& node) override {
     momentum_ = node.state("momentum", at::zeros_like(node.flat_parameters()));

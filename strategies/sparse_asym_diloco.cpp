@@ -9,8 +9,8 @@
 
 #include "locogym/codecs.hpp"
 #include "locogym/linalg.hpp"
+#include "locogym/staged_period.hpp"
 #include "locogym/strategy.hpp"
-#include "strategies/shared/staged_period.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -20,6 +20,7 @@ class SparseAsymDiloco final : public CommunicationModule {
   explicit SparseAsymDiloco(Options& options)
       : ratio_(options.number("k_ratio", 0.005, Range::share(), "share of each tensor that is not zeroed")),
         period_(options, "4@0/12@20/40@60") {
+    options.search("k_ratio", SearchRange::logarithmic(0.002, 0.3));
     outer_.lr =
         options.number("outer_lr", 0.2, Range::at_least(0), "rate of the master copy, which changes no node");
   }

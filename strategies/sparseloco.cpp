@@ -8,7 +8,7 @@
 #include <cmath>
 
 #include "locogym/codecs.hpp"
-#include "strategies/shared/outer_loop.hpp"
+#include "locogym/outer_loop.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -23,7 +23,11 @@ class SparseLoco final : public CommunicationModule {
                                     "share of the unsent that is carried over")),
         by_senders_(options.choice("divisor", "senders", {"nodes", "senders"},
                                    "what a value's sum is divided by") == "senders"),
-        outer_(options, "sgd:lr=1") {}
+        outer_(options, "sgd:lr=1") {
+    options.search("H", SearchRange::logarithmic(2, 100));
+    options.search("topk", SearchRange::logarithmic(8, 1024));
+    options.search("error_decay", SearchRange::linear(0.8, 1));
+  }
 
   void init_node(Node& node) override {
     outer_.init_node(node);

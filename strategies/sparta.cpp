@@ -1,14 +1,13 @@
 // SPARTA: sparse parameter averaging, as implemented in EXO Gym.
 //
-// Rule: after each local step, a share p of θ is replaced by its mean over the nodes. `sparta-diloco`
-//   follows this with DiLoCo's round.
+// Rule: after each local step, a share p of θ is replaced by its mean over the nodes.
 // Cost: one all-reduce of about 4pd bytes a step, in O(pd) time.
 // Departures: all nodes draw the selection from the shared stream. EXO Gym broadcasts a mask of a byte
 //   a weight, 50 times the payload at the default p.
 
 #include <cmath>
 
-#include "strategies/shared/diloco.hpp"
+#include "locogym/strategy.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -19,6 +18,7 @@ class Sparta final : public CommunicationModule {
       : share_(options.number("p", 0.005, Range::share(), "share of the weights averaged at each step")),
         selector_(options.choice("selector", "random", {"random", "sequential", "partitioned"},
                                  "each weight by chance; one shuffle in turn; or a new shuffle each cycle")) {
+    options.search("p", SearchRange::logarithmic(0.001, 0.5));
   }
 
   void init_node(Node& node) override {
@@ -81,7 +81,6 @@ class Sparta final : public CommunicationModule {
 
 LOCOGYM_STRATEGY("sparta", communicate_optimize<Sparta>,
                  "average a small random share of the weights at every step")
-LOCOGYM_STRATEGY("sparta-diloco", communicate_optimize<Sparta, Diloco>, "SPARTA between DiLoCo's rounds")
 LOCOGYM_MODULE("sparta", make<Sparta>, "average a small random share of the weights")
 
 }  // namespace locogym::strategies

@@ -2,6 +2,8 @@
 // holds this strategy's options:
 //
 //   {"optimizer": {"lr": 0.002}, "modules": [{"name": "sparta", "p": 0.01}, {"name": "diloco", "H": 20}]}
+//
+// Its revision rises with that of any module.
 
 #include "locogym/strategy.hpp"
 
@@ -9,17 +11,8 @@ namespace locogym::strategies {
 namespace {
 
 std::unique_ptr<CommunicationModule> build_module(Options& options) {
-  std::vector<std::string> names;
-  std::vector<ModuleFactory> factories;
-  for (const Component& component : registered_components()) {
-    if (const auto* factory = std::get_if<ModuleFactory>(&component.factory)) {
-      names.push_back(component.name);
-      factories.push_back(*factory);
-    }
-  }
-  if (!options.given("name")) options.refuse("name", "is missing. " + suggest("", names));
-  const std::string name = options.choice("name", "", names, "the module");
-  return factories[std::ranges::find(names, name) - names.begin()](options);
+  if (!options.given("name")) options.refuse("name", "is missing. " + suggest("", module_names()));
+  return module_named(options.choice("name", "", module_names(), "the module"), options);
 }
 
 std::unique_ptr<Strategy> build_stack(Options& options) {

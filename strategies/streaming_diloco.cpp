@@ -11,7 +11,7 @@
 #include <fmt/format.h>
 
 #include "locogym/codecs.hpp"
-#include "locogym/strategy.hpp"
+#include "locogym/outer_loop.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -25,11 +25,16 @@ class StreamingDiloco final : public CommunicationModule {
                                "steps of training while a fragment is in flight")),
         alpha_(options.number("alpha", 0.5, Range::between(0, 1), "weight of the local copy when merging")),
         quantised_(options.choice("codec", "e3m0", {"e3m0", "none"}, "four-bit floats, or fp32") == "e3m0"),
-        outer_(options, "outer_optimizer", OptimSpec("sgd:lr=0.4,momentum=0.9,nesterov=true")) {
+        outer_(outer_optimizer_spec(options, "sgd:lr=0.4,momentum=0.9,nesterov=true")) {
     if (period_ % count_ != 0) options.refuse("H", fmt::format("must be a multiple of fragments={}", count_));
     if (delay_ >= period_ / count_) {
       options.refuse("delay", fmt::format("must be below H/fragments, which is {}", period_ / count_));
     }
+    std::vector<std::string> periods;  // that these fragments and this delay allow
+    for (const int multiple : {1, 2, 3, 5, 8, 13, 25})
+      periods.push_back(std::to_string(multiple * count_ * (delay_ + 1)));
+    options.search("H", SearchRange::among(periods));
+    options.search("alpha", SearchRange::linear(0, 0.9));
   }
 
   void init_node(Node& node) override {

@@ -13,7 +13,9 @@ namespace {
 class TopKGradients final : public CommunicationModule {
  public:
   explicit TopKGradients(Options& options)
-      : ratio_(options.number("k_ratio", 0.01, Range::share(), "share of each tensor that is sent")) {}
+      : ratio_(options.number("k_ratio", 0.01, Range::share(), "share of each tensor that is sent")) {
+    options.search("k_ratio", SearchRange::logarithmic(0.002, 0.3));
+  }
 
   void init_node(Node& node) override {
     codec_.emplace(TopK::per_tensor(sizes_of(node.parameters()), ratio_));

@@ -27,13 +27,18 @@ void flatten_into(Settings& settings, const std::string& key, const Json& value,
 
 }  // namespace
 
+void require_small_file(const std::filesystem::path& path, std::string_view what, uintmax_t most_bytes,
+                        std::string_view remedy) {
+  std::error_code unknown;
+  if (const uintmax_t size = std::filesystem::file_size(path, unknown); !unknown && size > most_bytes) {
+    throw UsageError(fmt::format("{} '{}' has {} bytes; the limit is {}. {}", what, path.string(), size,
+                                 most_bytes, remedy));
+  }
+}
+
 Json read_json(const std::filesystem::path& path, std::string_view what) {
   const std::string source = fmt::format("{} '{}'", what, path.string());
-  std::error_code unknown_size;
-  if (const uintmax_t size = std::filesystem::file_size(path, unknown_size);
-      !unknown_size && size > kMostJsonBytes) {
-    throw UsageError(fmt::format("{} has {} bytes; the limit is {}", source, size, kMostJsonBytes));
-  }
+  require_small_file(path, what, kMostJsonBytes, "Check that it is the right file.");
   std::vector<std::set<std::string>> open_objects;
   const auto inspect = [&](int depth, Json::parse_event_t event, const Json& parsed) {
     if (depth > kMostJsonDepth) {

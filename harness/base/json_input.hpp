@@ -9,6 +9,10 @@
 
 namespace locogym {
 
+// Throws UsageError if the file has more than `most_bytes`; `remedy` ends the message.
+void require_small_file(const std::filesystem::path& path, std::string_view what, uintmax_t most_bytes,
+                        std::string_view remedy);
+
 // Reads a JSON file that a person saved, in any common encoding. It refuses, with UsageError, bad
 // syntax, a repeated key, and a file beyond the limits. `what` is as in "config file".
 Json read_json(const std::filesystem::path& path, std::string_view what);

@@ -10,7 +10,7 @@
 namespace locogym {
 namespace {
 
-std::atomic<bool> says_repeated_messages = true;
+std::atomic<bool> is_muted = false;
 
 }  // namespace
 
@@ -25,9 +25,9 @@ void print_once(const std::string& text) {
   static std::mutex mutex;
   static std::set<std::string> said;
   const std::scoped_lock lock(mutex);
-  if (says_repeated_messages && said.insert(text).second) print_message(text);
+  if (!is_muted && said.insert(text).second) print_message(text);
 }
 
-void leave_repeated_messages_to_the_lead() { says_repeated_messages = false; }
+bool mute_repeated_messages(bool muted) { return is_muted.exchange(muted); }
 
 }  // namespace locogym

@@ -38,6 +38,7 @@ struct Command {
 struct Exit {
   int status = 0;  // if `signal` is 0
   int signal = 0;
+  double cpu_seconds = 0;  // with its own children's; only wait_for_exit knows it
 
   [[nodiscard]] bool succeeded() const { return status == 0 && signal == 0; }
   [[nodiscard]] std::string describe() const;  // "exited with status 3", "was killed by signal 11 (...)"
@@ -45,6 +46,11 @@ struct Exit {
 
 // Starts it with posix_spawn. Throws UsageError if it cannot.
 pid_t spawn(const Command& command);
+// Never blocks, and leaves the child to wait_for_exit.
+bool has_exited(pid_t child);
 Exit wait_for_exit(pid_t child);
+
+// Has the kernel kill this process once `parent`, which started it, has ended.
+void die_with_parent(pid_t parent);
 
 }  // namespace locogym

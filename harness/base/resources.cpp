@@ -8,17 +8,57 @@
 #include <cmath>
 #include <fstream>
 #include <thread>
+#include <vector>
 
 namespace locogym {
 
-int machine_cores() {
-  auto cores = static_cast<int>(std::thread::hardware_concurrency());
-  double quota = 0;
-  double period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cores = std::min(cores, static_cast<int>(std::ceil(quota / period)));
+namespace {
+
+namespace fs = std::filesystem;
+
+// The folders of this process's control group and of those above it, in version 2's one hierarchy and in
+// version 1's for `controller`. A limit on any of them binds.
+std::vector<fs::path> control_groups(const fs::path& root, const std::string& controller) {
+  const fs::path top = root / "sys/fs/cgroup";
+  std::vector<fs::path> folders{top, top / controller};
+  std::ifstream memberships(root / "proc/self/cgroup");
+  for (std::string id, controllers, group; std::getline(memberships, id, ':') &&
+                                           std::getline(memberships, controllers, ':') &&
+                                           std::getline(memberships, group);) {
+    if (!controllers.empty() && ("," + controllers + ",").find("," + controller + ",") == std::string::npos)
+      continue;
+    fs::path folder = controllers.empty() ? top : top / controller;
+    for (const fs::path& part : fs::path(group).relative_path()) folders.push_back(folder /= part);
   }
-  return std::max(cores, 1);
+  return folders;
+}
+
+}  // namespace
+
+GroupLimits control_group_limits(const fs::path& root) {
+  GroupLimits limits;
+  for (const fs::path& group : control_groups(root, "memory")) {
+    for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+      if (int64_t bytes = 0; std::ifstream(group / file) >> bytes)
+        limits.bytes = std::min(limits.bytes, bytes);
+    }
+  }
+  for (const fs::path& group : control_groups(root, "cpu")) {
+    double quota = 0;
+    double period = 0;
+    const bool has_both = std::ifstream(group / "cpu.max") >> quota >> period ||
+                          (std::ifstream(group / "cpu.cfs_quota_us") >> quota &&
+                           std::ifstream(group / "cpu.cfs_period_us") >> period);
+    if (has_both && quota > 0 && period > 0)
+      limits.cores = std::min(limits.cores, static_cast<int>(std::ceil(quota / period)));
+  }
+  return limits;
+}
+
+int machine_cores() {
+  static const int cores =
+      std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, control_group_limits("/").cores);
+  return cores;
 }
 
 int available_cores() {
@@ -28,11 +68,7 @@ int available_cores() {
 }
 
 int64_t memory_bytes() {
-  const int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
-  for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (int64_t limit = 0; std::ifstream(file) >> limit) return std::min(limit, physical);
-  }
-  return physical;
+  return std::min(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE), control_group_limits("/").bytes);
 }
 
 void keep_freed_memory() {

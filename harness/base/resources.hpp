@@ -2,9 +2,19 @@
 
 // The cores and memory that this process may use.
 
+#include <climits>
 #include <cstdint>
+#include <filesystem>
 
 namespace locogym {
+
+struct GroupLimits {
+  int cores = INT_MAX;
+  int64_t bytes = INT64_MAX;
+};
+
+// The tightest of this process's control group and those above it. `root` holds proc/ and sys/.
+GroupLimits control_group_limits(const std::filesystem::path& root);
 
 // The machine's cores, cut to the control group's CPU quota.
 int machine_cores();

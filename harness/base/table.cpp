@@ -8,10 +8,13 @@
 namespace locogym {
 namespace {
 
+constexpr size_t kWidestCell = 72;
+
 std::string csv_cell(const Json& value) {
   if (value.is_null() || (value.is_number() && !std::isfinite(value.get<double>()))) return "";
   if (value.is_number() || value.is_boolean()) return dump(value);
-  std::string text = value.is_string() ? value.get<std::string>() : dump(value);
+  std::string text =
+      printable(value.is_string() ? value.get<std::string>() : dump(value), /*keep_lines=*/true);
   const size_t first = text.find_first_not_of(" \t\r\n");
   if (first != std::string::npos && std::string_view("=+-@").find(text[first]) != std::string_view::npos) {
     text.insert(0, "'");
@@ -30,7 +33,8 @@ Table::Table(std::vector<Column> columns) : columns_(std::move(columns)), rows_(
 
 void Table::add_row(std::vector<std::string> cells) {
   cells.resize(columns_.size());
-  for (std::string& cell : cells) cell = printable(cell);
+  for (size_t i = 0; i < cells.size(); ++i)
+    cells[i] = shortened(printable(cells[i]), columns_[i].is_prose ? SIZE_MAX : kWidestCell);
   rows_.push_back(std::move(cells));
 }
 

@@ -13,6 +13,7 @@ namespace locogym {
 struct Column {
   std::string title;
   bool right_aligned = false;
+  bool is_prose = false;  // its cells are shown whole; other long ones lose their middle
 };
 
 class Table {
@@ -27,8 +28,8 @@ class Table {
   std::vector<std::vector<std::string>> rows_;
 };
 
-// One RFC 4180 line of an array's or object's values. Null is empty. Text that a spreadsheet would
-// run as a formula gains a leading apostrophe.
+// One RFC 4180 line of an array's or object's values. Null is empty. Text is made printable, but for its
+// lines and tabs, and gains a leading apostrophe if a spreadsheet would run it as a formula.
 std::string csv_line(const Json& values);
 
 }  // namespace locogym

@@ -50,6 +50,20 @@ size_t width_of(std::string_view text) {
   return width;
 }
 
+std::string shortened(std::string_view text, size_t width) {
+  size_t columns_left = width_of(text);
+  if (columns_left <= width) return std::string(text);
+  const size_t half = (width - 1) / 2;
+  std::string start;
+  for (size_t columns_taken = 0; columns_left > half;) {
+    const std::string_view character = take_character(text).bytes;
+    columns_taken += width_of(character);
+    columns_left -= width_of(character);
+    if (columns_taken <= half) start += character;
+  }
+  return fmt::format("{}…{}", start, text);
+}
+
 std::string markdown_text(std::string_view text) {
   std::string result;
   for (size_t i = 0; i < text.size(); ++i) {

@@ -16,6 +16,9 @@ std::string printable(std::string_view text, bool keep_lines = false);
 // The columns that printable text takes on a terminal.
 size_t width_of(std::string_view text);
 
+// Printable text of at most `width` columns, with "…" in place of its middle if it had more.
+std::string shortened(std::string_view text, size_t width);
+
 // Printable text with a backslash before whatever Markdown could read as markup or as a link.
 std::string markdown_text(std::string_view text);
 

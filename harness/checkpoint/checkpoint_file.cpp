@@ -93,7 +93,7 @@ CheckpointFolder::CheckpointFolder(const std::filesystem::path& database, int64_
                                    std::string started_at) {
   std::erase_if(started_at, [](char c) { return c == '-' || c == ':'; });
   path_ =
-      std::filesystem::absolute(database).string() + fmt::format("-checkpoints/run-{}-{}", run, started_at);
+      std::filesystem::absolute(database).string() + fmt::format("{}/run-{}-{}", kSuffix, run, started_at);
 }
 
 std::filesystem::path CheckpointFolder::file_for(int64_t step) const {

@@ -64,6 +64,9 @@ class CheckpointReader {
 // The checkpoints of one run: a folder with a file a step.
 class CheckpointFolder {
  public:
+  static constexpr std::string_view kSuffix = "-checkpoints";  // after the database's name
+
+  explicit CheckpointFolder(std::filesystem::path path) : path_(std::move(path)) {}
   // Beside the database. The start time keeps apart the runs of a database that was deleted and made anew.
   CheckpointFolder(const std::filesystem::path& database, int64_t run, std::string started_at);
 

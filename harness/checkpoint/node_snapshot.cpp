@@ -4,17 +4,23 @@
 
 #include <set>
 
+#include "harness/checkpoint/kept_state.hpp"
 #include "harness/engine/report_fields.hpp"
 
 namespace locogym {
+
+// The `fields` of this file are the stored format: a change needs a new kCheckpointVersion.
+
+template <class Archive>
+void fields(Archive& archive, KeptTensor& value) {
+  archive(value.values, value.on_host);
+}
+template <class Archive>
+void fields(Archive& archive, KeptWork& value) {
+  archive(value.call, value.result_shape, value.on_host);
+}
+
 namespace {
-
-// These structs' fields are the stored format: a change needs a new kCheckpointVersion.
-
-struct SavedTensor {
-  at::Tensor values;
-  bool on_host = false;
-};
 
 struct SavedCall {
   Signature signature;
@@ -28,41 +34,25 @@ struct SavedCall {
   int64_t context = 0;  // stored apart; see contexts_of
 };
 
-struct SavedWork {
-  int64_t call = 0;
-  std::vector<int64_t> result_shape;
-  bool on_host = false;
-};
-
 struct SavedNode {
   std::vector<at::Tensor> regions;  // as regions_of() lists them
   std::map<int, at::Tensor> touched_rows;
-  std::map<std::string, SavedTensor> tensors;
-  std::map<std::string, int64_t> counters;
+  KeptState state;
   Endpoint::Meter meter;
   std::vector<SavedCall> unreceived;  // other nodes' sends to this one
   std::vector<SavedCall> calls;       // its own, in order
-  std::map<std::string, SavedWork> pending;
   std::string strategy;
 };
 
-template <class Archive>
-void fields(Archive& archive, SavedTensor& value) {
-  archive(value.values, value.on_host);
-}
 template <class Archive>
 void fields(Archive& archive, SavedCall& value) {
   archive(value.signature, value.members, value.rank, value.inputs, value.number, value.completed,
           value.reply.pieces, value.reply.source, value.source_number);
 }
 template <class Archive>
-void fields(Archive& archive, SavedWork& value) {
-  archive(value.call, value.result_shape, value.on_host);
-}
-template <class Archive>
 void fields(Archive& archive, SavedNode& value) {
-  archive(value.regions, value.touched_rows, value.tensors, value.counters, value.meter.traffic,
-          value.meter.calls, value.unreceived, value.calls, value.pending, value.strategy);
+  archive(value.regions, value.touched_rows, value.state.tensors, value.state.counters, value.meter.traffic,
+          value.meter.calls, value.unreceived, value.calls, value.state.pending, value.strategy);
 }
 
 // What version 2 adds at the end of a node's record.
@@ -137,31 +127,26 @@ std::shared_ptr<PostedCall> load_call(SavedCall saved, int nodes, at::Device dev
   return call;
 }
 
-void save_open_calls(NodeRunner& runner, int nodes, SavedNode& saved) {
-  const auto& pending = runner.node().saved_state().pending;
-  for (const auto& [number, open] : runner.endpoint().open_calls()) {
+void save_calls_and_state(NodeRunner& runner, int nodes, SavedNode& saved) {
+  std::map<const Ticket*, int64_t> numbers;  // of the calls that the strategy may still wait for
+  const auto& open_calls = runner.endpoint().open_calls();
+  for (const auto& [number, open] : open_calls) {
     saved.calls.push_back(save_call(*open.call));
-    const std::shared_ptr<Ticket> ticket = open.ticket.lock();
-    if (!ticket) continue;
-    const auto holder = std::ranges::find_if(pending, [&](const auto& entry) {
-      return entry.second.pending() && entry.second.state()->ticket == ticket;
-    });
-    if (holder == pending.end()) {
-      throw std::runtime_error(fmt::format(
-          "its {} is in flight in a Work that a checkpoint cannot see; keep it in node.pending(NAME)",
-          describe(open.call->request.signature, *open.call->request.group, nodes)));
-    }
-    const WorkState& work = *holder->second.state();
-    saved.pending[holder->first] = {number, work.result_shape, work.device.is_cpu()};
+    if (const std::shared_ptr<Ticket> ticket = open.ticket.lock()) numbers[ticket.get()] = number;
   }
-}
-
-void refill(const at::Tensor& tensor, const at::Tensor& values, std::string_view name) {
-  if (!values.defined() || tensor.sizes() != values.sizes() || tensor.dtype() != values.dtype()) {
-    throw std::runtime_error(
-        fmt::format("the checkpoint's {} has another shape or dtype than init_node gave it", name));
+  saved.state = keep_state(runner.node(), [&](Ticket& ticket) -> std::optional<int64_t> {
+    const auto found = numbers.find(&ticket);
+    return found == numbers.end() ? std::nullopt : std::optional(found->second);
+  });
+  for (const auto& [ticket, number] : numbers) {
+    if (std::ranges::any_of(saved.state.pending,
+                            [&](const auto& work) { return work.second.call == number; }))
+      continue;
+    const Request& request = open_calls.at(number).call->request;
+    throw std::runtime_error(fmt::format(
+        "its {} is in flight in a Work that a checkpoint cannot see; keep it in node.pending(NAME)",
+        describe(request.signature, *request.group, nodes)));
   }
-  tensor.copy_(values);
 }
 
 }  // namespace
@@ -172,12 +157,9 @@ std::string snapshot(NodeRunner& runner, Exchange& exchange) {
   saved.strategy = runner.strategy().save_state(node);
   saved.regions = regions_of(node.replica());
   saved.touched_rows = node.replica().all_touched_rows();
-  for (const auto& [name, tensor] : node.saved_state().tensors)
-    saved.tensors[name] = {tensor, tensor.is_cpu()};
-  saved.counters.insert(node.saved_state().counters.begin(), node.saved_state().counters.end());
   saved.meter = runner.endpoint().meter();
   for (const auto& send : exchange.unreceived(node.rank())) saved.unreceived.push_back(save_call(*send));
-  save_open_calls(runner, exchange.nodes(), saved);
+  save_calls_and_state(runner, exchange.nodes(), saved);
   Packer packer;
   contexts_of(packer(saved), saved);
   return packer.take();
@@ -188,7 +170,6 @@ void restore(NodeRunner& runner, Exchange& exchange, std::string_view bytes) {
   auto saved = unpacker.next<SavedNode>();
   if (!unpacker.at_end()) contexts_of(unpacker, saved);
   LocalNode& node = runner.node();
-  NodeState& state = node.saved_state();
   const at::Device device = runner.stream().device();
   const std::vector<at::Tensor> regions = regions_of(node.replica());
   for (size_t i = 0; i < regions.size(); ++i) refill(regions[i], saved.regions.at(i), "model");
@@ -196,11 +177,6 @@ void restore(NodeRunner& runner, Exchange& exchange, std::string_view bytes) {
     if (saved.touched_rows.contains(table))
       node.replica().all_touched_rows()[table] = saved.touched_rows[table].to(device);
   }
-  for (const auto& [name, tensor] : saved.tensors) {
-    const at::Tensor values = tensor.values.to(tensor.on_host ? at::kCPU : device);
-    refill(node.state(name, values), values, "state '" + name + "'");
-  }
-  for (const auto& [name, value] : saved.counters) node.counter(name) = value;
 
   runner.endpoint().reset(saved.meter);
   for (SavedCall& send : saved.unreceived)
@@ -210,12 +186,7 @@ void restore(NodeRunner& runner, Exchange& exchange, std::string_view bytes) {
     const auto call = load_call(std::move(own), exchange.nodes(), device);
     reopened[call->number] = {runner.endpoint().reopen(call), call->request.signature.operation};
   }
-  for (auto& [name, work] : state.pending) work = {};
-  for (const auto& [name, work] : saved.pending) {
-    const auto& [ticket, operation] = reopened.at(work.call);
-    node.pending(name) = Work(std::make_shared<WorkState>(
-        WorkState{node.channel(), ticket, operation, work.result_shape, work.on_host ? at::kCPU : device}));
-  }
+  restore_state(node, saved.state, device, [&](int64_t call) { return reopened.at(call); });
   runner.strategy().load_state(node, saved.strategy);
   node.adopt_rebound();
 }

@@ -2,21 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
-#include <cstring>
 
-#include "harness/base/installation.hpp"
 #include "harness/base/table.hpp"
-#include "harness/base/temporary_folder.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/plugins/catalogue.hpp"
-#include "harness/plugins/compiler.hpp"
-#include "harness/studies/checking/check.hpp"
-#include "locogym/files.hpp"
-#include "locogym/hash.hpp"
-#include "results/store/submissions.hpp"
+#include "harness/studies/starter.hpp"
+#include "harness/studies/submit.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -25,36 +17,21 @@ class NewCommand final : public Subcommand {
  public:
   explicit NewCommand(CLI::App& program)
       : Subcommand(program, "new", "Write a working, commented strategy to start from") {
-    app().add_option("name", name_, "the file is NAME.cpp, or NAME.py")->required()->type_name("NAME");
-    app().add_flag("--python", in_python_, "in Python rather than C++");
-    app().footer("Example:\n  locogym new mine && locogym check mine.cpp");
+    app()
+        .add_option("name", request_.name, "the file is NAME.cpp, or NAME.py")
+        ->required()
+        ->type_name("NAME");
+    CLI::Option* python = app().add_flag("--python", request_.in_python, "in Python rather than C++");
+    app()
+        .add_option("--from", request_.from, "start from a copy of this built-in strategy")
+        ->type_name("STRATEGY")
+        ->excludes(python)
+        ->check([](const std::string& name) { return name.empty() ? "it is empty; name a strategy" : ""; });
+    app().footer("Example:\n  locogym new mine --from diloco && locogym check mine.cpp");
   }
 
   int run() override {
-    std::filesystem::path file = name_;
-    const Form form = form_of(name_);
-    if (form == Form::cpp && in_python_)
-      throw UsageError(fmt::format("'{}' is a C++ file; drop its extension, or --python", name_));
-    const std::string extension = in_python_ || form == Form::python ? ".py" : ".cpp";
-    if (form != Form::cpp && form != Form::python) file += extension;
-    const std::string name = file.stem();
-    const auto is_plain = [](unsigned char c) {
-      return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
-    };
-    if (name.empty() || std::isalnum(static_cast<unsigned char>(name.front())) == 0 ||
-        !std::ranges::all_of(name, is_plain)) {
-      throw UsageError(fmt::format(
-          "'{}' cannot name a strategy; start with a letter or digit, and use only those, '-', '_' and '.'",
-          name_));
-    }
-
-    constexpr std::string_view kPlaceholder = "my-strategy";
-    std::string text =
-        read_bytes(Installation::shared() / "templates" / ("strategy" + extension), "template");
-    for (size_t at = 0; (at = text.find(kPlaceholder, at)) != std::string::npos; at += name.size()) {
-      text.replace(at, kPlaceholder.size(), name);
-    }
-    write_new_file(file, text);
+    const std::filesystem::path file = write_starter(request_);
     const std::string shown = printable(file.string());
     wants_json() ? print_json({{"file", file.string()}})
                  : print_result(fmt::format(
@@ -63,22 +40,7 @@ class NewCommand final : public Subcommand {
   }
 
  private:
-  static void write_new_file(const std::filesystem::path& file, std::string_view text) {
-    std::FILE* stream = std::fopen(file.c_str(), "wx");
-    if (stream == nullptr && errno == EEXIST) {
-      throw UsageError(
-          fmt::format("'{}' already exists and was left as it is; choose another name", file.string()));
-    }
-    if (stream == nullptr)
-      throw UsageError(fmt::format("cannot write '{}': {}", file.string(), std::strerror(errno)));
-    const bool is_written = std::fwrite(text.data(), 1, text.size(), stream) == text.size();
-    if (std::fclose(stream) != 0 || !is_written) {
-      throw std::runtime_error(fmt::format("cannot write '{}': {}", file.string(), std::strerror(errno)));
-    }
-  }
-
-  std::string name_;
-  bool in_python_ = false;
+  StarterRequest request_;
 };
 
 // What `check` and `submit` share.
@@ -92,15 +54,17 @@ class CheckingCommand : public Subcommand {
         ->capture_default_str();
   }
 
+  [[nodiscard]] double timeout() {
+    return Options(app().get_name(), {{"--timeout", timeout_}}).number("--timeout", 1, Range::above(0), "");
+  }
+
   // Prints each finding as it is made: as the result, or beside a JSON result.
-  CheckReport check(const Spec& spec, bool sandbox) {
-    const double timeout =
-        Options(app().get_name(), {{"--timeout", timeout_}}).number("--timeout", 1, Range::above(0), "");
-    return check_strategy(spec, {sandbox, timeout}, [&](const Finding& finding) {
+  [[nodiscard]] std::function<void(const Finding&)> finding_printer() const {
+    return [this](const Finding& finding) {
       const std::string line =
           fmt::format("{:<8} {:<15} {}", verdict_of(finding), finding.name, finding.detail);
       wants_json() ? print_message(line) : print_result(printable(line, /*keep_lines=*/true) + "\n");
-    });
+    };
   }
 
   static Json report_json(const CheckReport& report) {
@@ -141,7 +105,8 @@ class CheckCommand final : public CheckingCommand {
   }
 
   int run() override {
-    const CheckReport report = check(Spec::parse(strategy_), sandbox_);
+    const CheckReport report =
+        check_strategy(Spec::parse(strategy_), {sandbox_, timeout()}, finding_printer());
     const Json result = report_json(report);
     wants_json()
         ? print_json(result)
@@ -170,34 +135,26 @@ class SubmitCommand final : public CheckingCommand {
   explicit SubmitCommand(CLI::App& program)
       : CheckingCommand(program, "submit",
                         "Check a strategy in the sandbox and store it for the leaderboard") {
-    app().add_option("file", file_, "a .cpp, .py or .json file")->required()->type_name("FILE");
+    app().add_option("file", request_.file, "a .cpp, .py or .json file")->required()->type_name("FILE");
     app()
-        .add_option("--name", entry_.name, "the entry's name; other bytes under it become its next version")
+        .add_option("--name", request_.name, "the entry's name; other bytes under it become its next version")
         ->required()
         ->type_name("NAME");
-    app().add_option("--author", entry_.author, "shown beside the name")->type_name("TEXT");
+    app().add_option("--author", request_.author, "shown beside the name")->type_name("TEXT");
   }
 
   int run() override {
-    read_entry();
-    results::Store store = results::Store::open_or_create(database());
-    Json checked;
-    if (results::find_submission(store, entry_).is_null()) {
-      // A copy, so that the bytes that are checked are the bytes that are stored.
-      const TemporaryFolder folder;
-      const CheckReport report =
-          check({folder.write(std::filesystem::path(file_).filename(), entry_.source), {}}, /*sandbox=*/true);
-      checked = report_json(report);
-      if (!report.passed()) {
-        print_message(fmt::format("locogym: '{}' failed its check and was not stored", file_));
-        if (wants_json()) print_json({{"is_new", false}, {"check", checked}});
-        return kFailed;
-      }
+    request_.timeout_seconds = timeout();
+    auto [report, row] = submit(database(), request_, finding_printer());
+    const Json checked = report ? report_json(*report) : Json();
+    if (row.is_null()) {
+      print_message(fmt::format("locogym: '{}' failed its check and was not stored", request_.file));
+      if (wants_json()) print_json({{"is_new", false}, {"check", checked}});
+      return kFailed;
     }
-    Json row = results::add_submission(store, entry_);
     row["check"] = checked;
-    const std::string version =
-        fmt::format("version {} of '{}' (SHA-256 {})", row["version"].dump(), entry_.name, entry_.sha256);
+    const std::string version = fmt::format("version {} of '{}' (SHA-256 {})", row["version"].dump(),
+                                            request_.name, row["sha256"].get<std::string>());
     wants_json() ? print_json(row)
                  : print_result(row["is_new"] == true
                                     ? fmt::format("\nstored as {}; `locogym evaluate` scores it\n", version)
@@ -206,27 +163,7 @@ class SubmitCommand final : public CheckingCommand {
   }
 
  private:
-  void read_entry() {
-    const std::map<Form, std::string> languages{
-        {Form::cpp, "cpp"}, {Form::python, "py"}, {Form::json, "json"}};
-    const auto language = languages.find(form_of(file_));
-    if (language == languages.end()) {
-      throw UsageError(fmt::format(
-          "cannot submit '{}'; a submission is one source file, .cpp, .py or .json, without options", file_));
-    }
-    entry_.language = language->second;
-    entry_.source = read_source(file_, "strategy file");
-    entry_.sha256 = Sha256().add(entry_.source).hex();
-    results::require_acceptable(entry_);
-    for (const Listing& builtin : list_builtins()) {
-      if (builtin.kind == "strategy" && builtin.name == entry_.name)
-        throw UsageError(
-            fmt::format("'{0}' is a built-in strategy; choose another --name, such as my-{0}", entry_.name));
-    }
-  }
-
-  std::string file_;
-  results::Submission entry_;
+  SubmitRequest request_;
 };
 
 const Offer<NewCommand> kNew(40);

@@ -7,83 +7,62 @@
 #include <array>
 
 #include "harness/base/table.hpp"
+#include "results/scoring/score_json.hpp"
 
 namespace locogym::cli {
 namespace {
 
-constexpr std::array kEstimates{"seconds_to_target", "final_loss", "bytes", "bytes_to_target",
-                                "samples_per_second"};
+using results::Board;
+using results::Result;
+using results::Standing;
 
-std::string with_error(const Json& estimate, std::string (*spell)(double)) {
-  if (estimate.is_null()) return "-";
-  const double reach = estimate["high"].get<double>() - estimate["mean"].get<double>();
-  return spell(estimate["mean"]) + (reach > 0 ? " ±" + spell(reach) : "");
+std::string submitter_cell(const results::Entrant& entrant) {
+  if (!entrant.versions) return "baseline";
+  return fmt::format("{}{} version{}", entrant.author ? *entrant.author + ", " : "", *entrant.versions,
+                     entrant.versions == 1 ? "" : "s");
 }
 
-bool lacks_runs(const Json& entry) { return entry["rank"].is_null() && entry["status"] == "missed"; }
-
-std::string time_cell(const Json& entry) {
-  if (lacks_runs(entry)) return "not evaluated";
-  const Json& time = entry["seconds_to_target"];
-  if (time.is_null()) return entry["status"];
-  const int decimals = time["mean"] >= 100 ? 0 : time["mean"] >= 10 ? 1 : time["mean"] >= 1 ? 2 : 3;
-  return fmt::format("{} s ({}–{})", format_fixed(time["mean"], decimals),
-                     format_fixed(time["low"], decimals), format_fixed(time["high"], decimals));
-}
-
-std::string submitter_cell(const Json& entry) {
-  if (entry["kind"] == "baseline") return "baseline";
-  return fmt::format("{}{} version{}",
-                     entry["author"].is_string() ? entry["author"].get<std::string>() + ", " : "",
-                     entry["versions"].dump(), entry["versions"] == 1 ? "" : "s");
-}
-
-std::string hurdle_cell(const Json& entry) {
-  if (entry["passed"] == true) return "pass";
-  return fmt::format("fail: {}", fmt::join(entry["failed_hurdles"].get<std::vector<std::string>>(), ", "));
-}
-
-Table table_of(const Json& board) {
-  const Json& entries = board["entries"];
-  const bool has_submissions =
-      std::ranges::any_of(entries, [](const Json& entry) { return entry["kind"] == "submission"; });
-  const bool has_hurdles = !entries.empty() && entries.front().contains("passed");
+Table table_of(const Board& board) {
+  const bool has_submissions = std::ranges::any_of(
+      board.entries, [](const Standing& entry) { return entry.entrant.versions.has_value(); });
   std::vector<Column> columns{
       {"rank"},         {"entry"},  {"simulated time to target", true}, {"final loss", true},
       {"bytes", true},  {"Pareto"}, {"bytes to target", true},          {"wall samples/s", true},
       {"own CPU", true}};
   if (has_submissions) columns.push_back({"submitted"});
-  if (has_hurdles) columns.push_back({"hurdles"});
+  if (board.failed_hurdles) columns.push_back({"hurdles"});
   Table table(columns);
-  for (const Json& entry : entries) {
+  for (const Standing& entry : board.entries) {
+    const results::Figures& figures = entry.figures;
     std::vector<std::string> row{
-        format_fixed(entry["rank"], 0) + (entry["tied_with_next"] == true ? " ≈" : ""),
-        entry["name"],
+        rank_cell(entry),
+        entry.entrant.name + (entry.entrant.outdated ? " (outdated)" : ""),
         time_cell(entry),
-        with_error(entry["final_loss"], [](double loss) { return fmt::format("{:.3f}", loss); }),
-        with_error(entry["bytes"], format_bytes),
-        entry["pareto"] == true ? "yes" : "",
-        with_error(entry["bytes_to_target"], format_bytes),
-        with_error(entry["samples_per_second"], [](double rate) { return fmt::format("{:.0f}", rate); }),
-        format_fixed(entry["strategy_cost"], 2) + (entry["strategy_cost"].is_null() ? "" : "×")};
-    if (has_submissions) row.push_back(submitter_cell(entry));
-    if (has_hurdles) row.push_back(hurdle_cell(entry));
+        loss_cell(entry),
+        estimate_cell(figures.bytes, format_bytes),
+        entry.pareto ? "yes" : "",
+        estimate_cell(figures.bytes_to_target, format_bytes),
+        estimate_cell(figures.samples_per_second, [](double rate) { return fmt::format("{:.0f}", rate); }),
+        figures.strategy_cost ? fmt::format("{:.2f}×", *figures.strategy_cost) : "-"};
+    if (has_submissions) row.push_back(submitter_cell(entry.entrant));
+    if (board.failed_hurdles) {
+      const std::vector<std::string>& failed = board.failed_hurdles->at(entry.given_place);
+      row.push_back(failed.empty() ? "pass" : fmt::format("fail: {}", fmt::join(failed, ", ")));
+    }
     table.add_row(std::move(row));
   }
   return table;
 }
 
-std::string heading_of(const Json& board) {
+std::string heading_of(const Board& board) {
   std::vector<std::string> targets;
-  for (const Json& workload : board["workloads"]) {
-    targets.push_back(fmt::format("{} on {}{}", workload["target_loss"].get<double>(),
-                                  workload["name"].get<std::string>(),
-                                  workload["target_measured"] == true ? "" : " (unmeasured)"));
-  }
+  for (const results::SuiteWorkload& workload : board.suite.workloads)
+    targets.push_back(fmt::format("{} on {}{}", workload.target_loss, workload.name,
+                                  workload.target_is_measured ? "" : " (unmeasured)"));
   return printable(fmt::format("Suite {}, version {}; network {}; {} {}seeds; target loss {}.{}",
-                               board["suite"].get<std::string>(), board["suite_version"].dump(),
-                               board["network"].get<std::string>(), board["seeds"].dump(),
-                               board["has_secret"] == true ? "secret " : "", fmt::join(targets, ", "),
+                               board.suite.name, board.suite.version, board.network.name,
+                               board.suite.seeds.size(), board.has_secret ? "secret " : "",
+                               fmt::join(targets, ", "),
                                targets.size() > 1 ? " Figures are geometric means over the workloads." : ""));
 }
 
@@ -91,59 +70,89 @@ constexpr std::string_view kBoardKey =
     "Intervals are 95% over seeds. ≈: paired seeds cannot tell it from the next entry. Bytes include the\n"
     "final merge. Own CPU: the strategy's over the model's.";
 
-// Why entries have no rank.
-std::vector<std::string> reasons_of(const Json& board) {
-  constexpr size_t kLongestReason = 400;
-  std::vector<std::string> reasons;
-  for (const Json& entry : board["entries"]) {
-    if (entry["status"] != "failed") continue;
-    const std::string reason = entry["reason"];
-    reasons.push_back(
-        printable(fmt::format("{}: {}{}", entry["name"].get<std::string>(), reason.substr(0, kLongestReason),
-                              reason.size() > kLongestReason ? "..." : "")));
-  }
-  if (std::ranges::any_of(board["entries"], lacks_runs))
-    reasons.emplace_back("Some entries lack runs, which counts as a miss. locogym evaluate makes them.");
-  return reasons;
+std::vector<std::string> remarks_on_board(const Board& board) {
+  std::vector<std::string> remarks = remarks_on(board.entries);
+  if (std::ranges::count(board.entries, Result::incomplete, &Standing::result) > 0)
+    remarks.emplace_back("Some entries lack runs, which counts as a miss. locogym evaluate makes them.");
+  return remarks;
 }
 
 }  // namespace
 
-std::string board_table(const Json& board) {
+std::string rank_cell(const Standing& entry) {
+  return entry.rank ? fmt::format("{}{}", *entry.rank, entry.tied_with_next == true ? " ≈" : "") : "-";
+}
+
+std::string time_cell(const Standing& entry) {
+  if (entry.result == Result::incomplete) return "not evaluated";
+  if (entry.result == Result::missed && entry.seeds_reached > 0)
+    return fmt::format("missed in {} of {} seeds", std::ssize(entry.seeds) - *entry.seeds_reached,
+                       entry.seeds.size());
+  if (!entry.figures.seconds_to_target) return std::string(status_of(entry));
+  const auto [mean, low, high] = *entry.figures.seconds_to_target;
+  const int decimals = mean >= 100 ? 0 : mean >= 10 ? 1 : mean >= 1 ? 2 : 3;
+  if (std::isnan(low)) return fmt::format("{:.{}f} s", mean, decimals);
+  return fmt::format("{1:.{0}f} s ({2:.{0}f}–{3:.{0}f})", decimals, mean, low, high);
+}
+
+std::string estimate_cell(const std::optional<results::Estimate>& estimate, std::string (*spell)(double)) {
+  if (!estimate) return "-";
+  const double reach = estimate->high - estimate->mean;
+  return spell(estimate->mean) + (reach > 0 ? " ±" + spell(reach) : "");
+}
+
+std::string loss_cell(const Standing& entry) {
+  return estimate_cell(entry.figures.final_loss, [](double loss) { return fmt::format("{:.3f}", loss); });
+}
+
+std::vector<std::string> remarks_on(std::span<const Standing> entries) {
+  std::vector<std::string> remarks;
+  for (const Standing& entry : entries) {
+    const std::string name = shortened(printable(entry.entrant.name), 100);
+    if (entry.result == Result::failed)
+      remarks.push_back(fmt::format("{}: {}", name, shortened(printable(entry.reason), 400)));
+    if (entry.entrant.outdated)
+      remarks.push_back(
+          fmt::format("{} is outdated: it {}.", name, shortened(printable(*entry.entrant.outdated), 400)));
+  }
+  return remarks;
+}
+
+std::string board_table(const Board& board) {
   std::string text = fmt::format("{}\n\n{}\n{}\n", heading_of(board), table_of(board).text(), kBoardKey);
-  for (const std::string& reason : reasons_of(board)) text += reason + "\n";
+  for (const std::string& remark : remarks_on_board(board)) text += remark + "\n";
   return text;
 }
 
-std::string board_markdown(const Json& board) {
+std::string board_markdown(const Board& board) {
   std::string text =
       fmt::format("{}\n\n{}\n{}\n", markdown_text(heading_of(board)), table_of(board).markdown(), kBoardKey);
   const char* gap = "\n";
-  for (const std::string& reason : reasons_of(board)) {
-    text += fmt::format("{}- {}\n", std::exchange(gap, ""), markdown_text(reason));
-  }
+  for (const std::string& remark : remarks_on_board(board))
+    text += fmt::format("{}- {}\n", std::exchange(gap, ""), markdown_text(remark));
   return text;
 }
 
-std::string board_csv(const Json& board) {
+// The columns are the keys of the JSON.
+std::string board_csv(const Board& board) {
+  constexpr std::array kEstimates{"seconds_to_target", "final_loss",         "bytes",
+                                  "bytes_to_target",   "samples_per_second", "sim_seconds"};
   std::string text;
-  for (const Json& entry : board["entries"]) {
+  const Json whole = json_of(board);
+  for (const Json& entry : whole["entries"]) {
     Json row{
-        {"suite", board["suite"]}, {"suite_version", board["suite_version"]}, {"network", board["network"]}};
+        {"suite", board.suite.name}, {"suite_version", board.suite.version}, {"network", board.network.name}};
     for (const auto& [key, value] : entry.items()) {
       if (std::ranges::find(kEstimates, key) != kEstimates.end()) {
         row[key] = value.is_null() ? value : value["mean"];
         row[key + "_low"] = value.is_null() ? value : value["low"];
         row[key + "_high"] = value.is_null() ? value : value["high"];
       } else if (key != "workloads") {
-        row[key] = value;
+        row[key] = value.is_string() ? Json(printable(value.get<std::string>())) : value;
       }
     }
     Json names = Json::array();
-    for (auto& [key, value] : row.items()) {
-      names.push_back(key);
-      if (value.is_string()) value = printable(value.get<std::string>());
-    }
+    for (const auto& [key, value] : row.items()) names.push_back(key);
     text += (text.empty() ? csv_line(names) : "") + csv_line(row);
   }
   return text;

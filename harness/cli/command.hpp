@@ -6,13 +6,14 @@
 #include <memory>
 #include <string>
 
+#include "harness/base/exit_status.hpp"
 #include "harness/base/json.hpp"
 
 namespace locogym::cli {
 
-inline constexpr int kDone = 0;
-inline constexpr int kFailed = 1;  // a run or a check
-inline constexpr int kBadInput = 2;
+inline constexpr const char* kNetworkHelp =
+    "a preset (datacenter, lan, cloud, wan, broadband), a JSON topology or "
+    "link:bandwidth=100Mbit,latency=20ms";
 
 // One subcommand. Its constructor declares its arguments.
 class Subcommand {

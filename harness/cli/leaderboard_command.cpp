@@ -2,12 +2,11 @@
 
 #include "harness/base/units.hpp"
 #include "harness/cli/board_text.hpp"
-#include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
-#include "harness/studies/suite_input.hpp"
+#include "harness/cli/study_flags.hpp"
+#include "harness/studies/board.hpp"
 #include "locogym/error.hpp"
-#include "results/scoring/leaderboard.hpp"
-#include "results/scoring/pricing.hpp"
+#include "results/scoring/score_json.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -16,13 +15,14 @@ class LeaderboardCommand final : public Subcommand {
  public:
   explicit LeaderboardCommand(CLI::App& program)
       : Subcommand(program, "leaderboard", "Rank a suite's entries by simulated time to the target loss") {
-    app().add_option("entries", names_, "show and judge only these")->type_name("NAME");
+    app().add_option("entries", request_.entries, "show and judge only these")->type_name("NAME");
     app()
-        .add_option("--suite", suite_, "a name or a JSON file; by default the last evaluated")
+        .add_option("--suite", request_.suite, "a name or a JSON file; by default the last evaluated")
         ->type_name("SUITE");
     app()
-        .add_option("--network", network_, fmt::format("in place of the suite's: {}", results::kNetworkHelp))
+        .add_option("--network", request_.network, fmt::format("in place of the suite's: {}", kNetworkHelp))
         ->type_name("NETWORK");
+    add_board_targets_flag(app(), request_.target_losses);
     app()
         .add_option("--format", format_, "by default table")
         ->check(CLI::IsMember({"table", "json", "csv", "markdown"}));
@@ -46,23 +46,10 @@ class LeaderboardCommand final : public Subcommand {
       }
     }
     results::Store store = results::Store::open(database());
-    const Json remembered = results::Trials(store).remembered_suites();
-    if (suite_.empty() && remembered.empty()) {
-      throw UsageError(fmt::format("no suite has been evaluated in '{}'; run `locogym evaluate` first",
-                                   database().string()));
-    }
-    const results::Suite suite =
-        suite_.empty() ? suite_from(remembered.back(), "the last suite") : open_suite(suite_, remembered);
-    const std::vector<results::Entry> shown = entries_named(store, suite, names_);
-    Json board =
-        results::leaderboard(store, suite, network_for(suite, network_), results::BoardDetail::scores);
-    std::erase_if(board["entries"].get_ref<Json::array_t&>(), [&](const Json& line) {
-      return std::ranges::count(shown, line["name"].get<std::string>(), &results::Entry::name) == 0;
-    });
-    warn_of_former_rules(store, board);
-    const bool passed = results::apply_hurdles(board, hurdles_);
+    results::Board board = read_board(store, request_);
+    const bool passed = apply_hurdles(board, hurdles_);
     if (wants_json() || format_ == "json") {
-      print_json(board);
+      print_json(json_of(board));
     } else if (format_ == "csv") {
       print_result(board_csv(board));
     } else {
@@ -72,9 +59,7 @@ class LeaderboardCommand final : public Subcommand {
   }
 
  private:
-  std::vector<std::string> names_;
-  std::string suite_;
-  std::string network_;
+  BoardRequest request_;
   std::string format_;
   std::string max_bytes_;
   results::Hurdles hurdles_;

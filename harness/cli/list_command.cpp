@@ -9,6 +9,11 @@
 namespace locogym::cli {
 namespace {
 
+std::optional<std::string> search_of(const Listing& listing, const OptionInfo& option) {
+  const auto found = std::ranges::find(listing.searches, option.key, &SearchInfo::key);
+  return found == listing.searches.end() ? std::nullopt : std::optional(found->values);
+}
+
 Json json_of(const Listing& listing) {
   Json options = Json::array();
   for (const OptionInfo& option : listing.options) {
@@ -16,9 +21,14 @@ Json json_of(const Listing& listing) {
                        {"type", option.type},
                        {"default", typed_value(option, option.fallback)},
                        {"allowed", option.allowed},
-                       {"help", option.help}});
+                       {"help", option.help},
+                       {"search", json_or_null(search_of(listing, option))}});
   }
-  return {{"kind", listing.kind}, {"name", listing.name}, {"summary", listing.summary}, {"options", options}};
+  return {{"kind", listing.kind},
+          {"name", listing.name},
+          {"summary", listing.summary},
+          {"options", options},
+          {"revision", json_or_null(listing.revision)}};
 }
 
 std::string heading_of(const Listing& listing) {
@@ -44,10 +54,10 @@ std::string brief_text(const Listing& listing) {
 }
 
 std::string full_text(const Listing& listing) {
-  Table table({{"  option"}, {"default"}, {"meaning"}});
+  Table table({{"  option"}, {"default"}, {"tuned over"}, {.title = "meaning", .is_prose = true}});
   for (const OptionInfo& option : listing.options) {
     table.add_row(
-        {"  " + option.key, option.fallback,
+        {"  " + option.key, option.fallback, search_of(listing, option).value_or(""),
          option.type == "text" ? option.help : fmt::format("{} ({})", option.help, option.allowed)});
   }
   return heading_of(listing) + (listing.options.empty() ? "" : table.text());
@@ -82,8 +92,8 @@ class ListCommand final : public Subcommand {
       if (wanted.find_first_of(".:") == std::string::npos) {
         throw UsageError(fmt::format("there is no component '{}'. {}", wanted, suggest(wanted, names)));
       }
-      chosen.push_back(
-          {"strategy", wanted, "", describe_strategy(Spec::parse(wanted), /*sandbox=*/false).options});
+      const Provenance own = describe_strategy(Spec::parse(wanted), /*sandbox=*/false);
+      chosen.push_back({"strategy", wanted, "", own.options, own.searches});
     }
     Json all = Json::array();
     std::string text;

@@ -21,8 +21,8 @@ void refuse_leftovers(const CLI::App& app) {
   const std::string word = first->substr(0, first->find('='));
   std::vector<std::string> known;
   if (word.starts_with('-')) {
-    for (const CLI::Option* option :
-         app.get_options([](const CLI::Option* o) { return o->nonpositional(); })) {
+    for (const CLI::Option* option : app.get_options(
+             [](const CLI::Option* o) { return o->nonpositional() && !o->get_group().empty(); })) {
       known.push_back(option->get_name());
     }
     throw UsageError(fmt::format("`{}` has no option '{}'. {}", app.get_name(), word, suggest(word, known)));
@@ -54,8 +54,9 @@ int run_program(int argc, char** argv) {
   for (const auto& command : commands) {
     if (!command->was_chosen()) continue;
     if (Cluster::launched_size() > 1 && !command->runs_under_mpi()) {
-      throw UsageError(
-          "only `run` and `resume` spread over MPI ranks; start this command without mpirun or srun");
+      throw UsageError(fmt::format(
+          "only `run` and `resume` spread over MPI ranks; start this command without mpirun or srun. {}",
+          Cluster::kToRunAlone));
     }
     return command->run();
   }
@@ -80,8 +81,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
     locogym::Installation::introduce_bundle();
     return cli::run_program(argc, argv);
   } catch (const locogym::UsageError& error) {
-    return cli::report(error, cli::kBadInput);
+    return cli::report(error, locogym::kBadInput);
   } catch (const std::exception& error) {
-    return cli::report(error, cli::kFailed);
+    return cli::report(error, locogym::kFailed);
   }
 }

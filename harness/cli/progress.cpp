@@ -26,7 +26,7 @@ bool is_capable_terminal() {
 }  // namespace
 
 Progress::Progress(const std::string& label, int64_t steps)
-    : label_(printable(label)), steps_(steps), on_terminal_(is_capable_terminal()) {}
+    : label_(shortened(printable(label), 72)), steps_(steps), on_terminal_(is_capable_terminal()) {}
 
 Progress::~Progress() {
   if (bar_is_drawn_) std::fputs("\r\033[K", stderr);
@@ -52,6 +52,13 @@ void Progress::on_evaluation(const results::Evaluation& evaluation, double /*wal
 }
 
 void Progress::on_doom(const std::string& cause) { print_message("locogym: " + cause); }
+
+void Progress::on_interrupt(const std::string& waiting_for) {
+  print_message(
+      fmt::format("{}locogym: stopping; waiting for {} to end, to take a checkpoint. A second signal ends it "
+                  "at once, without one.",
+                  bar_is_drawn_ ? "\n" : "", waiting_for));
+}
 
 void Progress::show() {
   last_shown_ = Clock::now();

@@ -18,8 +18,8 @@ class Progress final : public results::RunObserver {
 
   void on_step(const results::StepRecord& record) override;
   void on_evaluation(const results::Evaluation& evaluation, double wall_seconds) override;
-
   void on_doom(const std::string& cause) override;
+  void on_interrupt(const std::string& waiting_for) override;
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -7,6 +7,7 @@
 #include "harness/cli/output.hpp"
 #include "harness/cli/run_summary.hpp"
 #include "locogym/error.hpp"
+#include "results/scoring/export.hpp"
 #include "results/scoring/pricing.hpp"
 
 namespace locogym::cli {
@@ -38,7 +39,7 @@ class ShowCommand final : public Subcommand {
   explicit ShowCommand(CLI::App& program) : Subcommand(program, "show", "Show one run in full") {
     app().add_option("id", id_, "as `locogym runs` lists it")->required()->type_name("ID");
     app()
-        .add_option("--network", network_, fmt::format("price it on {}", results::kNetworkHelp))
+        .add_option("--network", network_, fmt::format("price it on {}", kNetworkHelp))
         ->type_name("NETWORK");
   }
 
@@ -61,24 +62,24 @@ class ExportCommand final : public Subcommand {
     app().add_option("ids", ids_, "the runs to export; by default all")->type_name("ID")->delimiter(',');
     app()
         .add_option("--view", view_, "what to export")
-        ->check(CLI::IsMember({"runs", "steps", "evaluations", "traffic", "curves", "logs"}))
+        ->check(CLI::IsMember(results::kRunViews))
         ->capture_default_str();
     app().add_option("--format", format_, "by default csv")->check(CLI::IsMember({"csv", "json"}));
-    app().footer("Example:\n  locogym export 3 4 --view evaluations > losses.csv");
+    app()
+        .add_option("--network", network_,
+                    fmt::format("add sim_seconds to the evaluations, on {}", kNetworkHelp))
+        ->type_name("NETWORK");
+    app().footer("Example:\n  locogym export 3 4 --view evaluations --network wan:step=50ms > losses.csv");
   }
 
   int run() override {
     if (wants_json() && format_ == "csv") throw UsageError("--json and --format csv disagree; keep one");
     results::Store store = results::Store::open(database());
-    for (const int64_t id : ids_) store.run(id);  // refuses an unknown one
+    const results::Export rows(store, view_, ids_, network_);
     const bool as_json = wants_json() || format_ == "json";
-    std::string text = as_json ? "[" : csv_line(column_names(store));
+    std::string text = as_json ? "[" : csv_line(rows.columns());
     const char* separator = "\n";
-    // view_ is one of the names above, so it may be part of the SQL.
-    const std::string query =
-        fmt::format("SELECT * FROM {} WHERE ?1 = '[]' OR {} IN (SELECT value FROM json_each(?1))", view_,
-                    view_ == "runs" ? "id" : "run_id");
-    store.database().for_each(query, {Json(ids_).dump()}, [&](const Json& row) {
+    rows.for_each([&](const Json& row) {
       if (as_json) {
         text += std::exchange(separator, ",\n") + dump(view_ == "runs" ? store.run(row["id"]) : row);
       } else {
@@ -91,16 +92,10 @@ class ExportCommand final : public Subcommand {
   }
 
  private:
-  Json column_names(results::Store& store) const {
-    Json names = Json::array();
-    store.database().for_each("SELECT name FROM pragma_table_info(?)", {view_},
-                              [&](const Json& column) { names.push_back(column["name"]); });
-    return names;
-  }
-
   std::vector<int64_t> ids_;
   std::string view_ = "runs";
   std::string format_;
+  std::string network_;
 };
 
 const Offer<RunsCommand> kRuns(20);

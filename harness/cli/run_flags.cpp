@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "harness/base/json_input.hpp"
-#include "harness/cli/output.hpp"
 #include "harness/engine/run_config.hpp"
 #include "harness/run/stored_rules.hpp"
 
@@ -31,19 +29,11 @@ RunFlags::RunFlags(CLI::App& app, const std::vector<std::string>& left_out) {
 Json RunFlags::request() const {
   Json request = Json::object();
   if (!config_file_.empty()) {
-    request = read_json(config_file_, "config file");
     std::vector<std::string> keys;
     keys.reserve(flags_.size());
     for (const auto& [key, flag] : flags_) keys.push_back(key);
-    require_known_keys(request, keys, fmt::format("config file '{}'", config_file_));
-    if (is_record_without_rule(request) &&
-        (!flags_.contains("strategy") || flags_.at("strategy")->count() == 0)) {
-      request["strategy"] = with_recorded_rules(request, request)["strategy"];
-      print_message(fmt::format(
-          "config file '{}' is the record of a run of locogym 1.0, and keeps its rule; for the authors', add "
-          "\"rule\": \"authors\" to the strategy's options",
-          config_file_));
-    }
+    request = read_config(config_file_, keys,
+                          /*keeps_rule=*/!flags_.contains("strategy") || flags_.at("strategy")->count() == 0);
   }
   for (const auto& [key, flag] : flags_) {
     if (flag->count() > 0) request[key] = flag->as<std::string>();

@@ -19,6 +19,11 @@ std::string percent_of(const Json& share) {
   return share.is_null() ? "-" : fmt::format("{:.2f}%", 100 * share.get<double>());
 }
 
+std::string time_to_target_of(const Json& run) {
+  if (run["status"] != "finished") return "-";
+  return run["seconds_to_target"].is_null() ? "missed" : format_precise_seconds(run["seconds_to_target"]);
+}
+
 std::string field(std::string_view name, std::string_view value) {
   return fmt::format("  {:<16} {}\n", name, printable(value));
 }
@@ -37,6 +42,8 @@ std::string run_table(const Json& runs, bool with_workload) {
       {{"node 0 loss", true}, {"sent", true}, {"merge", true}, {"ms/step", true}, {"wall time", true}});
   const bool is_priced = !runs.empty() && runs.front().contains("sim_seconds");
   if (is_priced) columns.push_back({"simulated time", true});
+  const bool has_target = !runs.empty() && runs.front().contains("target_loss");
+  if (has_target) columns.push_back({"to target", true});
   Table table(columns);
   for (const Json& run : runs) {
     std::vector<std::string> row{text_of(run["id"]), text_of(run["label"]), text_of(run["status"])};
@@ -48,6 +55,7 @@ std::string run_table(const Json& runs, bool with_workload) {
                {format_fixed(run["node0_loss"], 4), bytes_of(run["wire_bytes"]), bytes_of(run["merge_bytes"]),
                 format_fixed(run["step_ms"], 1), format_seconds(run["wall_seconds"].get<double>())});
     if (is_priced) row.push_back(format_precise_seconds(run["sim_seconds"]));
+    if (has_target) row.push_back(time_to_target_of(run));
     table.add_row(std::move(row));
   }
   return table.text();
@@ -103,19 +111,15 @@ std::string run_details(results::Store& store, const Json& run) {
   text += "\nmachine\n";
   for (const auto& [key, value] : run["environment"].items()) text += field(key, text_of(value));
 
-  const auto id = run["id"].get<int64_t>();
   Table evaluations(
       {{"step", true}, {"val loss", true}, {"node 0 loss", true}, {"drift", true}, {"sent", true}});
-  for (const Json& row :
-       store.database().rows("SELECT * FROM evaluations WHERE run_id = ? ORDER BY step", {id})) {
+  for (const Json& row : store.evaluations(run)) {
     evaluations.add_row({text_of(row["step"]), format_fixed(row["val_loss"], 4),
                          format_fixed(row["node0_loss"], 4), format_fixed(row["drift"], 4),
                          bytes_of(row["wire_bytes"])});
   }
   Table traffic({{"operation"}, {"calls, all nodes", true}, {"bytes", true}});
-  for (const Json& row : store.database().rows("SELECT operation, sum(calls) AS calls, sum(bytes) AS bytes "
-                                               "FROM traffic WHERE run_id = ? GROUP BY operation",
-                                               {id})) {
+  for (const Json& row : store.traffic_by_operation(run["id"])) {
     traffic.add_row({text_of(row["operation"]), text_of(row["calls"]), text_of(row["bytes"])});
   }
   return fmt::format("{}\n{}\n{}", text, evaluations.text(), traffic.text());

@@ -172,6 +172,11 @@ TrainingScore ModelWorkload::compute_gradients(Replica& replica, int node, int64
   return {loss};
 }
 
+// Revision 1 shared autocast's cache between nodes, and always scored evenly spaced samples.
+int ModelWorkload::harness_revision() const {
+  return bf16_ || validation_indices_ != evenly_spaced(validation_->size(), validation_limit_) ? 2 : 1;
+}
+
 int64_t ModelWorkload::validation_batches() const {
   return (std::ssize(validation_indices_) + micro_batch_ - 1) / micro_batch_;
 }

@@ -25,6 +25,7 @@ class ModelWorkload final : public Workload {
 
   [[nodiscard]] Weights initial_weights() const override { return Weights::initial(layout_, seed_); }
   TrainingScore compute_gradients(Replica& replica, int node, int64_t step) const override;
+  [[nodiscard]] int harness_revision() const override;
   [[nodiscard]] int64_t validation_batches() const override;
   [[nodiscard]] BatchScore validate(const Weights& weights, int64_t batch) const override;
 

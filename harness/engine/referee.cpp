@@ -72,6 +72,8 @@ void Referee::decide_what_follows(bool interrupted) {
     const std::optional<std::string> error = take_checkpoint();
     outcome_ = {Status::interrupted, fmt::format("stopped by a signal after {} steps{}", steps,
                                                  error ? "; no checkpoint was taken: " + *error : "")};
+  } else if (const auto reason = is_due(plan_.eval_every) ? reason_to_give_up() : std::nullopt) {
+    outcome_ = {Status::interrupted, "given up: " + *reason};
   } else if (is_due(plan_.checkpoint_every)) {
     if (const auto error = take_checkpoint())
       outcome_ = {Status::failed, fmt::format("checkpoint after {} steps: {}", steps, *error)};
@@ -92,6 +94,12 @@ bool Referee::run_evaluation() {
   reporter_.tell(
       [&](results::RunObserver& observer) { observer.on_evaluation(evaluation, mileage_.training_seconds); });
   return std::isfinite(evaluation.mean.loss);
+}
+
+std::optional<std::string> Referee::reason_to_give_up() {
+  std::optional<std::string> reason;
+  reporter_.tell([&](results::RunObserver& observer) { reason = observer.reason_to_give_up(); });
+  return reason;
 }
 
 std::optional<std::string> Referee::take_checkpoint() {

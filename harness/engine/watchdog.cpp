@@ -24,10 +24,19 @@ bool Watchdog::watch() {
     } else if (timeout_seconds_ && now > *timeout_seconds_) {
       stop_for_timeout();
     } else if (crew_.is_lead() && referee_.is_interrupted()) {
+      announce_interrupt();
       if (crew_.transport) note_dead_ranks();
     }
   }
   return true;
+}
+
+void Watchdog::announce_interrupt() {
+  if (std::exchange(has_announced_, true)) return;
+  const std::string work = referee_.has_begun()
+                               ? fmt::format("step {} and any evaluation", referee_.completed_steps())
+                               : "init_node";
+  reporter_.tell([&](results::RunObserver& observer) { observer.on_interrupt(work); });
 }
 
 void Watchdog::stop_for_timeout() {

@@ -9,8 +9,8 @@
 
 namespace locogym {
 
-// Watches the nodes from outside their threads, for a crash, the timeout and ranks that have died. It must
-// exist before they start.
+// Watches the nodes from outside their threads, for a crash, the timeout, a signal and ranks that have died.
+// It must exist before they start.
 class Watchdog {
  public:
   Watchdog(Crew& crew, const Referee& referee, Reporter& reporter, std::optional<double> timeout_seconds)
@@ -20,6 +20,7 @@ class Watchdog {
   bool watch();
 
  private:
+  void announce_interrupt();
   void stop_for_timeout();
   void note_dead_ranks();
 
@@ -29,6 +30,7 @@ class Watchdog {
   std::optional<double> timeout_seconds_;
   CrashWatch crash_watch_;
   std::vector<int> silent_ranks_;
+  bool has_announced_ = false;
 };
 
 }  // namespace locogym

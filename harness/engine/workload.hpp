@@ -40,6 +40,9 @@ class Workload {
   // Adds this node's gradient for this step to the replica's.
   virtual TrainingScore compute_gradients(Replica& replica, int node, int64_t step) const = 0;
 
+  // Raised, for the runs that it concerns, whenever a change to the harness gives them other results.
+  [[nodiscard]] virtual int harness_revision() const { return 1; }
+
   // 0 if there is nothing to evaluate on.
   [[nodiscard]] virtual int64_t validation_batches() const { return 0; }
   [[nodiscard]] virtual BatchScore validate(const Weights& /*weights*/, int64_t /*batch*/) const {

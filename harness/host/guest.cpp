@@ -118,10 +118,19 @@ Message Guest::call(const Message& request, const std::function<void(const Messa
     pass_on_output(/*whole=*/true);
     if (limits_) enforce_limits();
     in_call_ = false;
+    if (hooks_.python && !limits_) note_files(message);
     if (kind == "done") return message;
     if (message.integer("is_usage_error", 0, 1) == 1) throw UsageError(message.text("reason"));
     throw std::runtime_error(message.text("reason"));
   }
+}
+
+// {read}: a path and its hash, in turn; {written}: paths.
+void Guest::note_files(const Message& reply) const {
+  const Code& code = *hooks_.python;
+  const std::vector<std::string> read = reply.texts("read");
+  for (size_t i = 0; i + 1 < read.size(); i += 2) code.read->add({{code.name_of(read[i]), read[i + 1]}});
+  for (const std::string& path : reply.texts("written")) code.read->note_written(code.name_of(path));
 }
 
 void Guest::send(const Message& message) {

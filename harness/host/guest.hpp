@@ -10,6 +10,7 @@
 #include "harness/base/child_process.hpp"
 #include "harness/host/message.hpp"
 #include "harness/host/sandbox.hpp"
+#include "harness/plugins/code.hpp"
 
 namespace locogym {
 
@@ -25,6 +26,7 @@ class Guest {
     std::string label;                           // opens each line that it prints
     std::function<void(std::string)> on_line{};  // also gets those lines
     std::function<void()> while_waiting{};       // may throw to give up
+    std::optional<Code> python{};  // is told of the files that the child reads, outside a sandbox
   };
 
   // Waits until the child is ready, before which it has run only locogym's code. `region` may be -1.
@@ -47,6 +49,7 @@ class Guest {
 
   void await_greeting();
   void cap_memory() const;
+  void note_files(const Message& reply) const;
   void read(char* bytes, size_t size);
   void await(short event);
   void enforce_limits();

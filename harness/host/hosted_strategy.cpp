@@ -32,7 +32,8 @@ class HostedStrategy final : public Strategy {
                                 .while_waiting =
                                     [this] {
                                       if (endpoint_->run_has_stopped()) throw RunStopped{};
-                                    }});
+                                    },
+                                .python = hosting_->python});
     relay_.emplace(*node_, *endpoint_, guest_->memory_bytes());
 
     Message load = hosting_->load;

@@ -14,6 +14,7 @@ struct Hosting {
   bool sandbox = false;
   // What the child needs to find the strategy. The node's place and the model's tensors are added.
   Message load;
+  std::optional<Code> python{};  // of a Python file, which learns from its children what they read
   // If set, it sees each tensor that a node hands to its communicator, on that node's thread.
   std::function<void(const at::Tensor&)> inspect{};
 };

@@ -52,7 +52,7 @@ GuestStarter native_starter(const std::filesystem::path& library) {
 }
 
 // Options are declared by building the strategy, so a child builds one and says what it read.
-std::vector<OptionInfo> options_declared_in_child(const Hosting& hosting, const std::string& name) {
+Provenance described_in_child(const Hosting& hosting, const std::string& name, const Code& code) {
   constexpr size_t kFields = 6;
   constexpr size_t kMostOptions = 1000;
   constexpr size_t kLongestField = 2000;
@@ -61,12 +61,20 @@ std::vector<OptionInfo> options_declared_in_child(const Hosting& hosting, const 
   Message request = hosting.load;
   request.head["kind"] = "describe";
   try {
-    const std::vector<std::string> fields =
-        Guest(hosting.start, -1, limits, {.label = "loading"}).call(request).texts("options");
-    if (fields.size() % kFields != 0 || fields.size() > kFields * kMostOptions ||
-        std::ranges::any_of(fields, [](const std::string& field) { return field.size() > kLongestField; })) {
-      throw MalformedMessage("its options are too many or too long");
-    }
+    const Message described = Guest(hosting.start, -1, limits, {.label = "loading"}).call(request);
+    const auto records = [&](const char* key, size_t size) {
+      std::vector<std::string> texts = described.texts(key);
+      if (texts.size() % size != 0 || texts.size() > size * kMostOptions ||
+          std::ranges::any_of(texts, [](const std::string& text) { return text.size() > kLongestField; })) {
+        throw MalformedMessage("its options are too many or too long");
+      }
+      return texts;
+    };
+    std::vector<SearchInfo> searches;
+    const std::vector<std::string> ranges = records("searches", 3);
+    for (auto field = ranges.begin(); field != ranges.end(); field += 3)
+      searches.push_back({field[0], field[1], field[2] == "set"});
+    const std::vector<std::string> fields = records("options", kFields);
     std::vector<OptionInfo> options;
     for (auto field = fields.begin(); field != fields.end(); field += kFields) {
       const OptionInfo& option =
@@ -74,7 +82,7 @@ std::vector<OptionInfo> options_declared_in_child(const Hosting& hosting, const 
       typed_value(option, option.fallback);
     }
     resolved_json(name, options);  // throws now, rather than when the run is recorded
-    return options;
+    return {name, options, code, searches};
   } catch (const UsageError&) {
     throw;
   } catch (const std::exception& error) {
@@ -89,7 +97,7 @@ HostedSource host_python(const Spec& spec, bool sandbox) {
                     spec.name, spec.settings.begin()->first));
   }
   PythonFile file(spec.name, "STRATEGY", sandbox);
-  return {{python_starter(), sandbox, std::move(file.load)}, {spec.name, {}, file.sha256}};
+  return {{python_starter(), sandbox, std::move(file.load), file.code}, {spec.name, {}, file.code}};
 }
 
 }  // namespace
@@ -103,10 +111,12 @@ HostedSource host_strategy(const Spec& spec, bool sandbox) {
   Message load{{{"name", named.name}, {"settings", named.settings}}};
   if (!is_native(form)) return {{native_starter(""), sandbox, load}, find_strategy(spec).provenance};
 
-  const PluginFile file = plugin_file(spec.name, sandbox ? compile_in_sandbox : nullptr);
+  PluginFile file = plugin_file(spec.name, sandbox ? compile_in_sandbox : nullptr);
+  if (const auto use = spec.settings.find("use"); use != spec.settings.end())
+    file.code.component = use->second;
   load.head["library"] = sandbox ? kLibraryInSandbox : file.library.string();
   const Hosting hosting{native_starter(file.library), sandbox, load};
-  return {hosting, {spec.name, options_declared_in_child(hosting, spec.name), file.sha256}};
+  return {hosting, described_in_child(hosting, spec.name, file.code)};
 }
 
 }  // namespace locogym

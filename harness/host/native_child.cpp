@@ -9,6 +9,7 @@
 
 #include "harness/base/child_process.hpp"
 #include "harness/base/resources.hpp"
+#include "harness/checkpoint/kept_state.hpp"
 #include "harness/comm/device_stream.hpp"
 #include "harness/host/region.hpp"
 #include "harness/host/relay.hpp"
@@ -53,6 +54,8 @@ class SocketChannel final : public Channel {
     bool in_flight;
   };
 
+  static int64_t id_of(Ticket& ticket) { return dynamic_cast<Call&>(ticket).id; }
+
   std::shared_ptr<Ticket> issue(Request request) override {
     tell(message_for(request, next_id));
     return std::make_shared<Call>(*this, next_id++, request.signature.operation != Operation::send);
@@ -82,7 +85,7 @@ class SocketChannel final : public Channel {
 
 StrategySource strategy_asked_for(const Message& request) {
   std::optional<PluginFile> file;
-  if (request.head.contains("library")) file = PluginFile{request.text("library"), ""};
+  if (request.head.contains("library")) file = PluginFile{request.text("library"), {}};
   return find_strategy({request.text("name"), request.head["settings"]}, file);
 }
 
@@ -128,20 +131,18 @@ class NativeNode {
 
   // One message, whose tensors are the strategy's own bytes and then the node's state.
   std::string save() {
-    const NodeState& state = node_.saved_state();
     Message saved{{{"next_id", channel_->next_id}}, {tensor_of_bytes(strategy_->save_state(node_))}};
+    const KeptState state = keep_state(node_, [](Ticket& ticket) { return SocketChannel::id_of(ticket); });
     saved.head.update({{"counters", state.counters}, {"state", Json::array()}, {"pending", Json::array()}});
     for (const auto& [name, tensor] : state.tensors) {
-      saved.head["state"].push_back({{"name", name}, {"shape", tensor.sizes().vec()}});
-      saved.tensors.push_back(tensor);
+      saved.head["state"].push_back({{"name", name}, {"shape", tensor.values.sizes().vec()}});
+      saved.tensors.push_back(tensor.values);
     }
     for (const auto& [name, work] : state.pending) {
-      if (!work.pending()) continue;
-      const WorkState& call = *work.state();
       saved.head["pending"].push_back({{"name", name},
-                                       {"id", dynamic_cast<SocketChannel::Call&>(*call.ticket).id},
-                                       {"operation", call.operation},
-                                       {"shape", call.result_shape}});
+                                       {"id", work.call},
+                                       {"operation", node_.pending(name).state()->operation},
+                                       {"shape", work.result_shape}});
     }
     if (std::ssize(saved.head["pending"]) < channel_->calls_in_flight) {
       throw std::runtime_error(
@@ -158,20 +159,24 @@ class NativeNode {
         throw std::runtime_error("the checkpoint is not of a hosted C++ strategy");
       bytes.remove_prefix(size);
     });
-    for (const auto& [name, count] : saved.head["counters"].items()) node_.counter(name) = count;
+    KeptState state{.tensors = {}, .counters = saved.head["counters"], .pending = {}};
     size_t next = 1;
     for (const Json& entry : saved.head["state"]) {
-      const at::Tensor tensor = saved.tensors[next++].view(entry["shape"].get<std::vector<int64_t>>());
-      node_.state(entry["name"].get<std::string>(), tensor).resize_as_(tensor).copy_(tensor);
+      const std::string name = entry["name"];
+      const at::Tensor values = saved.tensors[next++].view(entry["shape"].get<std::vector<int64_t>>());
+      node_.state(name, values).resize_as_(values);
+      state.tensors[name] = {values};
     }
-    for (auto& [name, work] : node_.saved_state().pending) work = {};
+    std::map<int64_t, Operation> operations;
+    for (const Json& call : saved.head["pending"]) {
+      state.pending[call["name"]] = {call["id"], call["shape"]};
+      operations[call["id"]] = call["operation"];
+    }
+    restore_state(node_, state, at::kCPU, [&](int64_t id) {
+      return std::pair(std::make_shared<SocketChannel::Call>(*channel_, id, true), operations.at(id));
+    });
     channel_->dropped.clear();  // the harness has restored its side
     channel_->next_id = saved.head["next_id"];
-    for (const Json& call : saved.head["pending"]) {
-      node_.pending(call["name"].get<std::string>()) = Work(std::make_shared<WorkState>(
-          WorkState{channel_, std::make_shared<SocketChannel::Call>(*channel_, call["id"], true),
-                    call["operation"], call["shape"]}));
-    }
     strategy_->load_state(node_, Message{{}, {saved.tensors[0]}}.bytes());
     node_.adopt_rebound();
   }
@@ -196,16 +201,17 @@ class NativeNode {
   std::shared_ptr<Strategy> strategy_;
 };
 
-// {options}: the six fields of each, end to end.
+// {options}: the six fields of each, end to end; {searches}: the three.
 Message describe_options(const Message& request) {
-  Json fields = Json::array();
-  for (const StrategySource source = strategy_asked_for(request);
-       const OptionInfo& option : source.provenance.options) {
-    for (const std::string& field :
-         {option.key, option.type, option.allowed, option.fallback, option.value, option.help})
-      fields.push_back(field);
-  }
-  return {{{"options", fields}}};
+  const Provenance provenance = strategy_asked_for(request).provenance;
+  std::vector<std::string> options;
+  std::vector<std::string> searches;
+  for (const OptionInfo& option : provenance.options)
+    options.insert(options.end(),
+                   {option.key, option.type, option.allowed, option.fallback, option.value, option.help});
+  for (const SearchInfo& search : provenance.searches)
+    searches.insert(searches.end(), {search.key, search.values, search.is_set ? "set" : ""});
+  return {{{"options", options}, {"searches", searches}}};
 }
 
 Message answer(const Message& request, const std::shared_ptr<SocketChannel>& channel,

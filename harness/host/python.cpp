@@ -11,8 +11,8 @@
 
 #include "harness/base/installation.hpp"
 #include "harness/plugins/compiler.hpp"
-#include "harness/plugins/source_hash.hpp"
 #include "locogym/files.hpp"
+#include "locogym/hash.hpp"
 
 namespace locogym {
 namespace {
@@ -155,8 +155,10 @@ std::map<std::string, std::string> single_threaded_environment() {
 PythonFile::PythonFile(const std::string& path, const std::string& needed, bool sandbox) {
   const std::string bytes = read_source(path, "Python file");
   const std::string source = normalise_text(bytes, fmt::format("Python file '{}'", path));
-  sha256 = source_hash(path, bytes, sandbox);
-  const std::string name = sandbox ? fs::path(path).filename() : fs::absolute(path).lexically_normal();
+  code = {.sha256 = Sha256().add(bytes).hex(),
+          .file = fs::absolute(path).lexically_normal(),
+          .sandboxed = sandbox};
+  const std::string name = sandbox ? code.file.filename() : code.file;
   load = {{{"name", name}, {"folder", sandbox ? Json() : Json(fs::path(name).parent_path().string())}},
           {tensor_of_bytes(source)}};
 

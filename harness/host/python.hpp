@@ -13,7 +13,7 @@ struct PythonFile {
   // Throws UsageError if it is missing, is not valid Python, or cannot define `needed`. It runs none of it.
   PythonFile(const std::string& path, const std::string& needed, bool sandbox);
 
-  std::string sha256;
+  Code code;
   Message load;  // {name, folder}, with the source
 };
 

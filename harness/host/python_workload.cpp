@@ -12,6 +12,7 @@
 #include "harness/engine/validation_choice.hpp"
 #include "harness/host/python.hpp"
 #include "harness/host/region.hpp"
+#include "locogym/rule.hpp"
 
 namespace locogym {
 namespace {
@@ -47,8 +48,8 @@ class PythonWorkload final : public Workload {
   // All but the workload and the options.
   [[nodiscard]] OpenWorkload description(const std::string& name) const {
     return {.workload = nullptr,
-            .model = {name, {}, file_.sha256},
-            .data = {name, {}, file_.sha256},
+            .model = {name, {}, file_.code},
+            .data = {name, {}, file_.code},
             .data_hash = loaded_.text("data_hash"),
             .state_hash = loaded_.text("state_hash"),
             .roles = survey_.head.at("roles"),
@@ -106,7 +107,7 @@ class PythonWorkload final : public Workload {
   struct Worker {
     // `seed`, if there is one, stands in for the survey's choice of how to seed the file.
     explicit Worker(const PythonWorkload& task, std::optional<int64_t> seed = {})
-        : region(task.layout()), guest(task.start_, region.descriptor(), {}, {task.label_}) {
+        : region(task.layout()), guest(task.start_, region.descriptor(), {}, task.hooks()) {
       Message request = task.file_.load;
       request.head.update({{"kind", "load_task"}, {"seed", seed ? Json(*seed) : Json()}});
       request.tensors.push_back(task.survey_.tensors.at(0));
@@ -129,6 +130,8 @@ class PythonWorkload final : public Workload {
     at::Tensor frozen;  // those that the child has
   };
 
+  [[nodiscard]] Guest::Hooks hooks() const { return {.label = label_, .python = file_.code}; }
+
   void survey(const RunConfig& config, bool follows_first_rule) {
     Message request = file_.load;
     request.head.update({{"kind", "survey"},
@@ -137,7 +140,7 @@ class PythonWorkload final : public Workload {
                          {"batch", config.batch},
                          {"micro_batch", micro_batch_},
                          {"follows_first_rule", follows_first_rule}});
-    survey_ = Guest(start_, -1, {}, {label_}).call(request);
+    survey_ = Guest(start_, -1, {}, hooks()).call(request);
     warnings_ = survey_.texts("warnings");
     const auto layout = std::make_shared<Layout>(Region::layout_from(survey_.head.at("model")));
     layout->layers = survey_.text("layers");

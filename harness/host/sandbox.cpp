@@ -33,8 +33,11 @@ const std::vector<fs::path> kLinkedLibraries = [] {
 
 [[noreturn]] void cannot_sandbox(std::string_view cause) {
   throw UsageError(fmt::format(
-      "this machine cannot make a sandbox, so nothing was run: {}\nIt needs bubblewrap and user namespaces "
-      "(docs/sandbox.md). Code that you trust runs without --sandbox.",
+      "this machine cannot make a sandbox, so nothing was run: {}\nIt needs bubblewrap and user namespaces. "
+      "Where "
+      "AppArmor denies those, as on Ubuntu 24.04, run `sudo sysctl "
+      "kernel.apparmor_restrict_unprivileged_userns=0`, "
+      "or give bubblewrap a profile (docs/sandbox.md). Code that you trust runs without --sandbox.",
       cause));
 }
 

@@ -21,17 +21,18 @@ template <class Factory>
 struct Found {
   Factory factory;
   std::string name;
-  std::string sha256;
+  Code code;
 };
 
 template <class Factory>
 std::vector<Found<Factory>> offered_by(const std::vector<const PluginLibrary*>& libraries) {
   std::vector<Found<Factory>> offered;
   for (const PluginLibrary* library : libraries) {
+    size_t place = library->first_place;
     for (const Component& component : library->components) {
-      if (const auto* factory = std::get_if<Factory>(&component.factory)) {
-        offered.push_back({*factory, component.name, library->sha256});
-      }
+      const int revision = revision_of_component(place++);
+      if (const auto* factory = std::get_if<Factory>(&component.factory))
+        offered.push_back({*factory, component.name, {library->sha256, revision}});
     }
   }
   return offered;
@@ -43,8 +44,9 @@ template <class Factory>
 Found<Factory> find_component(Spec& spec, std::string_view kind, std::optional<PluginFile> file = {}) {
   if (!file && is_native(form_of(spec.name))) file = plugin_file(spec.name);
   const bool is_library = file.has_value();
-  const auto offered = offered_by<Factory>(is_library ? std::vector{&load_plugin(file->library, spec.name)}
-                                                      : builtin_plugins());
+  const auto& builtins = builtin_plugins();  // always, since a plugin may use their modules
+  const auto offered =
+      offered_by<Factory>(is_library ? std::vector{&load_plugin(file->library, spec.name)} : builtins);
   std::vector<std::string> names;
   names.reserve(offered.size());
   for (const auto& found : offered) names.push_back(found.name);
@@ -57,6 +59,7 @@ Found<Factory> find_component(Spec& spec, std::string_view kind, std::optional<P
                                    spec.name, kind, suggest("", names)));
     }
     wanted = use.empty() ? names.front() : use.mapped();
+    if (!use.empty()) file->code.component = wanted;
   }
   const auto found = std::ranges::find(offered, wanted, &Found<Factory>::name);
   if (found == offered.end()) {
@@ -69,7 +72,7 @@ Found<Factory> find_component(Spec& spec, std::string_view kind, std::optional<P
         wanted.find('=') != std::string::npos ? "Options follow a colon: NAME:key=value,key=value. " : "";
     throw UsageError(fmt::format("unknown {} '{}'. {}{}", kind, wanted, form, suggest(wanted, names)));
   }
-  return {found->factory, found->name, is_library ? file->sha256 : found->sha256};
+  return {found->factory, found->name, is_library ? file->code : found->code};
 }
 
 template <class Factory, class... Arguments>
@@ -79,19 +82,19 @@ auto build_component(const Found<Factory>& found, std::string_view kind, const S
   auto object = found.factory(options, arguments...);
   options.finish();
   return Built<typename decltype(object)::element_type>{std::move(object),
-                                                        {found.name, options.declared(), found.sha256}};
+                                                        {found.name, options.declared(), found.code}};
 }
 
 // Options are declared by reading them, so a listing builds the component. One that cannot be built
 // from defaults alone, such as a reader without a path, has declared its options by then.
 template <class Build>
-std::vector<OptionInfo> options_read_by(Build build) {
+Options options_read_by(Build build) {
   Options options("");
   try {
     build(options);
   } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch)
   }
-  return options.declared();
+  return options;
 }
 
 }  // namespace
@@ -115,19 +118,20 @@ StrategySource strategy_from(StrategyFactory factory, const Spec& spec) {
     instance->options.finish();
     return instance;
   };
+  const Options options = instantiate()->options;
   return {.create =
               [instantiate] {
                 const auto instance = instantiate();
                 return std::shared_ptr<Strategy>(instance, instance->strategy.get());
               },
-          .provenance = {spec.name, instantiate()->options.declared(), ""}};
+          .provenance = {spec.name, options.declared(), {}, options.searches()}};
 }
 
 StrategySource find_strategy(const Spec& spec, const std::optional<PluginFile>& file) {
   Spec named = form_of(spec.name) == Form::json ? stack_from_file(spec) : spec;
   const auto found = find_component<StrategyFactory>(named, "strategy", file);
   StrategySource source = strategy_from(found.factory, {found.name, named.settings});
-  source.provenance.sha256 = found.sha256;
+  source.provenance.code = found.code;
   if (is_native(form_of(spec.name))) source.provenance.name = spec.name;
   return source;
 }
@@ -138,14 +142,29 @@ Built<Model> build_model(const Spec& spec, const DataShape& data) {
   return build_component(found, "model", named.settings, data);
 }
 
-Built<Dataset> build_dataset(const Spec& spec) {
-  Spec named = spec;
+std::vector<std::string> builtin_strategy_names() {
+  std::vector<std::string> names;
+  for (const auto& found : offered_by<StrategyFactory>(builtin_plugins())) names.push_back(found.name);
+  return names;
+}
+
+Code builtin_model_code(const std::string& name) {
+  Spec spec{name, {}};
+  return find_component<ModelFactory>(spec, "model").code;
+}
+
+bool names_data_files(const Spec& data) {
   const auto offered = offered_by<DatasetFactory>(builtin_plugins());
   const bool is_builtin =
-      std::ranges::find(offered, spec.name, &Found<DatasetFactory>::name) != offered.end();
+      std::ranges::find(offered, data.name, &Found<DatasetFactory>::name) != offered.end();
   const bool looks_like_path =
-      spec.name.find_first_of("/.*~") != std::string::npos || std::filesystem::exists(spec.name);
-  if (!is_builtin && looks_like_path && !is_native(form_of(spec.name))) {
+      data.name.find_first_of("/.*~") != std::string::npos || std::filesystem::exists(data.name);
+  return !is_builtin && looks_like_path && !is_native(form_of(data.name));
+}
+
+Built<Dataset> build_dataset(const Spec& spec) {
+  Spec named = spec;
+  if (names_data_files(spec)) {
     if (!named.settings.emplace("path", spec.name).second) {
       throw UsageError(fmt::format("'{}' is already a path; leave out path=", spec.name));
     }
@@ -159,6 +178,7 @@ std::vector<Listing> list_builtins() {
   const DataShape bytes_or_images{.vocabulary = 256, .classes = 10, .input = {1, 28, 28}};
   std::vector<Listing> listings;
   for (const PluginLibrary* library : builtin_plugins()) {
+    size_t place = library->first_place;
     for (const Component& component : library->components) {
       const auto build = [&](Options& options) {
         std::visit(
@@ -171,16 +191,17 @@ std::vector<Listing> list_builtins() {
             },
             component.factory);
       };
+      const Options options = options_read_by(build);
       listings.push_back({std::string(kKinds[component.factory.index()]), component.name, component.summary,
-                          options_read_by(build)});
+                          options.declared(), options.searches(), revision_of_component(place++)});
     }
   }
   std::ranges::stable_sort(listings, {},
                            [](const Listing& listing) { return std::ranges::find(kKinds, listing.kind); });
   for (const std::string& name : OptimSpec::names()) {
-    listings.push_back({"optimizer", name, "", options_read_by([&](Options& options) {
-                          static_cast<void>(OptimSpec(options, "optimizer", OptimSpec(name)));
-                        })});
+    const Options options = options_read_by(
+        [&](Options& unread) { static_cast<void>(OptimSpec(unread, "optimizer", OptimSpec(name))); });
+    listings.push_back({"optimizer", name, "", options.declared(), options.searches()});
   }
   return listings;
 }

@@ -18,7 +18,8 @@ namespace locogym {
 struct Provenance {
   std::string name;  // as registered; for a strategy in a library of its own, the path
   std::vector<OptionInfo> options;
-  std::string sha256;  // of its library or source file
+  Code code;
+  std::vector<SearchInfo> searches{};
 };
 
 template <class T>
@@ -51,8 +52,16 @@ struct Listing {
   std::string name;
   std::string summary;
   std::vector<OptionInfo> options;
+  std::vector<SearchInfo> searches{};
+  std::optional<int> revision{};
 };
 
 std::vector<Listing> list_builtins();
+std::vector<std::string> builtin_strategy_names();
+
+// The code of the built-in model of that name, without building it.
+Code builtin_model_code(const std::string& name);
+// Whether `data` names a file, folder or glob of data, rather than a data set or a plugin.
+bool names_data_files(const Spec& data);
 
 }  // namespace locogym

@@ -9,12 +9,14 @@
 #include <set>
 
 #include "build_info.hpp"
+#include "harness/base/atomic_file.hpp"
 #include "harness/base/child_process.hpp"
 #include "harness/base/installation.hpp"
+#include "harness/base/json_input.hpp"
+#include "harness/base/messages.hpp"
 #include "harness/base/temporary_folder.hpp"
 #include "harness/base/text.hpp"
 #include "harness/plugins/loader.hpp"
-#include "harness/plugins/source_hash.hpp"
 #include "harness/plugins/toolchain.hpp"
 #include "locogym/files.hpp"
 #include "locogym/hash.hpp"
@@ -24,10 +26,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kDependencyFile = "dependencies";
+
 void add_part(Sha256& key, std::string_view part) { key.add(fmt::format("{}:", part.size())).add(part); }
 
 // A sandboxed build is kept apart, since the other kind may have read any file.
-std::string cache_key(const std::string& text, const fs::path& file, bool sandbox) {
+std::string cache_key(const std::string& text, bool sandbox) {
   Sha256 key;
   add_part(key, fmt::format("{} {} {} {}", LOCOGYM_DETAIL_STAMP, build_info::kCompilerVersion,
                             fs::file_size(find_compiler()), sandbox));
@@ -37,7 +41,7 @@ std::string cache_key(const std::string& text, const fs::path& file, bool sandbo
   for (const fs::path& header : installed) {
     if (fs::is_regular_file(header)) add_part(key, read_bytes(header, "header"));
   }
-  add_part(key, source_hash(file, text, sandbox));
+  add_part(key, text);
   return key.hex();
 }
 
@@ -58,34 +62,118 @@ Finished compile_trusted(const fs::path& name, const std::string& text, const Te
                          const fs::path& output) {
   const fs::path copy = work.write("source", fmt::format("#line 1 {:?}\n{}", name.string(), text));
   Command command = compiler_command({"-I", Installation::headers(), "-iquote",
-                                      fs::absolute(name).parent_path(), "-x", "c++", copy, "-o", output});
+                                      fs::absolute(name).parent_path(), "-MMD", "-MT", "plugin", "-MF",
+                                      work.path() / kDependencyFile, "-x", "c++", copy, "-o", output});
   command.environment["TMPDIR"] = work.path();
   return run_to_end(command);
 }
 
-fs::path build_library(const std::string& name, const std::string& text, SandboxedCompiler in_sandbox) {
-  const fs::path cache = library_cache();
-  const std::string key = cache_key(text, name, in_sandbox != nullptr);
-  fs::path library = cache / (key + ".so");
-  if (fs::exists(library)) return library;
-  // The ranks of one job all get here at once. Without the lock they would only waste time.
-  const Descriptor lock(open((cache / (key + ".lock")).c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0600));
-  flock(lock.number(), LOCK_EX);
-  if (fs::exists(library)) return library;
-
-  const TemporaryFolder work(cache);
-  const fs::path output = work.write("plugin.so", "");
-  fmt::print(stderr, "compiling {}\n", printable(name));
-  const Finished compiler = (in_sandbox != nullptr ? in_sandbox : compile_trusted)(name, text, work, output);
-  std::error_code ignored;
-  if (compiler.exit.succeeded()) fs::rename(output, library);
-  fs::remove(cache / (key + ".lock"), ignored);
-  if (!compiler.exit.succeeded()) {
-    throw UsageError(fmt::format("'{}' does not compile; the compiler {}:\n{}", name,
-                                 compiler.exit.describe(), compiler.output));
+// The prerequisites of a rule for make, as the compiler writes one.
+std::vector<std::string> prerequisites_in(std::string_view rule) {
+  std::vector<std::string> names(1);
+  for (size_t i = rule.find(':') + 1; i < rule.size(); ++i) {
+    const std::string_view pair = rule.substr(i, 2);
+    if (pair == "\\ " || pair == "\\#" || pair == "\\:" || pair == "$$") {
+      names.back() += rule[++i];
+    } else if (rule[i] == ' ' || rule[i] == '\n' || pair == "\\\n") {
+      names.emplace_back();
+    } else {
+      names.back() += rule[i];
+    }
   }
-  fmt::print(stderr, "{}", printable(compiler.output, /*keep_lines=*/true));
-  return library;
+  std::erase(names, "");
+  return names;
+}
+
+// The user's headers that the compiler read. A sandboxed one sees none, and leaves no list.
+std::vector<std::string> headers_read(const TemporaryFolder& work, const Code& code) {
+  std::vector<std::string> names;
+  if (code.sandboxed) return names;
+  for (const std::string& path :
+       prerequisites_in(read_bytes(work.path() / kDependencyFile, "compiler's list"))) {
+    if (!path.starts_with(work.path().string()) && !path.starts_with(Installation::headers().string()))
+      names.push_back(code.name_of(path));
+  }
+  return names;
+}
+
+// The libraries that one text has given. Each is named by the content of the headers that it was built from,
+// and the list of those is the latest build's.
+class CachedBuilds {
+ public:
+  CachedBuilds(const std::string& text, const Code& code)
+      : code_(code), stem_(library_cache() / cache_key(text, code.sandboxed)) {}
+
+  [[nodiscard]] fs::path folder() const { return stem_.parent_path(); }
+  [[nodiscard]] fs::path lock_file() const { return stem_.string() + ".lock"; }
+
+  [[nodiscard]] std::optional<PluginFile> find() const {
+    if (!fs::exists(list())) return std::nullopt;
+    const FileHashes headers = hashes_of(read_json(list(), "the cache's file"));
+    return fs::exists(library_of(headers)) ? std::optional(file_of(headers)) : std::nullopt;
+  }
+
+  [[nodiscard]] PluginFile keep(const fs::path& built, const std::vector<std::string>& names) const {
+    const FileHashes headers = hashes_of(names);
+    fs::rename(built, library_of(headers));
+    write_whole_file(list(), dump(names));
+    return file_of(headers);
+  }
+
+ private:
+  [[nodiscard]] fs::path list() const { return stem_.string() + ".headers"; }
+  [[nodiscard]] fs::path library_of(const FileHashes& headers) const {
+    return fmt::format("{}-{:.16}.so", stem_.string(), Sha256().add(dump(headers)).hex());
+  }
+  [[nodiscard]] FileHashes hashes_of(const std::vector<std::string>& names) const {
+    FileHashes headers;
+    for (const std::string& name : names) headers[name] = code_.present_hash(name);
+    return headers;
+  }
+  [[nodiscard]] PluginFile file_of(const FileHashes& headers) const {
+    code_.read->add(headers);
+    return {library_of(headers), code_};
+  }
+
+  Code code_;
+  fs::path stem_;
+};
+
+// A time in the future is a wrong clock's, and no edit.
+bool was_edited_since(const fs::path& file, fs::file_time_type moment) {
+  const fs::file_time_type edited = fs::last_write_time(file);
+  return edited > moment && edited <= fs::file_time_type::clock::now();
+}
+
+PluginFile build_library(const std::string& name, const std::string& text, const Code& code,
+                         SandboxedCompiler in_sandbox) {
+  const CachedBuilds builds(text, code);
+  if (const auto found = builds.find()) return *found;
+  // The ranks of one job all get here at once. Without the lock they would only waste time.
+  const Descriptor lock(open(builds.lock_file().c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0600));
+  flock(lock.number(), LOCK_EX);
+  if (const auto found = builds.find()) return *found;
+
+  // The headers are hashed after the compiler has read them, so it starts again if one was edited meanwhile.
+  while (true) {
+    const TemporaryFolder work(builds.folder());
+    const fs::path output = work.write("plugin.so", "");
+    const fs::file_time_type began = fs::last_write_time(output);
+    print_message("compiling " + name);
+    const Finished compiler =
+        (in_sandbox != nullptr ? in_sandbox : compile_trusted)(name, text, work, output);
+    if (!compiler.exit.succeeded()) {
+      throw UsageError(fmt::format("'{}' does not compile; the compiler {}:\n{}", name,
+                                   compiler.exit.describe(), compiler.output));
+    }
+    const std::vector<std::string> headers = headers_read(work, code);
+    const auto was_edited = [&](const std::string& header) {
+      return was_edited_since(code.file.parent_path() / header, began);
+    };
+    if (std::ranges::any_of(headers, was_edited)) continue;
+    fmt::print(stderr, "{}", printable(compiler.output, /*keep_lines=*/true));
+    return builds.keep(output, headers);
+  }
 }
 
 }  // namespace
@@ -102,23 +190,21 @@ Form form_of(const std::string& name) {
 
 std::string read_source(const std::string& name, std::string_view what) {
   constexpr uintmax_t kMostBytes = 16'000'000;
-  std::error_code unknown;
-  if (const uintmax_t size = fs::file_size(name, unknown); !unknown && size > kMostBytes) {
-    throw UsageError(fmt::format("{} '{}' has {} bytes; the limit is {}. Keep data in a file of its own.",
-                                 what, name, size, kMostBytes));
-  }
+  require_small_file(name, what, kMostBytes, "Keep data in a file of its own.");
   return read_bytes(name, what);
 }
 
 PluginFile plugin_file(const std::string& name, SandboxedCompiler in_sandbox) {
   const bool is_source = form_of(name) == Form::cpp;
   const std::string bytes = is_source ? read_source(name, "source file") : read_bytes(name, "plugin");
-  const fs::path library =
-      is_source
-          ? build_library(name, normalise_text(bytes, fmt::format("source file '{}'", name)), in_sandbox)
-          : fs::absolute(name);
-  require_compatible_plugin(is_source ? read_bytes(library, "plugin") : bytes, name);
-  return {library, is_source ? source_hash(name, bytes, in_sandbox != nullptr) : Sha256().add(bytes).hex()};
+  const Code code{
+      .sha256 = Sha256().add(bytes).hex(), .file = fs::absolute(name), .sandboxed = in_sandbox != nullptr};
+  PluginFile file{code.file, code};
+  if (is_source)
+    file =
+        build_library(name, normalise_text(bytes, fmt::format("source file '{}'", name)), code, in_sandbox);
+  require_compatible_plugin(is_source ? read_bytes(file.library, "plugin") : bytes, name);
+  return file;
 }
 
 }  // namespace locogym

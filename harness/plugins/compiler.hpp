@@ -8,6 +8,7 @@
 
 #include "harness/base/child_process.hpp"
 #include "harness/base/temporary_folder.hpp"
+#include "harness/plugins/code.hpp"
 
 namespace locogym {
 
@@ -22,7 +23,7 @@ std::string read_source(const std::string& name, std::string_view what);
 
 struct PluginFile {
   std::filesystem::path library;
-  std::string sha256;  // of the library that the user named, or as source_hash gives it
+  Code code;
 };
 
 // Compiles `text`, which the user calls `name`, into the existing file `output`. It may write in `work`.

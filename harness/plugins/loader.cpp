@@ -54,7 +54,8 @@ const PluginLibrary& load_plugin(const std::filesystem::path& path, std::string 
   if (const auto found = loaded.find(handle); found != loaded.end()) return found->second;
   return loaded[handle] = {path,
                            Sha256().add(bytes).hex(),
-                           {registered_components().begin() + known, registered_components().end()}};
+                           {registered_components().begin() + known, registered_components().end()},
+                           static_cast<size_t>(known)};
 }
 
 const std::vector<const PluginLibrary*>& builtin_plugins() {

@@ -13,6 +13,7 @@ struct PluginLibrary {
   std::filesystem::path path;
   std::string sha256;
   std::vector<Component> components;
+  size_t first_place = 0;  // of those in registered_components()
 };
 
 // Loads the library, once. Before any of its code runs, it throws UsageError, saying why, for a file

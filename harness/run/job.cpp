@@ -12,7 +12,7 @@
 namespace locogym {
 
 Job::Job() : cluster_(Cluster::join()) {
-  if (!is_lead()) leave_repeated_messages_to_the_lead();
+  if (!is_lead()) mute_repeated_messages(true);
 }
 
 std::vector<Json> Job::together(const std::function<Json()>& prepare) {

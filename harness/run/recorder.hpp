@@ -2,6 +2,7 @@
 
 #include "harness/checkpoint/file_checkpointer.hpp"
 #include "harness/run/resumption.hpp"
+#include "results/scoring/bar.hpp"
 
 namespace locogym {
 
@@ -9,12 +10,21 @@ namespace locogym {
 // `progress`. Only the lead rank has a store; on the others nothing is asked of it.
 class Recorder final : public results::RunObserver, public CheckpointKeeper {
  public:
-  Recorder(results::Store* store, const results::RunDescription& description, const Json& request,
-           const Resumption* resumption, results::RunObserver& progress);
+  struct Subject {
+    results::RunDescription description;
+    RunCode code;
+    Json request;  // that a resume repeats
+    const Resumption* resumption = nullptr;
+    std::optional<results::Bar> bar;
+  };
+
+  Recorder(results::Store* store, Subject run, results::RunObserver& progress);
 
   void on_step(const results::StepRecord& record) override;
   void on_evaluation(const results::Evaluation& evaluation, double wall_seconds) override;
   void on_doom(const std::string& cause) override;
+  void on_interrupt(const std::string& waiting_for) override { progress_.on_interrupt(waiting_for); }
+  std::optional<std::string> reason_to_give_up() override;
 
   std::unique_ptr<CheckpointWriter> begin(const Mileage& mileage) override;
   void committed(int64_t step) override { folder_->keep_only_latest(step); }
@@ -25,11 +35,17 @@ class Recorder final : public results::RunObserver, public CheckpointKeeper {
   void withdraw(const std::string& cause);
 
  private:
+  void take_over(int64_t id);
+  void record_files_read();
+
+  results::Store* store_;
+  Subject run_;
+  results::RunObserver& progress_;
   std::optional<results::RunWriter> writer_;
   std::optional<CheckpointFolder> folder_;
-  Json header_;
-  std::optional<Mileage> resumed_at_;
-  results::RunObserver& progress_;
+  Json environment_;  // as it is stored
+  std::filesystem::path folder_of_request_ = std::filesystem::current_path();
+  bool has_stepped_ = false;
 };
 
 Mileage mileage_of(const Resumption& resumption);

@@ -61,7 +61,7 @@ PreparedRun::PreparedRun(RunConfig config, Cluster* cluster)
   parts_->strategy = open_strategy(config_.strategy, config_.sandbox);
   const Provenance& strategy = parts_->strategy.provenance;
   description_.label = config_.label;
-  description_.plugin_hash = strategy.sha256;
+  description_.plugin_hash = strategy.code.whole_hash();
   description_.config = {{"strategy", resolved_json(strategy.name, strategy.options)}};
   description_.environment = describe_machine();
   open_model_and_data();
@@ -84,7 +84,10 @@ void PreparedRun::open_model_and_data() {
   description_.config["data"] = resolved_json(opened.data.name, opened.data.options);
   description_.config.update(config_.recorded);
   description_.environment["step_flops"] = workload->flops_a_sample() * static_cast<double>(config_.batch);
-  description_.environment["model_hash"] = model.sha256;
+  description_.environment["model_hash"] = model.code.sha256;
+  if (!opened.state_hash.empty()) description_.environment["state_hash"] = opened.state_hash;
+  code_ = {{"strategy", parts_->strategy.provenance.code}, {"model", model.code}, {"data", opened.data.code}};
+  description_.environment["code"] = json_of(code_, workload->harness_revision());
   if (!opened.roles.is_null()) {
     description_.environment["roles"] = opened.roles;
     print_once(printable(fmt::format("model '{}': {}", model.name, describe_roles(opened.roles))));
@@ -109,25 +112,35 @@ void PreparedRun::describe_placement() {
   environment["oversubscribed"] = computing > (cluster_ != nullptr ? machine_cores() : available_cores());
 }
 
+Identity PreparedRun::identity() const {
+  Identity identity;
+  identity.set_component("strategy", parts_->strategy.provenance);
+  identity.set_component("model", parts_->opened.model);
+  identity.set_component("data", parts_->opened.data);
+  identity.set_the_rest(description_.config, description_.environment, description_.data_hash);
+  return identity;
+}
+
 Json PreparedRun::fingerprint() const {
   return {{"locogym", description_.environment["locogym"]},
           {"config", description_.config},
           {"data_hash", description_.data_hash},
           {"plugin_hash", description_.plugin_hash},
           {"model_hash", description_.environment["model_hash"]},
+          {"files_of_the_model", code_.at("model").read->hashes()},
           {"state_of_model_and_data", parts_->opened.state_hash},
           {"checkpoint_every", config_.checkpoint_every},
           {"save", config_.save}};
 }
 
 PreparedRun::Ended PreparedRun::execute(results::Store* store, results::RunObserver& progress,
-                                        const std::atomic<bool>* interrupt,
-                                        const Resumption* resumption) const {
+                                        const std::atomic<bool>* interrupt, const Resumption* resumption,
+                                        const std::optional<results::Bar>& bar) const {
   keep_freed_memory();
   Json request = config_.request;
   if (config_.fits_micro_batch)
     request["micro_batch"] = config_.micro_batch;  // a resume must not choose anew
-  Recorder recorder(store, description_, request, resumption, progress);
+  Recorder recorder(store, {description_, code_, request, resumption, bar}, progress);
   const TrainingPlan plan{
       .nodes = config_.nodes,
       .steps = config_.steps,
@@ -147,6 +160,14 @@ PreparedRun::Ended PreparedRun::execute(results::Store* store, results::RunObser
       .resume_at = resumption != nullptr ? std::optional(mileage_of(*resumption)) : std::nullopt};
   try {
     TrainingResult result = train(plan, parts_->opened.workload, parts_->strategy.make, recorder);
+    if (cluster_ != nullptr && result.outcome.status == results::Status::finished) {
+      if (const auto file = pool_files_read(code_, *cluster_)) {
+        result.mean.reset();
+        result.outcome.status = results::Status::failed;
+        result.outcome.message =
+            fmt::format("the ranks read different versions of '{}'; give all the same", *file);
+      }
+    }
     if (result.mean && store != nullptr) {
       try {
         save_safetensors(config_.save, *result.mean);

@@ -5,8 +5,9 @@
 
 #include "harness/comm/cluster.hpp"
 #include "harness/engine/run_config.hpp"
-#include "harness/plugins/catalogue.hpp"
+#include "harness/run/identity.hpp"
 #include "harness/run/resumption.hpp"
+#include "results/scoring/bar.hpp"
 #include "results/store/run_writer.hpp"
 
 namespace locogym {
@@ -26,10 +27,13 @@ class PreparedRun {
   };
 
   // Trains, recording in `store` and telling `progress` too; `store` is null on all ranks but the lead.
-  // Throws UsageError, and records nothing new, if the strategy refuses the model or the node count.
+  // Throws UsageError, and records nothing new, if the strategy refuses the model or the node count. With a
+  // `bar`, the run is given up once it cannot win.
   Ended execute(results::Store* store, results::RunObserver& progress, const std::atomic<bool>* interrupt,
-                const Resumption* resumption = nullptr) const;
+                const Resumption* resumption = nullptr, const std::optional<results::Bar>& bar = {}) const;
 
+  [[nodiscard]] Identity identity() const;
+  [[nodiscard]] const RunCode& code() const { return code_; }
   [[nodiscard]] const RunConfig& config() const { return config_; }
   [[nodiscard]] const results::RunDescription& description() const { return description_; }
   // What all ranks of a job must have alike.
@@ -44,6 +48,7 @@ class PreparedRun {
   RunConfig config_;
   Cluster* cluster_;
   results::RunDescription description_;
+  RunCode code_;
   std::shared_ptr<Parts> parts_;
 };
 

@@ -1,12 +1,14 @@
 #include "harness/run/stored_rules.hpp"
 
+#include <fmt/format.h>
 #include <algorithm>
 
 #include "harness/base/json_input.hpp"
+#include "harness/base/messages.hpp"
 #include "harness/engine/run_config.hpp"
-#include "harness/host/python_workload.hpp"
 #include "harness/plugins/catalogue.hpp"
 #include "locogym/dataset.hpp"
+#include "locogym/rule.hpp"
 
 namespace locogym {
 namespace {
@@ -34,8 +36,21 @@ bool has_hash(const Spec& data, const Json& hash) {
   }
 }
 
-}  // namespace
+// Whether `request` is a copy of a run's recorded config, from before its strategy had the option `rule`.
+bool is_record_without_rule(const Json& request) {
+  const RunConfig defaults(Json::object());
+  for (const auto& [key, value] : defaults.recorded.items()) {
+    if (!request.contains(key)) return false;
+  }
+  if (!request.value("strategy", Json()).is_object()) return false;
+  const Spec asked = spec_from_json(request["strategy"], "'strategy'");
+  if (form_of(asked.name) != Form::other || asked.settings.contains("rule")) return false;
+  const Settings now = resolved_options(asked);
+  return now.contains("rule") && now.size() == asked.settings.size() + 1;
+}
 
+// The options to add to `asked` for it to be the strategy that a run recorded as `recorded`: those that it
+// leaves to a default which was another then. Empty for a user's own code, whose hash speaks for it.
 Settings changed_defaults(const Spec& asked, const Json& recorded) {
   const Form form = form_of(asked.name);
   if (form != Form::other && form != Form::json) return {};
@@ -49,6 +64,8 @@ Settings changed_defaults(const Spec& asked, const Json& recorded) {
   });
   return then;
 }
+
+}  // namespace
 
 Json with_recorded_rules(Json request, const Json& config) {
   const RunConfig asked(request);
@@ -68,16 +85,16 @@ Json with_recorded_files(Json request, const Json& header) {
   return request;
 }
 
-bool is_record_without_rule(const Json& request) {
-  const RunConfig defaults(Json::object());
-  for (const auto& [key, value] : defaults.recorded.items()) {
-    if (!request.contains(key)) return false;
-  }
-  if (!request.value("strategy", Json()).is_object()) return false;
-  const Spec asked = spec_from_json(request["strategy"], "'strategy'");
-  if (form_of(asked.name) != Form::other || asked.settings.contains("rule")) return false;
-  const Settings now = resolved_options(asked);
-  return now.contains("rule") && now.size() == asked.settings.size() + 1;
+Json read_config(const std::string& file, const std::vector<std::string>& keys, bool keeps_rule) {
+  Json request = read_json(file, "config file");
+  require_known_keys(request, keys, fmt::format("config file '{}'", file));
+  if (!is_record_without_rule(request) || !keeps_rule) return request;
+  request["strategy"] = with_recorded_rules(request, request)["strategy"];
+  print_message(fmt::format(
+      "config file '{}' is the record of a run of locogym 1.0, and keeps its rule; for the authors', add "
+      "\"rule\": \"authors\" to the strategy's options",
+      file));
+  return request;
 }
 
 }  // namespace locogym

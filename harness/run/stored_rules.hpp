@@ -8,17 +8,14 @@
 
 namespace locogym {
 
-// The options to add to `asked` for it to be the strategy that a run recorded as `recorded`: those that it
-// leaves to a default which was another then. Empty for a user's own code, whose hash speaks for it.
-Settings changed_defaults(const Spec& asked, const Json& recorded);
-
 // The request that goes on as the run did which was asked for by `request`, and recorded as `config`.
 Json with_recorded_rules(Json request, const Json& config);
 
 // The request that reads the files which a checkpoint's run did. In format 1 that may include strays.
 Json with_recorded_files(Json request, const Json& header);
 
-// Whether `request` is a copy of a run's recorded config, from before its strategy had the option `rule`.
-bool is_record_without_rule(const Json& request);
+// The settings in a --config file, which may have only those `keys`. One that is a copy of a run's recorded
+// config keeps that run's rule, unless `keeps_rule` is false.
+Json read_config(const std::string& file, const std::vector<std::string>& keys, bool keeps_rule);
 
 }  // namespace locogym

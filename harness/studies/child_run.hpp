@@ -3,30 +3,51 @@
 #include <optional>
 
 #include "harness/base/process.hpp"
-#include "results/store/store.hpp"
+#include "harness/base/temporary_folder.hpp"
+#include "results/scoring/bar.hpp"
 
 namespace locogym {
 
-struct ChildRun {
-  Exit exit;
-  std::optional<int64_t> id;  // none if it ended before it recorded anything
-  double cpu_seconds = 0;
-  std::string messages{};  // the end of its standard error, if that was kept
+// A request (see RunConfig) carried out as `locogym run` in a process of its own, so that a crash costs one
+// run. The process does not outlive this object, nor the thread that made it.
+class ChildRun {
+ public:
+  struct Manner {
+    bool shows_messages = false;                       // on standard error, rather than keeping them
+    std::map<std::string, std::string> environment{};  // laid over this process's
+    std::optional<results::Bar> bar{};
+  };
 
-  // Why it recorded nothing.
-  [[nodiscard]] std::string cause() const;
+  struct Ended {
+    Exit exit;
+    Json run;           // its row of the view `runs`; null if it ended before it recorded anything
+    std::string cause;  // its last error, or else how its process ended
+  };
+
+  ChildRun(results::Store& store, const Json& request, const Manner& manner);
+  ChildRun(const ChildRun&) = delete;
+  ChildRun& operator=(const ChildRun&) = delete;
+  ~ChildRun();
+
+  // None while it goes on; then once. It passes on an interrupt of this process, and records as failed a run
+  // that the child left unfinished.
+  std::optional<Ended> poll();
+  Ended wait();
+
+  // The child's side: the flag of `run` that names a file of orders, and taking them up.
+  static constexpr const char* kOrdersFlag = "--orders";
+  static std::optional<results::Bar> follow_orders(const std::string& file);
+
+ private:
+  results::Store& store_;
+  TemporaryFolder scratch_;
+  Descriptor messages_;
+  pid_t process_ = 0;  // 0 once it has been reaped
+  std::string owner_;
+  bool was_interrupted_ = false;
 };
 
-enum class ChildMessages : uint8_t { shown, kept };
-
-// Carries out a request (see RunConfig) as `locogym run` in a process of its own, so that a crash costs
-// one run, which is then recorded as failed. The child's progress and errors go to standard error unless
-// they are kept. An interrupt of this process is passed on. `environment` is laid over this process's.
-ChildRun run_in_child(results::Store& store, const Json& request,
-                      ChildMessages messages = ChildMessages::shown,
-                      const std::map<std::string, std::string>& environment = {});
-
-// How it ended, in a few words. `run` is its row of the view `runs`, if it has one.
-std::string outcome_of(const ChildRun& child, const Json& run);
+// How a run ended, in a few words. `run` may be null.
+std::string outcome_of(const Json& run, const std::string& cause);
 
 }  // namespace locogym

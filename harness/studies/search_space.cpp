@@ -1,16 +1,20 @@
 #include "harness/studies/search_space.hpp"
 
 #include <fmt/format.h>
+#include <boost/random/sobol.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <set>
 
 #include "harness/base/json_input.hpp"
 #include "harness/engine/run_config.hpp"
 
 namespace locogym {
 namespace {
+
+double as_share(uint64_t bits) { return static_cast<double>(bits >> 11U) * 0x1p-53; }
 
 // Splits at commas, except those inside [ ] and those that a backslash precedes.
 std::vector<std::string> listed_values(std::string_view text) {
@@ -69,7 +73,7 @@ SearchSpace::Axis SearchSpace::axis_from(const std::string& text) {
 SearchSpace::SearchSpace(const std::vector<std::string>& axes) {
   for (const std::string& text : axes) {
     Axis axis = axis_from(text);
-    if (std::ranges::count(axes_, axis.key, &Axis::key) > 0) {
+    if (varies(axis.key)) {
       throw UsageError(fmt::format("--vary names '{}' twice; list its values once", axis.key));
     }
     axes_.push_back(std::move(axis));
@@ -106,21 +110,42 @@ std::vector<SweepPoint> SearchSpace::grid() const {
   return points;
 }
 
-std::vector<SweepPoint> SearchSpace::sample(int count, uint64_t seed) const {
-  std::mt19937_64 generator(seed);  // the standard fixes its output, though not that of the distributions
+bool SearchSpace::varies(const std::string& key) const {
+  return std::ranges::count(axes_, key, &Axis::key) > 0;
+}
+
+std::vector<SweepPoint> SearchSpace::draw_points(int count, const char* flag,
+                                                 const std::function<double()>& draw) const {
   std::vector<SweepPoint> points;
+  std::set<SweepPoint> seen;
   for (int64_t draws = 0; std::ssize(points) < count; ++draws) {
     if (draws > 1000 + int64_t{50} * count) {
-      throw UsageError(fmt::format("--trials is {}, but only {} different points were found; lower it", count,
+      throw UsageError(fmt::format("{} is {}, but only {} different points were found; lower it", flag, count,
                                    points.size()));
     }
     SweepPoint point;
-    for (const Axis& axis : axes_) {
-      point.emplace_back(axis.key, axis.value_at(static_cast<double>(generator() >> 11U) * 0x1p-53));
-    }
-    if (std::ranges::find(points, point) == points.end()) points.push_back(std::move(point));
+    for (const Axis& axis : axes_) point.emplace_back(axis.key, axis.value_at(draw()));
+    if (seen.insert(point).second) points.push_back(std::move(point));
   }
   return points;
+}
+
+std::vector<SweepPoint> SearchSpace::sample(int count, uint64_t seed) const {
+  std::mt19937_64 generator(seed);  // the standard fixes its output, though not that of the distributions
+  return draw_points(count, "--trials", [&] { return as_share(generator()); });
+}
+
+std::vector<SweepPoint> SearchSpace::spread(int count, uint64_t seed) const {
+  std::vector<uint64_t> shifts(axes_.size());
+  std::ranges::generate(shifts, std::mt19937_64(seed));
+  boost::random::sobol sequence(axes_.size());
+  size_t drawn = 0;
+  return draw_points(count, "--tune", [&] {
+    // Boost leaves out the origin, without which the first 2ᵏ points would not fall one in each 2ᵏth of an
+    // axis.
+    const uint64_t place = drawn < axes_.size() ? 0 : sequence();
+    return as_share(place ^ shifts[drawn++ % axes_.size()]);
+  });
 }
 
 Json request_at(Json request, const SweepPoint& point) {

@@ -3,7 +3,7 @@
 // The points that a sweep tries. Bad input throws UsageError.
 
 #include <cstdint>
-#include <optional>
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -24,6 +24,10 @@ class SearchSpace {
   [[nodiscard]] std::vector<SweepPoint> grid() const;
   // `count` different points. A larger count with the same seed begins with the same points.
   [[nodiscard]] std::vector<SweepPoint> sample(int count, uint64_t seed) const;
+  // The same, but spread evenly: a Sobol sequence, shifted by the seed.
+  [[nodiscard]] std::vector<SweepPoint> spread(int count, uint64_t seed) const;
+
+  [[nodiscard]] bool varies(const std::string& key) const;
 
   static constexpr int kMostPoints = 10'000;
 
@@ -40,6 +44,10 @@ class SearchSpace {
   };
 
   static Axis axis_from(const std::string& text);
+
+  // `draw` gives a place on each axis in turn, in [0, 1). `flag` asked for them.
+  [[nodiscard]] std::vector<SweepPoint> draw_points(int count, const char* flag,
+                                                    const std::function<double()>& draw) const;
 
   std::vector<Axis> axes_;
 };

@@ -7,12 +7,9 @@
 
 #include "harness/base/installation.hpp"
 #include "harness/base/json_input.hpp"
-#include "harness/base/messages.hpp"
 #include "harness/base/units.hpp"
 #include "harness/engine/run_config.hpp"
 #include "harness/network/topology.hpp"
-#include "harness/plugins/compiler.hpp"
-#include "harness/run/stored_rules.hpp"
 
 namespace locogym {
 namespace {
@@ -181,26 +178,6 @@ std::vector<results::Entry> entries_named(results::Store& store, const results::
     return !names.empty() && std::ranges::count(names, entry.name) == 0;
   });
   return entries;
-}
-
-void warn_of_former_rules(results::Store& store, const Json& board) {
-  for (const Json& entry : board["entries"]) {
-    const Spec asked = Spec::parse(entry["definition"].get<std::string>());
-    if (entry["kind"] != "baseline" || form_of(asked.name) != Form::other) continue;
-    Settings changed;
-    for (const Json& workload : entry["workloads"]) {
-      for (const Json& id : workload["runs"])
-        changed.merge(changed_defaults(asked, store.run(id)["config"]["strategy"]));
-    }
-    if (changed.empty()) continue;
-    print_message(fmt::format(
-        "locogym: warning: '{}' was run with former defaults, as {}; `locogym evaluate` runs it again",
-        entry["name"].get<std::string>(), Spec{asked.name, changed}.text()));
-  }
-}
-
-Network network_for(const results::Suite& suite, const std::string& flag) {
-  return flag.empty() ? suite.network : network_from(topology_of(flag), flag);
 }
 
 }  // namespace locogym

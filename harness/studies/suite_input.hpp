@@ -28,10 +28,4 @@ results::Suite suite_from(Json definition, const std::string& what);
 std::vector<int64_t> seeds_in(const Json& object, const std::string& what);
 std::vector<results::Baseline> strategies_in(const Json& object, const char* key, const std::string& what);
 
-// Says on standard error which of a board's baselines were run by a rule that is no longer their default.
-void warn_of_former_rules(results::Store& store, const Json& board);
-
-// The suite's network, or the one that --network names.
-Network network_for(const results::Suite& suite, const std::string& flag);
-
 }  // namespace locogym

@@ -15,7 +15,9 @@ LocalStep::LocalStep(Options& options, const StepDefaults& defaults)
     : spec_(options, "optimizer", defaults.optimizer),
       max_norm_(options.optional_number("max_norm", defaults.max_norm, Range::above(0),
                                         "clip the gradient to this norm")),
-      schedule_(options) {}
+      schedule_(options) {
+  options.search("max_norm", SearchRange::among({"null", "1"}));
+}
 
 void LocalStep::init_node(Node& node, std::span<const Parameter> parameters) {
   optimizer_ = spec_.build(node, "optimizer", parameters);

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <cmath>
 #include <numbers>
 
@@ -7,6 +9,13 @@ namespace locogym {
 namespace {
 
 bool is_muon(const OptimSpec& spec) { return spec.name == "muon" || spec.name == "muon-spectral"; }
+
+// Small models bear higher rates than the defaults, which come from large ones. Plain SGD's bear far higher.
+SearchRange rates_around(double usual, const OptimSpec& spec) {
+  const auto short_form = [](double rate) { return std::stod(fmt::format("{:.2g}", rate)); };
+  const double most = spec.name == "sgd" ? std::max(1.0, 2 * usual) : (is_muon(spec) ? 5 : 30) * usual;
+  return SearchRange::logarithmic(short_form(usual / 5), short_form(most));
+}
 
 }  // namespace
 
@@ -29,7 +38,10 @@ OptimSpec::OptimSpec(Options& options, std::string_view key, const OptimSpec& de
   Options own = options.group(key);
   const std::string chosen = own.choice("name", defaults.name, names(), "the optimizer");
   *this = chosen == defaults.name ? defaults : OptimSpec(chosen);
+  const double usual_lr = lr;
   read(own);
+  if (usual_lr > 0) own.search("lr", rates_around(usual_lr, *this));
+  if (name == "muon-spectral") own.search("auxiliary.lr", std::nullopt);  // it follows the main rate
 }
 
 // From the members' initial values, which are Adam's, to this optimizer's defaults.

@@ -14,6 +14,7 @@ struct Options::Record {
   std::string owner;
   Settings given;
   std::vector<OptionInfo> declared;
+  std::vector<SearchInfo> searches{};
   bool finished = false;
 };
 
@@ -48,6 +49,16 @@ std::string lower_case(std::string text) {
 
 std::string json_of(std::optional<double> value) { return value ? fmt::format("{}", *value) : "null"; }
 std::string json_of(const std::vector<double>& values) { return fmt::format("[{}]", fmt::join(values, ",")); }
+
+// A range of whole numbers is told from one of any numbers by how its ends are written.
+std::string spell(const SearchRange& range, bool is_whole) {
+  const auto end = [&](double value) {
+    return is_whole || value != std::floor(value) ? fmt::format("{}", value) : fmt::format("{:.1f}", value);
+  };
+  if (range.values.empty())
+    return fmt::format("{}{}..{}", range.is_logarithmic ? "log:" : "", end(range.low), end(range.high));
+  return fmt::format("{}", fmt::join(range.values, ","));
+}
 
 }  // namespace
 
@@ -178,6 +189,29 @@ std::string Options::text(std::string_view key, std::string_view fallback, std::
   return value;
 }
 
+void Options::search(std::string_view key, const std::optional<SearchRange>& range) {
+  const std::string full = prefix_ + std::string(key);
+  const auto option = std::ranges::find(record_->declared, full, &OptionInfo::key);
+  if (option == record_->declared.end()) {
+    throw UsageError(fmt::format("{} declares a search range for '{}', which it has not read; read it first",
+                                 record_->owner, full));
+  }
+  std::erase_if(record_->searches, [&](const SearchInfo& earlier) { return earlier.key == full; });
+  if (!range) return;
+  const bool is_whole = option->type != "number";
+  const auto can_end = [&](double end) {
+    return std::isfinite(end) && (!range->is_logarithmic || end > 0) && (!is_whole || end == std::floor(end));
+  };
+  if (range->values.empty() && !(can_end(range->low) && can_end(range->high) && range->low < range->high)) {
+    throw UsageError(
+        fmt::format("{} declares the search range {} for '{}'; it must rise, lie above zero if it is "
+                    "logarithmic, and have "
+                    "whole ends unless the option is any number",
+                    record_->owner, spell(*range, is_whole), full));
+  }
+  record_->searches.push_back({full, spell(*range, is_whole), typed(key).has_value()});
+}
+
 Options Options::group(std::string_view key) {
   Options inner = *this;
   inner.prefix_ += std::string(key) + ".";
@@ -211,5 +245,6 @@ void Options::finish() {
 }
 
 const std::vector<OptionInfo>& Options::declared() const { return record_->declared; }
+const std::vector<SearchInfo>& Options::searches() const { return record_->searches; }
 
 }  // namespace locogym

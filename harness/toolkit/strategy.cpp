@@ -46,6 +46,24 @@ class PrefixedNode final : public Node {
 
 }  // namespace
 
+std::vector<std::string> module_names() {
+  std::vector<std::string> names;
+  for (const Component& component : registered_components()) {
+    if (std::holds_alternative<ModuleFactory>(component.factory) &&
+        std::ranges::count(names, component.name) == 0)
+      names.push_back(component.name);
+  }
+  return names;
+}
+
+std::unique_ptr<CommunicationModule> module_named(const std::string& name, Options& options) {
+  for (const Component& component : registered_components()) {
+    const auto* factory = std::get_if<ModuleFactory>(&component.factory);
+    if (factory != nullptr && component.name == name) return (*factory)(options);
+  }
+  throw UsageError(fmt::format("unknown module '{}'. {}", name, suggest(name, module_names())));
+}
+
 CommunicateOptimizeStrategy::CommunicateOptimizeStrategy(Options& options, const StepDefaults& defaults)
     : local_step_(options, defaults) {}
 

@@ -1,20 +1,39 @@
 #pragma once
 
-// The board as JSON (docs/leaderboard.md). Every other form is made from it.
+// A suite's board (docs/leaderboard.md).
 
+#include <functional>
+#include <map>
 #include <optional>
 
-#include "results/store/store.hpp"
-#include "results/store/suite.hpp"
+#include "results/scoring/ranking.hpp"
+#include "results/store/trials.hpp"
 
 namespace locogym::results {
 
 enum class BoardDetail : uint8_t {
   scores,
-  figures,  // also each run's timing, and the time to target at many bandwidths
+  figures,  // also the time to target at many bandwidths, and in JSON each run's timing
 };
 
-Json leaderboard(Store& store, const Suite& suite, const Network& network, BoardDetail detail);
+struct Board {
+  Suite suite;
+  Network network;
+  BoardDetail detail = BoardDetail::scores;
+  bool has_secret = false;
+  std::vector<std::optional<std::string>> data_hashes{};  // by workload; none under a secret
+  std::vector<double> bandwidths{};                       // of Standing::seconds_by_bandwidth
+  std::vector<Standing> entries{};
+  std::optional<std::map<size_t, std::vector<std::string>>>
+      failed_hurdles{};  // by given_place, if any were set
+};
+
+// Why an entry's stored run on a workload is no longer current, if it is not.
+using StalenessTest =
+    std::function<std::optional<std::string>(const Entry&, const SuiteWorkload&, const Json& run)>;
+
+Board leaderboard(Store& store, const Suite& suite, const Network& network, BoardDetail detail,
+                  const StalenessTest& why_outdated);
 
 struct Hurdles {
   std::optional<double> max_loss;
@@ -22,8 +41,12 @@ struct Hurdles {
   std::optional<double> min_samples_per_second;
 };
 
-// If any hurdle is set, gives each entry `passed` and `failed_hurdles`. An entry that lacks a figure fails
-// its hurdle. Returns whether all passed.
-bool apply_hurdles(Json& board, const Hurdles& hurdles);
+// An entry that lacks a figure fails its hurdle, and an outdated one fails "outdated". Returns whether all
+// passed.
+bool apply_hurdles(Board& board, const Hurdles& hurdles);
+
+// Whether a run that did not finish may have been this machine's fault: its process was killed, or the disk
+// was full. It is then worth running again.
+bool is_mishap(const Json& run);
 
 }  // namespace locogym::results

@@ -1,42 +1,60 @@
 #include "results/scoring/pricing.hpp"
 
+#include <fmt/format.h>
+
+#include <cmath>
+
 #include "harness/network/topology.hpp"
-#include "results/scoring/stored_run.hpp"
+#include "locogym/error.hpp"
 
 namespace locogym::results {
 
-Pricing::Pricing(const std::string& network) {
+void require_scorable(std::optional<double> target_loss, bool has_network, std::string_view remedy) {
+  if (!target_loss) return;
+  if (!std::isfinite(*target_loss)) throw UsageError("--target-loss needs a finite number");
+  if (!has_network)
+    throw UsageError(fmt::format("--target-loss ranks by simulated time, so it needs {}", remedy));
+}
+
+Pricing::Pricing(const std::string& network, std::optional<double> target_loss) : target_loss_(target_loss) {
+  require_scorable(target_loss, !network.empty(), "--network");
   if (!network.empty()) network_ = network_from(topology_of(network), network);
 }
 
 void Pricing::require_fit(const RunDescription& description) const {
-  require_fit(Json{{"nodes", description.config["nodes"]}, {"environment", description.environment}});
-}
-
-void Pricing::require_fit(const Json& run) const {
   if (!network_) return;
   static_cast<void>(
-      network_->fixed_step(run["nodes"].get<int>(), run["environment"].value("step_flops", 0.0)));
+      network_->fixed_step(description.config["nodes"], description.environment.value("step_flops", 0.0)));
+}
+
+RunTiming Pricing::timing(Store& store, int64_t id) const {
+  const StoredRun stored(store, id);
+  return stored.timing(stored.timeline(*network_), *network_, target_loss_);
 }
 
 Json Pricing::run(Store& store, int64_t id) const {
-  Json run = network_ ? priced_run(store, id) : store.run(id);
+  Json run;
+  if (network_) {
+    const StoredRun stored(store, id);
+    const RunTiming timing = stored.timing(stored.timeline(*network_), *network_, target_loss_);
+    run = stored.row();
+    const Json merge = run["merge_bytes"].is_null() ? Json() : Json(timing.last_merge_seconds);
+    run.update({{"network", network_->name},
+                {"sim_seconds", timing.total_seconds},
+                {"sim_compute_seconds", timing.compute_seconds},
+                {"sim_waiting_seconds", timing.waiting_seconds},
+                {"sim_merge_seconds", merge}});
+    // As on a board, only a finished run has a time.
+    const bool counts = timing.crossing && run["status"] == "finished";
+    if (target_loss_) {
+      run.update({{"target_loss", *target_loss_},
+                  {"seconds_to_target", counts ? Json(timing.crossing->seconds) : Json()},
+                  {"bytes_to_target", counts ? Json(timing.crossing->bytes) : Json()}});
+    }
+  } else {
+    run = store.run(id);
+  }
   if (const Json metrics = store.metrics(run); !metrics.empty()) run["metrics"] = metrics;
-  return run;
-}
-
-Json Pricing::priced_run(Store& store, int64_t id) const {
-  const StoredRun stored(store, id);
-  const Timeline timeline = stored.timeline(*network_);
-  Json run = stored.row();
-  const Json merge_bytes = run["merge_bytes"];
-  const int nodes = run["nodes"].get<int>();
-  run["network"] = network_->name;
-  run["sim_seconds"] = timeline.seconds();
-  run["sim_compute_seconds"] = timeline.compute_seconds;
-  run["sim_waiting_seconds"] = timeline.waiting_seconds();
-  run["sim_merge_seconds"] =
-      merge_bytes.is_null() ? Json() : Json(merge_seconds(timeline, merge_bytes, nodes, *network_));
   return run;
 }
 

@@ -36,10 +36,6 @@ void multiply_squares(const Square& a, const Square& b, Square& product) {
   }
 }
 
-int64_t total_bytes(const Measurement& measurement) {
-  return std::reduce(measurement.wire_bytes.begin(), measurement.wire_bytes.end());
-}
-
 // By the seed whose loss has moved the most. `tolerance` is a share of the baseline's loss.
 Check loss_check(const std::string& strategy, std::span<const int64_t> seeds, const Measurement& now,
                  const Measurement& baseline, double tolerance) {
@@ -146,23 +142,9 @@ std::string junit_xml(const std::string& baseline, const std::vector<Check>& che
       xml_text(baseline), checks.size(), std::ranges::count(checks, false, &Check::passed), cases);
 }
 
-RegressionHistory::RegressionHistory(Store& store, std::string baseline)
-    : database_(store.database()),
-      baseline_(std::move(baseline)),
-      night_(database_.value("SELECT coalesce(max(night), 0) + 1 FROM regression_rows WHERE baseline = ?",
-                             {baseline_})) {}
-
-void RegressionHistory::add(const std::string& strategy, const Measurement& now, const Measurement& baseline,
-                            std::string_view verdict) {
-  database_.execute(
-      "INSERT INTO regression_rows (baseline, night, strategy, verdict, wire_bytes, val_loss, cost, "
-      "baseline_wire_bytes, baseline_val_loss, baseline_cost) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-      {baseline_, night_, strategy, verdict, total_bytes(now), estimate_mean(now.val_loss).mean, now.cost,
-       total_bytes(baseline), estimate_mean(baseline.val_loss).mean, baseline.cost});
-}
-
-Json RegressionHistory::rows() {
-  return database_.rows("SELECT * FROM regressions WHERE baseline = ? ORDER BY night", {baseline_});
+NightFigures figures_of(const Measurement& measurement) {
+  return {std::reduce(measurement.wire_bytes.begin(), measurement.wire_bytes.end()),
+          estimate_mean(measurement.val_loss).mean, measurement.cost};
 }
 
 }  // namespace locogym::results

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "results/store/store.hpp"
+#include "results/store/regression_history.hpp"
 
 namespace locogym::results {
 
@@ -46,19 +46,7 @@ std::vector<Check> compare_across_kernels(const std::string& strategy, std::span
 
 std::string junit_xml(const std::string& baseline, const std::vector<Check>& checks);
 
-// The view `regressions`. A night is one call of `regress`.
-class RegressionHistory {
- public:
-  RegressionHistory(Store& store, std::string baseline);
-  // Adds to tonight's rows. `verdict` is passed, failed or accepted.
-  void add(const std::string& strategy, const Measurement& now, const Measurement& baseline,
-           std::string_view verdict);
-  Json rows();
-
- private:
-  Database& database_;
-  std::string baseline_;
-  int64_t night_;
-};
+// What the history keeps of it.
+NightFigures figures_of(const Measurement& measurement);
 
 }  // namespace locogym::results

@@ -1,58 +1,87 @@
 #pragma once
 
-// One entry's figures on a suite. Nothing here looks at another entry.
+// One entry's figures, pooled over seeds: on a board, in a comparison or in a sweep. Nothing here looks at
+// another entry.
 
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "results/scoring/statistics.hpp"
 #include "results/scoring/stored_run.hpp"
-#include "results/store/trials.hpp"
 
 namespace locogym::results {
 
-class Standing {
- public:
-  // In the board's order. An incomplete entry is a miss that has no final loss to be placed by.
-  enum class Result : uint8_t { reached, missed, incomplete, failed };
+// In the order of a ranking. `finished` stands for `reached` where there is no target. An incomplete entry
+// lacks a run, and a stopped one was given up as hopeless.
+enum class Result : uint8_t { reached, finished, missed, incomplete, stopped, failed };
 
-  Standing(Store& store, const Suite& suite, const Network& network, Entry entry);
-
-  [[nodiscard]] const Entry& entry() const { return entry_; }
-  [[nodiscard]] Result result() const { return result_; }
-  [[nodiscard]] bool is_ranked() const { return result_ <= Result::missed; }
-
-  // What places a ranked entry among those of its result, for each seed; lower is better. It is the
-  // logarithm of the time to target, or for a miss the final loss.
-  [[nodiscard]] std::vector<double> score_by_seed() const;
-  // The time to target on another network, for an entry that reached it.
-  [[nodiscard]] double seconds_to_target(const Network& network) const;
-
-  // The entry's line of the board. `with_timings` adds what the report needs to draw each run.
-  [[nodiscard]] Json json(bool with_timings) const;
-
- private:
-  struct Scored {
-    StoredRun run;
-    Timeline timeline;
-    std::optional<Crossing> crossing;
-  };
-  using Figure = double (*)(const Scored&);
-  using Workloads = std::span<const std::vector<Scored>>;
-
-  void add_workload(Store& store, const SuiteWorkload& workload, const Network& network);
-  void lower_to(Result result, std::string reason);
-  // The largest over the workloads of the strategy's CPU time over the model's.
-  static double strategy_cost(Workloads workloads);
-  // For each seed, the geometric mean over the workloads. Empty if any run or figure is missing.
-  [[nodiscard]] std::vector<double> by_seed(Workloads workloads, Figure figure) const;
-  [[nodiscard]] Json figures(Workloads workloads) const;
-
-  const Suite* suite_;
-  Entry entry_;
-  Result result_ = Result::reached;
-  std::string reason_;
-  std::vector<std::vector<Scored>> runs_;  // the finished ones, by workload, in the order of the seeds
+// One seed's run, or what took its place.
+struct Attempt {
+  int64_t seed = 0;
+  std::optional<int64_t> finished_run{};
+  Result shortfall = Result::incomplete;  // these two without one
+  std::string reason = "not evaluated";
 };
+
+// An entry's attempts on one workload.
+struct Leg {
+  std::string name;
+  std::optional<double> target_loss;  // it needs a network
+  std::optional<Network> network;
+  std::vector<Attempt> attempts{};  // of the same seeds in every leg
+};
+
+struct Entrant {
+  std::string name;
+  std::string definition;             // a strategy, or a submission's SHA-256
+  std::optional<int64_t> versions{};  // of a submission
+  std::optional<std::string> author{};
+  std::optional<std::string> outdated{};  // why its results are no longer current: "was run on other data"
+};
+
+// Each is missing unless every run has it.
+struct Figures {
+  std::optional<Estimate> seconds_to_target, final_loss, bytes, bytes_to_target, samples_per_second,
+      sim_seconds;
+  std::optional<double> strategy_cost;  // the strategy's CPU time over the model's, where that is highest
+};
+
+struct LegStanding {
+  std::string name;
+  std::vector<int64_t> runs;       // the finished ones, in the order of the seeds
+  std::vector<RunTiming> timings;  // of those, if there is a network
+  Figures figures;
+};
+
+struct Standing {
+  Entrant entrant;
+  Result result = Result::reached;
+  std::string reason{};  // for any result after `finished`
+  Figures figures{};     // a seed's are geometric means over the legs
+  std::vector<LegStanding> legs{};
+  std::vector<int64_t> seeds{};
+  std::optional<int> seeds_reached{};  // in every leg; none without a target
+  // By seed, for paired tests.
+  std::vector<double> log_seconds{};
+  std::vector<double> final_losses{};
+  std::vector<double>
+      seconds_by_bandwidth{};  // to the target, at ScoringRules::bandwidths, if it was reached
+
+  // Set by rank().
+  size_t given_place = 0;
+  std::optional<int> rank{};
+  std::optional<bool> tied_with_next = false;  // none if their seeds cannot be paired
+  bool pareto = false;
+
+  [[nodiscard]] bool is_ranked() const { return result <= Result::missed; }
+};
+
+struct ScoringRules {
+  std::optional<double> max_strategy_cost{};
+  std::vector<double> bandwidths{};  // in bytes a second
+};
+
+Standing score(Store& store, Entrant entrant, const std::vector<Leg>& legs, const ScoringRules& rules = {});
 
 }  // namespace locogym::results

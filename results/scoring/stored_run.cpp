@@ -8,9 +8,7 @@ namespace locogym::results {
 
 StoredRun::StoredRun(Store& store, int64_t id) {
   std::tie(row_, trace_) = store.run_with_trace(id);
-  evaluations_ =
-      store.database().rows("SELECT * FROM evaluations WHERE run_id = ? AND step <= ? ORDER BY step",
-                            {id, row_["steps"].get<int64_t>()});
+  evaluations_ = store.evaluations(row_);
 }
 
 Timeline StoredRun::timeline(const Network& network, size_t steps) const {
@@ -24,7 +22,10 @@ std::optional<Crossing> StoredRun::crossing(double target, const Timeline& timel
                                             const Network& network) const {
   const std::optional<Crossing> mean = first_crossing("val_loss", target, timeline, &network);
   const std::optional<Crossing> node0 = first_crossing("node0_loss", target, timeline, nullptr);
-  return !mean || (node0 && node0->seconds <= mean->seconds) ? node0 : mean;
+  if (!mean || !node0) return mean ? mean : node0;
+  const bool is_same =
+      node0->seconds == mean->seconds && node0->bytes == mean->bytes;  // as when replicas agree
+  return is_same || mean->seconds < node0->seconds ? mean : node0;
 }
 
 std::optional<Crossing> StoredRun::first_crossing(const char* column, double target, const Timeline& timeline,
@@ -45,10 +46,12 @@ std::optional<Crossing> StoredRun::first_crossing(const char* column, double tar
       cost = {std::lerp(cost_of(before).seconds, cost.seconds, share),
               std::lerp(cost_of(before).bytes, cost.bytes, share)};
     }
+    cost.by_node0 = merge_network == nullptr;
     if (merge_network != nullptr && after["merge_bytes"] != 0) {
       // The transfers of later steps would share the links with those that the merge waits for.
       const Timeline so_far = this->timeline(*merge_network, after["step"]);
-      cost.seconds += merge_seconds(so_far, after["merge_bytes"], row_["nodes"], *merge_network);
+      cost.merge_seconds = merge_seconds(so_far, after["merge_bytes"], row_["nodes"], *merge_network);
+      cost.seconds += cost.merge_seconds;
       cost.bytes += after["merge_bytes"].get<double>();
     }
     return cost;
@@ -56,18 +59,23 @@ std::optional<Crossing> StoredRun::first_crossing(const char* column, double tar
   return std::nullopt;
 }
 
-Json StoredRun::timing(const Timeline& timeline) const {
-  Json steps = Json::array();
-  Json seconds = Json::array();
+RunTiming StoredRun::timing(const Timeline& timeline, const Network& network,
+                            std::optional<double> target) const {
+  RunTiming timing{row_["id"],
+                   {},
+                   {},
+                   timeline.seconds(),
+                   timeline.compute_seconds,
+                   timeline.waiting_seconds(),
+                   0,
+                   target ? crossing(*target, timeline, network) : std::nullopt};
   for (const Json& evaluation : evaluations_) {
-    steps.push_back(evaluation["step"]);
-    seconds.push_back(timeline.seconds_by_step.at(evaluation["step"].get<size_t>()));
+    timing.steps.push_back(evaluation["step"]);
+    timing.seconds.push_back(timeline.seconds_by_step.at(timing.steps.back()));
   }
-  return {{"run", row_["id"]},
-          {"steps", steps},
-          {"seconds", seconds},
-          {"compute_seconds", timeline.compute_seconds},
-          {"waiting_seconds", timeline.waiting_seconds()}};
+  if (!row_["merge_bytes"].is_null())
+    timing.last_merge_seconds = merge_seconds(timeline, row_["merge_bytes"], row_["nodes"], network);
+  return timing;
 }
 
 }  // namespace locogym::results

@@ -13,6 +13,20 @@ namespace locogym::results {
 struct Crossing {
   double seconds = 0;  // simulated
   double bytes = 0;
+  bool by_node0 = false;     // or else by the mean replica
+  double merge_seconds = 0;  // the part of `seconds` that forms the mean
+};
+
+// A run on a network, as figures draw it.
+struct RunTiming {
+  int64_t run = 0;
+  std::vector<int64_t> steps;   // of its evaluations
+  std::vector<double> seconds;  // simulated, at each of them
+  double total_seconds = 0;
+  double compute_seconds = 0;
+  double waiting_seconds = 0;
+  double last_merge_seconds = 0;
+  std::optional<Crossing> crossing;
 };
 
 // A run, read once so that it can be priced on many networks.
@@ -22,6 +36,8 @@ class StoredRun {
 
   // Its row of the view `runs`.
   [[nodiscard]] const Json& row() const { return row_; }
+  // Its rows of the view `evaluations`.
+  [[nodiscard]] const Json& evaluations() const { return evaluations_; }
   [[nodiscard]] Timeline timeline(const Network& network) const { return timeline(network, row_["steps"]); }
   // As if the run had ended after that many steps.
   [[nodiscard]] Timeline timeline(const Network& network, size_t steps) const;
@@ -31,8 +47,8 @@ class StoredRun {
   [[nodiscard]] std::optional<Crossing> crossing(double target, const Timeline& timeline,
                                                  const Network& network) const;
 
-  // For the report: the simulated seconds at each evaluation, and those of compute and of waiting.
-  [[nodiscard]] Json timing(const Timeline& timeline) const;
+  [[nodiscard]] RunTiming timing(const Timeline& timeline, const Network& network,
+                                 std::optional<double> target) const;
 
  private:
   [[nodiscard]] std::optional<Crossing> first_crossing(const char* column, double target,

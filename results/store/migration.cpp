@@ -2,27 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <chrono>
-#include <thread>
-
 #include "locogym/error.hpp"
+#include "results/store/journal.hpp"
 #include "results/store/schema.hpp"
 
 namespace locogym::results {
 namespace {
-
-// When several processes make this switch at once, SQLite refuses some without waiting.
-void switch_to_wal(Database& database) {
-  for (int attempts_left = 200;; --attempts_left) {
-    try {
-      database.execute("PRAGMA journal_mode = WAL");
-      return;
-    } catch (const StoreError&) {
-      if (attempts_left == 0) throw;
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    }
-  }
-}
 
 int64_t checked_version(Database& database, int64_t latest) {
   const Json header = database.rows(
@@ -44,11 +29,29 @@ int64_t checked_version(Database& database, int64_t latest) {
   return version;
 }
 
+void require_sound(Database& database, std::string_view check) {
+  if (database.value(check) == "ok") return;
+  throw UsageError(
+      fmt::format("database '{}' is damaged, and was left as it is. Restore a copy, try sqlite3's .recover, "
+                  "or name another file with --db.",
+                  database.path().string()));
+}
+
 }  // namespace
 
 void migrate(Database& database, std::span<const std::string_view> steps) {
-  if (checked_version(database, std::ssize(steps)) == std::ssize(steps)) return;
-  switch_to_wal(database);
+  // SQLite notices damage only in the pages that it reads. A file small enough for it to cost nothing is
+  // read whole, so that a damaged one is not written to; and so is any that is about to be migrated.
+  constexpr uintmax_t kLargestChecked = 32'000'000;
+  const int64_t version = checked_version(database, std::ssize(steps));
+  if (std::error_code unknown; version < std::ssize(steps)) {
+    require_sound(database, "PRAGMA integrity_check(1)");
+  } else if (std::filesystem::file_size(database.path(), unknown) <= kLargestChecked) {
+    require_sound(database, "PRAGMA quick_check(1)");
+  }
+  if (!database.is_read_only()) choose_journal(database, /*is_new=*/version == 0);
+  if (version == std::ssize(steps)) return;
+  if (database.is_read_only()) database.continue_in_copy("");
   database.transaction([&] {
     // Asked again under the lock: another process may have got here first.
     for (const std::string_view sql : steps.subspan(checked_version(database, std::ssize(steps))))

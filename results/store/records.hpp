@@ -102,6 +102,11 @@ class RunObserver {
   virtual void on_evaluation(const Evaluation& evaluation, double wall_seconds) = 0;
   // The run is likely to be killed, for this cause, before it can end in the usual way.
   virtual void on_doom(const std::string& /*cause*/) {}
+  // A signal has asked the run to end, and `waiting_for` says what it must finish first.
+  virtual void on_interrupt(const std::string& /*waiting_for*/) {}
+  // Asked after each evaluation but the last. A reason ends the run as interrupted, with no checkpoint. Only
+  // a run in one process may give one.
+  virtual std::optional<std::string> reason_to_give_up() { return std::nullopt; }
 };
 
 }  // namespace locogym::results

@@ -7,7 +7,8 @@
 
 namespace locogym::results {
 
-RunWriter::RunWriter(Store& store, const RunDescription& description) : database_(store.database()) {
+RunWriter::RunWriter(Store& store, const RunDescription& description)
+    : store_(store), database_(store.database()) {
   id_ = database_
             .value(
                 "INSERT INTO run_rows (label, status, config, environment, owner, parameters, data_hash, "
@@ -17,7 +18,7 @@ RunWriter::RunWriter(Store& store, const RunDescription& description) : database
             .get<int64_t>();
 }
 
-RunWriter::RunWriter(Store& store, int64_t id) : database_(store.database()), id_(id) {
+RunWriter::RunWriter(Store& store, int64_t id) : store_(store), database_(store.database()), id_(id) {
   step_ = store.run(id)["steps"].get<int64_t>();
   database_.execute(
       "UPDATE run_rows SET status = 'running', message = NULL, ended_at = NULL, owner = ? WHERE id = ?",
@@ -38,6 +39,7 @@ void RunWriter::rewind_to(const StepRecord& record) {
 
 // Two processes that resume one run must not mix their rows.
 void RunWriter::own_transaction(const std::function<void()>& work) {
+  store_.rescue_if_moved();
   database_.transaction([&] {
     if (database_.value("SELECT owner FROM run_rows WHERE id = ?", {id_}) != owner_) {
       throw StoreError(fmt::format("another process has resumed run {}, so this one stops", id_));
@@ -67,6 +69,7 @@ void RunWriter::on_step(const StepRecord& record) {
 
 void RunWriter::on_evaluation(const Evaluation& evaluation, double wall_seconds) {
   flush();
+  store_.rescue_if_moved();
   database_.execute("INSERT INTO evaluation_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     {id_, step_, evaluation.mean.loss, or_null(evaluation.mean.accuracy),
                      evaluation.node0.loss, or_null(evaluation.node0.accuracy), evaluation.drift,
@@ -138,6 +141,13 @@ void RunWriter::finish(const Outcome& outcome) {
         "UPDATE run_rows SET status = ?, message = nullif(?, ''), weights_hash = ?, wall_seconds = ?, "
         "ended_at = strftime('%Y-%m-%dT%H:%M:%SZ', 'now') WHERE id = ?",
         {name_of(outcome.status), outcome.message, or_null(outcome.weights_hash), outcome.wall_seconds, id_});
+  });
+}
+
+void RunWriter::update_provenance(const Json& environment, const std::string& plugin_hash) {
+  own_transaction([&] {
+    database_.execute("UPDATE run_rows SET environment = ?, plugin_hash = ? WHERE id = ?",
+                      {dump(environment), plugin_hash, id_});
   });
 }
 

@@ -35,6 +35,8 @@ class RunWriter final : public RunObserver {
   void on_evaluation(const Evaluation& evaluation, double wall_seconds) override;
   void on_doom(const std::string& cause) override;
   void flush();
+  // For what is learnt of the run as it goes, such as the files that its Python code reads.
+  void update_provenance(const Json& environment, const std::string& plugin_hash);
   void finish(const Outcome& outcome);
   // Removes the run, for input that proved bad before the first step.
   void discard();
@@ -46,6 +48,7 @@ class RunWriter final : public RunObserver {
   void write_log(int64_t step, int64_t node, const std::vector<std::string>& lines);
   void write_totals(const StepRecord& latest);
 
+  Store& store_;
   Database& database_;
   std::string owner_ = identity_of(getpid());
   int64_t id_ = 0;

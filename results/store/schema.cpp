@@ -169,7 +169,15 @@ CREATE VIEW curves AS SELECT run_id, name, node, step, value FROM curve_rows;
 CREATE VIEW logs AS SELECT run_id, step, node, text FROM log_rows;
 )sql";
 
-constexpr std::array kMigrations{kVersion1};
+constexpr std::string_view kVersion2 = R"sql(
+CREATE TABLE claim_rows (
+  identity   TEXT PRIMARY KEY,
+  owner      TEXT NOT NULL,
+  renewed_at INTEGER NOT NULL
+) WITHOUT ROWID;
+)sql";
+
+constexpr std::array kMigrations{kVersion1, kVersion2};
 
 }  // namespace
 

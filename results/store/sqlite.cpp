@@ -53,7 +53,7 @@ Database::Database(std::filesystem::path path, Access access)
   const int flags = is_archive ? SQLITE_OPEN_READONLY | SQLITE_OPEN_URI
                                : SQLITE_OPEN_READWRITE | (access == Access::create ? SQLITE_OPEN_CREATE : 0);
   // An absolute path, because SQLite gives names such as ":memory:" and "file:…" other meanings.
-  const std::string name = std::filesystem::absolute(path_);
+  const std::string name = path_.empty() ? path_ : std::filesystem::absolute(path_);
   sqlite3* connection = nullptr;
   const int status =
       sqlite3_open_v2((is_archive ? immutable_uri(name) : name).c_str(), &connection, flags, nullptr);
@@ -63,6 +63,26 @@ Database::Database(std::filesystem::path path, Access access)
 }
 
 bool Database::is_read_only() const { return sqlite3_db_readonly(connection_.get(), "main") == 1; }
+
+bool Database::has_moved() const {
+  int moved = 0;
+  sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+  return moved != 0;
+}
+
+void Database::continue_in_copy(const std::filesystem::path& copy) {
+  Database next(copy, Access::create);
+  sqlite3_backup* backup = sqlite3_backup_init(next.connection_.get(), "main", connection_.get(), "main");
+  const int status = backup == nullptr ? SQLITE_ERROR : sqlite3_backup_step(backup, -1);
+  sqlite3_backup_finish(backup);
+  next.check(status);
+  // A log left at the old name would be applied to whatever file is put there next.
+  if (has_moved())
+    sqlite3_wal_checkpoint_v2(connection_.get(), "main", SQLITE_CHECKPOINT_TRUNCATE, nullptr, nullptr);
+  idle_statements_.clear();
+  connection_ = std::move(next.connection_);
+  if (!copy.empty()) path_ = copy;
+}
 
 void Database::check(int status) const {
   if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE) return;

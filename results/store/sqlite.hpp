@@ -49,6 +49,11 @@ class Database {
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] bool is_read_only() const;
 
+  // Whether the file has been removed or renamed since it was opened.
+  [[nodiscard]] bool has_moved() const;
+  // Copies all of it to a new file, and goes on there. An empty path gives a private, temporary one.
+  void continue_in_copy(const std::filesystem::path& copy);
+
   void execute_script(std::string_view sql);
   void execute(std::string_view sql, SqlValues values = {});
   // Each row is an object keyed by column name. A blob comes as a string of its bytes.

@@ -19,19 +19,6 @@ Json with_parsed_columns(Json run) {
   return run;
 }
 
-// SQLite notices damage only in the pages that it reads. A file small enough for it to cost nothing is
-// read whole, so that a damaged one is not written to.
-void require_sound_pages(Database& database) {
-  constexpr uintmax_t kLargestChecked = 32'000'000;
-  std::error_code unknown;
-  if (std::filesystem::file_size(database.path(), unknown) > kLargestChecked) return;
-  if (database.value("PRAGMA quick_check(1)") == "ok") return;
-  throw UsageError(
-      fmt::format("database '{}' is damaged, and was left as it is. Restore a copy, try sqlite3's .recover, "
-                  "or name another file with --db.",
-                  database.path().string()));
-}
-
 }  // namespace
 
 Store Store::open(const std::filesystem::path& path) {
@@ -47,15 +34,47 @@ Store Store::open(const std::filesystem::path& path) {
 }
 
 Store Store::open_or_create(const std::filesystem::path& path) {
-  return Store(Database(path, Database::Access::create));
+  Store store(Database(path, Database::Access::create));
+  store.require_writable();
+  return store;
 }
 
-Store::Store(Database database) : database_(std::move(database)) {
+Store::Store(Database database) : database_(std::move(database)), is_read_only_(database_.is_read_only()) {
   migrate(database_, migrations());
-  require_sound_pages(database_);
-  // In WAL mode NORMAL never corrupts the file; a power cut can lose only the last commits.
-  database_.execute_script("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL");
-  if (!database_.is_read_only()) mark_dead_runs();
+  configure();
+  if (!is_read_only_) mark_dead_runs();
+}
+
+void Store::require_writable() const {
+  if (!is_read_only_) return;
+  throw UsageError(
+      fmt::format("database '{}' is read-only. It and its folder must exist and be writable; or name another "
+                  "file with --db.",
+                  database_.path().string()));
+}
+
+void Store::configure() {
+  database_.execute("PRAGMA foreign_keys = ON");
+  // With a write-ahead log NORMAL never corrupts the file; a power cut can lose only the last commits.
+  if (database_.value("PRAGMA journal_mode") == "wal") database_.execute("PRAGMA synchronous = NORMAL");
+}
+
+void Store::rescue_if_moved() {
+  if (!database_.has_moved()) return;
+  const std::filesystem::path lost = database_.path();
+  const std::filesystem::path name = fmt::format("{}-rescued-{}.db", lost.stem().string(), getpid());
+  const std::filesystem::path beside = lost.parent_path() / name;
+  const bool has_folder = access((lost.parent_path() / ".").c_str(), W_OK) == 0;
+  database_.continue_in_copy(has_folder ? beside : std::filesystem::temp_directory_path() / name);
+  configure();
+  rescue_notice_ = fmt::format(
+      "database '{}' was removed or renamed while in use. All of it was saved, and now lies in '{}'",
+      lost.string(), database_.path().string());
+}
+
+void Store::require_in_place() {
+  rescue_if_moved();
+  if (rescue_notice_) throw StoreError(*rescue_notice_);
 }
 
 void Store::mark_dead_runs() {
@@ -89,11 +108,48 @@ Json Store::metrics(const Json& run) {
   return found;
 }
 
-Json Store::runs() {
+Json Store::runs(int64_t after_id, int64_t most) {
   Json all = Json::array();
-  database_.for_each("SELECT * FROM runs ORDER BY id", {},
+  database_.for_each("SELECT * FROM runs WHERE id > ? ORDER BY id LIMIT ?", {after_id, most},
                      [&](Json run) { all.push_back(with_parsed_columns(std::move(run))); });
   return all;
+}
+
+std::vector<int64_t> Store::runs_of_no_suite() {
+  std::vector<int64_t> ids;
+  database_.for_each(
+      "SELECT id FROM runs EXCEPT SELECT run_id FROM trials EXCEPT SELECT run_id FROM secret_runs", {},
+      [&](const Json& run) { ids.push_back(run["id"]); });
+  return ids;
+}
+
+Json Store::evaluations(const Json& run) {
+  return database_.rows("SELECT * FROM evaluations WHERE run_id = ? AND step <= ? ORDER BY step",
+                        {run["id"].get<int64_t>(), run["steps"].get<int64_t>()});
+}
+
+Json Store::traffic_by_operation(int64_t id) {
+  return database_.rows(
+      "SELECT operation, sum(calls) AS calls, sum(bytes) AS bytes FROM traffic WHERE run_id = ? GROUP BY "
+      "operation",
+      {id});
+}
+
+std::vector<std::string> Store::columns_of(const std::string& view) {
+  std::vector<std::string> names;
+  database_.for_each("SELECT name FROM pragma_table_info(?)", {view},
+                     [&](const Json& column) { names.push_back(column["name"]); });
+  return names;
+}
+
+void Store::for_each_row(const std::string& view, const std::vector<int64_t>& ids,
+                         const std::function<void(Json)>& visit) {
+  if (std::ranges::count(kRunViews, view) == 0)
+    throw UsageError(fmt::format("there is no view '{}' of runs", view));
+  database_.for_each(
+      fmt::format("SELECT * FROM {} WHERE ?1 = '[]' OR {} IN (SELECT value FROM json_each(?1))", view,
+                  view == "runs" ? "id" : "run_id"),
+      {Json(ids).dump()}, visit);
 }
 
 std::vector<std::string> Store::trace(int64_t id) { return run_with_trace(id).second; }

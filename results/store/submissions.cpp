@@ -31,6 +31,10 @@ void require_acceptable(const Submission& submission) {
   }
 }
 
+std::string source_of_submission(Store& store, int64_t id) {
+  return store.database().value("SELECT source FROM submissions WHERE id = ?", {id});
+}
+
 Json find_submission(Store& store, const Submission& submission) {
   const Json rows = store.database().rows(
       "SELECT id, name, version, author, language, sha256, submitted_at FROM submissions "

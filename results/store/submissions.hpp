@@ -21,6 +21,8 @@ struct Submission {
 // Throws UsageError for a name, an author or a size that the board cannot take.
 void require_acceptable(const Submission& submission);
 
+std::string source_of_submission(Store& store, int64_t id);
+
 // These return a row of the view `submissions`, without the source.
 
 // The version under that name that has the same bytes, or null.

@@ -76,9 +76,10 @@ std::optional<Trial> Trials::find(const Contest& contest, const Entry& entry, in
   return Trial{rows[0]["run_id"].get<int64_t>(), ""};
 }
 
-void Trials::forget(const Contest& contest, const Entry& entry) {
-  database_.execute("DELETE FROM trial_rows WHERE contest_id = ? AND entry = ? AND definition = ?",
-                    {contest.id, entry.name, entry.definition});
+void Trials::forget(const Contest& contest, const Entry& entry, int64_t seed) {
+  database_.execute(
+      "DELETE FROM trial_rows WHERE contest_id = ? AND entry = ? AND definition = ? AND seed = ?",
+      {contest.id, entry.name, entry.definition, seed});
 }
 
 }  // namespace locogym::results

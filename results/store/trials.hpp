@@ -55,7 +55,7 @@ class Trials {
   // `seed` is the suite's, also where a secret stood another in its place.
   void record(const Contest& contest, const Entry& entry, int64_t seed, const Trial& trial);
   std::optional<Trial> find(const Contest& contest, const Entry& entry, int64_t seed);
-  void forget(const Contest& contest, const Entry& entry);
+  void forget(const Contest& contest, const Entry& entry, int64_t seed);
 
  private:
   Database& database_;

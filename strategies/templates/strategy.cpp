@@ -13,7 +13,10 @@ class AverageChanges final : public locogym::CommunicationModule {
  public:
   // Reading an option declares it. `locogym list my-strategy.cpp` shows them all.
   explicit AverageChanges(locogym::Options& options)
-      : period_(options.positive("H", 10, "steps between exchanges")) {}
+      : period_(options.positive("H", 10, "steps between exchanges")) {
+    // What `locogym sweep --tune` tries. The optimizer declares a range for its own rate.
+    options.search("H", locogym::SearchRange::logarithmic(2, 100));
+  }
 
   // Once, before the first step. All nodes start from the same weights.
   void init_node(locogym::Node& node) override {

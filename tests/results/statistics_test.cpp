@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 namespace locogym::results {
 namespace {
 
@@ -27,9 +29,23 @@ TEST(Statistics, GivesIntervals) {
 }
 
 TEST(Statistics, PairingTellsApartWhatOverlaps) {
-  EXPECT_TRUE(differ_in_pairs(Samples{1, 5, 9}, Samples{1.1, 5.11, 9.1}));
-  EXPECT_FALSE(differ_in_pairs(Samples{1, 5, 9}, Samples{1.1, 5.5, 9.1}));
-  EXPECT_FALSE(differ_in_pairs(Samples{1, 5, 9}, Samples{1, 5, 9}));
+  EXPECT_TRUE(test_in_pairs(Samples{1, 5, 9}, Samples{1.1, 5.11, 9.1}).differs());
+  EXPECT_FALSE(test_in_pairs(Samples{1, 5, 9}, Samples{1.1, 5.5, 9.1}).differs());
+  EXPECT_FALSE(test_in_pairs(Samples{1, 5, 9}, Samples{1, 5, 9}).differs());
+}
+
+// The sleep data of Student's paper, for which R's t.test gives these.
+TEST(Statistics, GivesThePublishedPairedTest) {
+  const PairedTest test = test_in_pairs(Samples{0.7, -1.6, -0.2, -1.2, -0.1, 3.4, 3.7, 0.8, 0.0, 2.0},
+                                        Samples{1.9, 0.8, 1.1, 0.1, -0.1, 4.4, 5.5, 1.6, 4.6, 3.4});
+  EXPECT_NEAR(test.p_value, 0.002833, 1e-6);
+  EXPECT_NEAR(test.difference.low, 0.7001142, 1e-6);
+  EXPECT_NEAR(test.difference.high, 2.4598858, 1e-6);
+}
+
+TEST(Statistics, OneSampleHasNoInterval) {
+  EXPECT_TRUE(std::isnan(estimate_mean(Samples{3}).low));
+  EXPECT_TRUE(std::isnan(estimate_geometric_mean(Samples{3}).high));
 }
 
 }  // namespace

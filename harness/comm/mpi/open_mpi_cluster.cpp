@@ -91,8 +91,8 @@ OpenMpiCluster::OpenMpiCluster(int announced_size) {
     MPI_Finalize();
     throw UsageError(
         fmt::format("the launcher started {} ranks, but MPI joined {} at thread level {}. Use the mpirun of "
-                    "the Open MPI that locogym was built with, or `srun --mpi=pmix`.",
-                    announced_size, size_, threading));
+                    "the Open MPI that locogym was built with, or `srun --mpi=pmix`. {}",
+                    announced_size, size_, threading, kToRunAlone));
   }
   std::array<char, MPI_MAX_PROCESSOR_NAME> name{};
   int length = 0;

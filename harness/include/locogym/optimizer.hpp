@@ -28,7 +28,7 @@ class OptimSpec {
   // Spelled as on the command line: "sgd:lr=0.7,momentum=0.9,nesterov=true".
   explicit OptimSpec(std::string_view spec = "adamw");
   // Reads the options under `key`. One that the user sets keeps the rest of `defaults`; naming
-  // another optimizer starts from that optimizer's own defaults.
+  // another optimizer starts from that optimizer's own defaults. It declares a search range for the rate.
   OptimSpec(Options& options, std::string_view key, const OptimSpec& defaults = OptimSpec());
 
   static const std::vector<std::string>& names();

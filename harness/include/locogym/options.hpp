@@ -39,6 +39,26 @@ struct Range {
   static Range decay() { return {.low = 0, .high = 1, .excludes_high = true}; }  // [0, 1)
 };
 
+// The values that `sweep --tune` tries for an option. They are whole numbers unless it was read by number()
+// or optional_number().
+struct SearchRange {
+  double low = 0;
+  double high = 0;
+  bool is_logarithmic = false;
+  std::vector<std::string> values{};  // in place of the ends, each as a user would type it
+
+  static SearchRange linear(double low, double high) { return {low, high, false}; }
+  static SearchRange logarithmic(double low, double high) { return {low, high, true}; }
+  static SearchRange among(std::vector<std::string> values) { return {.values = std::move(values)}; }
+};
+
+// A declared range, as `sweep --vary` spells it: "log:5..200".
+struct SearchInfo {
+  std::string key;
+  std::string values;
+  bool is_set = false;  // by the user, so that it is not searched
+};
+
 // What reading an option declared. `fallback` and `value` are JSON, except that text is unquoted.
 struct OptionInfo {
   std::string key;
@@ -71,6 +91,10 @@ class Options {
                      std::string_view help);
   std::string text(std::string_view key, std::string_view fallback, std::string_view help);
 
+  // Declares the range of an option that has been read, or with nullopt withdraws it. The last call counts,
+  // so a strategy can replace a range that a part of it, such as its optimizer, has declared.
+  void search(std::string_view key, const std::optional<SearchRange>& range);
+
   // The options under "key.", sharing this object's record. `key=x` is short for `key.name=x`.
   Options group(std::string_view key);
   // Whether the user set `key`, or anything under it. Asking does not count as reading.
@@ -80,6 +104,7 @@ class Options {
 
   void finish();
   [[nodiscard]] const std::vector<OptionInfo>& declared() const;
+  [[nodiscard]] const std::vector<SearchInfo>& searches() const;
 
  private:
   struct Record;

@@ -36,6 +36,9 @@ struct Component {
 // What the loaded libraries have registered, in order. The macros below fill it as each one loads.
 const std::vector<Component>& registered_components();
 bool register_component(Component component) noexcept;
+bool register_component(Component component, int revision) noexcept;
+// Of the component at that place in registered_components().
+int revision_of_component(size_t place);
 
 // A factory for any class whose constructor takes the factory's arguments: locogym::make<Mine>.
 template <class T>
@@ -53,8 +56,8 @@ inline constexpr Make<T> make{};
 
 namespace detail {
 template <class Factory>
-bool add(const char* name, Factory factory, const char* summary = "") noexcept {
-  return register_component({name, factory, summary});
+bool add(const char* name, Factory factory, const char* summary = "", int revision = 1) noexcept {
+  return register_component({name, factory, summary}, revision);
 }
 }  // namespace detail
 
@@ -80,6 +83,7 @@ bool add(const char* name, Factory factory, const char* summary = "") noexcept {
       ::locogym::detail::add<::locogym::Factory>(__VA_ARGS__);
 
 // Each takes a name, a factory and, optionally, a line for `locogym list`. Use them at namespace scope.
+// A built-in adds its revision, by default 1, and raises it whenever the same options give other results.
 #define LOCOGYM_STRATEGY(...) LOCOGYM_DETAIL_REGISTER(StrategyFactory, __VA_ARGS__)
 #define LOCOGYM_MODULE(...) LOCOGYM_DETAIL_REGISTER(ModuleFactory, __VA_ARGS__)
 #define LOCOGYM_MODEL(...) LOCOGYM_DETAIL_REGISTER(ModelFactory, __VA_ARGS__)

@@ -43,6 +43,11 @@ class CommunicationModule {
   virtual void communicate(Node& /*node*/) {}
 };
 
+// The registered modules, each name once; and one of them, with its options read. Of two with one name, the
+// first counts, which is the built-in.
+std::vector<std::string> module_names();
+std::unique_ptr<CommunicationModule> module_named(const std::string& name, Options& options);
+
 // Each module's exchange_gradients; clip and local optimizer step; each module's communicate.
 class CommunicateOptimizeStrategy : public Strategy {
  public:

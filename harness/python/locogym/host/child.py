@@ -14,6 +14,7 @@ from . import link
 from .aliases import offer_exogym
 from .author import UsageError, describe
 from .node import StrategyNode
+from .reading import READING
 from .workload.task import Task
 
 
@@ -56,6 +57,7 @@ def _answer(tenant: StrategyNode | Task, request: link.Head, tensors: list[torch
     except BaseException as error:
         is_usage_error = isinstance(error, UsageError)
         reason = (str(error) if is_usage_error else describe(error)).encode(errors="replace").decode()
-        link.send({"kind": "failed", "reason": reason, "is_usage_error": int(is_usage_error)})
+        failure = {"kind": "failed", "reason": reason, "is_usage_error": int(is_usage_error)}
+        link.send(failure | READING.take_news())
     else:
-        link.send(reply | {"kind": "done"}, results)
+        link.send(reply | {"kind": "done"} | READING.take_news(), results)

@@ -12,6 +12,7 @@ from . import checkpoint, futures, link, process_group
 from .author import UsageError, run_file
 from .calls import LINE
 from .model import Replica
+from .reading import READING
 from .workload.seeding import seed_generators
 
 # Inside that package, so that a file taken from it finds its relative imports.
@@ -48,6 +49,8 @@ class StrategyNode:
         process_group.install(request["rank"], request["nodes"])
         futures.install()
         seed_generators(request["seed"])
+        if request["folder"] is not None:
+            READING.begin(request["folder"], only_code=False)
         self.module = run_file(source, name, request["folder"], _MODULE_NAME)
         # Only now, so that layers can be of the classes that the file has imported.
         with torch.random.fork_rng(devices=[]):

@@ -13,6 +13,7 @@ from torch.utils.data import IterableDataset, default_collate
 
 from .. import link
 from ..author import UsageError, describe, run_file
+from ..reading import READING
 from .seeding import MARK, Marks, Seeding, seed_generators, with_marks
 
 _HASHED_SAMPLES = 256
@@ -30,6 +31,7 @@ class TaskFile:
         self.name = source.name
         marks = Marks(seeding)
         edit = with_marks if notes_draws or seeding.jumps else None
+        READING.begin(source.folder, only_code=True)
         self.module = run_file(source.text, source.name, source.folder, "task", edit, {MARK: marks})
         marks.end()
         self.draws = marks.draws

@@ -4,7 +4,7 @@
 
 #include "locogym/strategy.hpp"
 
-namespace locogym::strategies {
+namespace locogym {
 
 // Shuffles the nodes by the shared stream, cuts them into groups of `size`, of which the last may be
 // smaller, and returns this node's.
@@ -19,4 +19,4 @@ inline Communicator random_group(Node& node, int size) {
   return node.comm().subgroup(members);
 }
 
-}  // namespace locogym::strategies
+}  // namespace locogym

@@ -6,7 +6,7 @@
 
 #include "locogym/options.hpp"
 
-namespace locogym::strategies {
+namespace locogym {
 
 // The option H: a period, or stages such as 4@0/12@20/40@60, each a period and its first step.
 class StagedPeriod {
@@ -25,6 +25,7 @@ class StagedPeriod {
       }
       periods_[first] = period;
     }
+    options.search("H", SearchRange::logarithmic(2, 100));
   }
 
   [[nodiscard]] int64_t at(int64_t step) const { return std::prev(periods_.upper_bound(step))->second; }
@@ -40,4 +41,4 @@ class StagedPeriod {
   std::map<int64_t, int64_t> periods_;  // by first step
 };
 
-}  // namespace locogym::strategies
+}  // namespace locogym

@@ -1,4 +1,4 @@
-#include "harness/plugins/source_hash.hpp"
+#include "harness/run/former_source_hash.hpp"
 
 #include <set>
 #include <sstream>
@@ -39,7 +39,7 @@ Paths modules_in(const std::string& line, const std::filesystem::path& folder) {
 
 }  // namespace
 
-std::string source_hash(const std::filesystem::path& path, const std::string& bytes, bool sandbox) {
+std::string former_source_hash(const std::filesystem::path& path, const std::string& bytes, bool sandbox) {
   Sha256 hash;
   hash.add(bytes);
   if (sandbox) return hash.hex();

@@ -1,0 +1,115 @@
+#include "harness/studies/board.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/base/messages.hpp"
+#include "harness/network/topology.hpp"
+#include "harness/run/identity.hpp"
+#include "harness/studies/secret.hpp"
+#include "harness/studies/suite_input.hpp"
+
+namespace locogym {
+namespace {
+
+void set_targets(results::Suite& suite, const std::vector<std::string>& targets) {
+  std::vector<std::string> names;
+  for (const results::SuiteWorkload& workload : suite.workloads) names.push_back(workload.name);
+  std::set<std::string> seen;
+  for (const std::string& text : targets) {
+    const size_t equals = text.rfind('=');
+    if (equals == std::string::npos && names.size() > 1) {
+      throw UsageError(
+          fmt::format("suite '{}' has several workloads, whose losses differ; write --target-loss {}={}",
+                      suite.name, names.front(), text));
+    }
+    const std::string name = equals == std::string::npos ? names.front() : text.substr(0, equals);
+    const auto workload = std::ranges::find(suite.workloads, name, &results::SuiteWorkload::name);
+    if (workload == suite.workloads.end())
+      throw UsageError(
+          fmt::format("suite '{}' has no workload '{}'. {}", suite.name, name, suggest(name, names)));
+    if (!seen.insert(name).second)
+      throw UsageError(fmt::format("--target-loss sets '{}' twice; keep one", name));
+    workload->target_loss = Options("the board", {{"--target-loss", text.substr(equals + 1)}})
+                                .number("--target-loss", 1, Range::above(0), "");
+    workload->target_is_measured = true;  // the user vouches for it
+  }
+}
+
+// Judges stored runs by the files and built-ins as they are now.
+class Inspector {
+ public:
+  explicit Inspector(std::string secret) : secret_(std::move(secret)) {}
+
+  std::optional<std::string> why_outdated(const results::Entry& entry, const results::SuiteWorkload& workload,
+                                          const Json& run) {
+    const Pedigree pedigree(run);
+    try {
+      if (auto reason = of_strategy(entry).why_not(pedigree)) return reason;
+      return of_workload(workload, run).why_not(pedigree);
+    } catch (const UsageError& error) {
+      return fmt::format("could not be run now: {}", error.what());
+    }
+  }
+
+  [[nodiscard]] const std::set<std::string>& missing_files() const { return missing_; }
+
+ private:
+  Identity of_strategy(const results::Entry& entry) {
+    if (entry.is_baseline()) return strategy_at_a_glance(Spec::parse(entry.definition), missing_);
+    Identity identity;
+    const bool is_stack = entry.submission["language"] == "json";
+    identity.set_code("strategy", "stack",
+                      is_stack ? find_strategy({"stack", {}}).provenance.code : code_of_submission(entry));
+    return identity;
+  }
+
+  const Identity& of_workload(const results::SuiteWorkload& workload, const Json& run) {
+    if (!workloads_.contains(workload.name)) {
+      const bool is_permuted =
+          !secret_.empty() && run["config"]["data"]["options"].contains("permute_vocabulary");
+      const RunConfig config(is_permuted ? with_secret_vocabulary(secret_, workload.settings)
+                                         : workload.settings);
+      workloads_.emplace(workload.name, workload_at_a_glance(config, missing_));
+    }
+    return workloads_.at(workload.name);
+  }
+
+  std::string secret_;
+  std::map<std::string, Identity> workloads_;
+  std::set<std::string> missing_;
+};
+
+}  // namespace
+
+results::Board read_board(results::Store& store, const BoardRequest& request) {
+  const Json remembered = results::Trials(store).remembered_suites();
+  if (!request.suite.empty()) return read_board(store, open_suite(request.suite, remembered), request);
+  if (remembered.empty()) {
+    throw UsageError(fmt::format("no suite has been evaluated in '{}'; run `locogym evaluate` first",
+                                 store.database().path().string()));
+  }
+  return read_board(store, suite_from(remembered.back(), "the last suite"), request);
+}
+
+results::Board read_board(results::Store& store, results::Suite suite, const BoardRequest& request) {
+  const std::vector<results::Entry> shown = entries_named(store, suite, request.entries);
+  set_targets(suite, request.target_losses);
+  const Network network =
+      request.network.empty() ? suite.network : network_from(topology_of(request.network), request.network);
+  Inspector inspector(results::Trials(store).secret());
+  results::Board board = leaderboard(store, suite, network, request.detail,
+                                     std::bind_front(&Inspector::why_outdated, &inspector));
+  std::erase_if(board.entries, [&](const results::Standing& entry) {
+    return std::ranges::count(shown, entry.entrant.name, &results::Entry::name) == 0;
+  });
+  for (const results::Standing& entry : board.entries) {
+    if (const auto& reason = entry.entrant.outdated)
+      print_warning(fmt::format("'{}' {}; `locogym evaluate` runs it again", entry.entrant.name, *reason));
+  }
+  for (const std::string& file : inspector.missing_files())
+    print_warning(
+        fmt::format("'{}' cannot be read from here, so whether its results are current is not known", file));
+  return board;
+}
+
+}  // namespace locogym

@@ -1,0 +1,44 @@
+#include "locogym/outer_loop.hpp"
+
+namespace locogym {
+
+OptimSpec outer_optimizer_spec(Options& options, std::string_view default_optimizer) {
+  OptimSpec spec(options, "outer_optimizer", OptimSpec(default_optimizer));
+  if (spec.name != "sgd") return spec;
+  options.search("outer_optimizer.lr", SearchRange::linear(0.2, 1.4));
+  if (spec.momentum > 0) options.search("outer_optimizer.momentum", SearchRange::linear(0.1, 0.95));
+  return spec;
+}
+
+void OuterLoop::init_node(Node& node) {
+  anchor_ = node.state("anchor", node.flat_parameters());
+  optimizer_ = spec_.build(node, "outer_optimizer", node.parameters());
+}
+
+RoundAverage::RoundAverage(Options& options, double default_error_decay)
+    : codec_name_(
+          options.choice("codec", "none", {"none", "2bit", "2bit-uniform"}, "how a round is compressed")) {
+  if (codec_name_ != "none") {
+    error_decay_ = options.number("error_decay", default_error_decay, Range::between(0, 1),
+                                  "share of the codec's error that is carried over");
+  } else if (options.given("error_decay")) {
+    options.refuse("error_decay", "has no effect without a codec; add codec=2bit");
+  }
+}
+
+void RoundAverage::init_node(Node& node) {
+  if (codec_name_ == "none") return;
+  codec_.emplace(sizes_of(node.parameters()),
+                 codec_name_ == "2bit" ? TwoBit::Levels::centroid : TwoBit::Levels::uniform);
+  feedback_ = ErrorFeedback(node, "error", node.flat_parameters(), error_decay_);
+}
+
+void RoundAverage::average(Node& node, const at::Tensor& values) {
+  if (codec_) {
+    decode_mean(*codec_, node.comm().all_gather(feedback_.encode(*codec_, values, node.random())), values);
+  } else {
+    node.comm().all_reduce(values, Reduce::mean);
+  }
+}
+
+}  // namespace locogym

@@ -1,0 +1,69 @@
+#include "results/scoring/bar.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "harness/network/topology.hpp"
+
+namespace locogym::results {
+namespace {
+
+// By step, the lowest loss so far of the mean replica or node 0, either of which may be scored.
+std::map<int64_t, double> lowest_losses(const Json& evaluations) {
+  std::map<int64_t, double> curve;
+  double lowest = INFINITY;
+  for (const Json& row : evaluations) {
+    for (const char* column : {"val_loss", "node0_loss"}) {
+      if (row[column].is_number()) lowest = std::min(lowest, row[column].get<double>());
+    }
+    curve[row["step"]] = lowest;
+  }
+  return curve;
+}
+
+}  // namespace
+
+std::map<int64_t, double> median_losses(Store& store, const std::vector<int64_t>& runs) {
+  std::map<int64_t, std::vector<double>> by_step;
+  for (const int64_t id : runs) {
+    for (const auto& [step, loss] : lowest_losses(store.evaluations(store.run(id))))
+      by_step[step].push_back(loss);
+  }
+  std::map<int64_t, double> medians;
+  for (auto& [step, losses] : by_step) {
+    std::ranges::sort(losses);
+    medians[step] = std::midpoint(losses[(losses.size() - 1) / 2], losses[losses.size() / 2]);
+  }
+  return medians;
+}
+
+std::optional<std::string> why_hopeless(const StoredRun& run, const Bar& bar) {
+  const std::map<int64_t, double> curve = lowest_losses(run.evaluations());
+  if (curve.size() < 2) return std::nullopt;
+  const auto [step, loss] = *curve.rbegin();
+  if (loss <= bar.goal_loss) return std::nullopt;
+  if (!bar.topology.is_null()) {
+    const double seconds = run.timeline(network_from(bar.topology, "the sweep's"), step).seconds();
+    if (seconds > bar.leader_seconds) {
+      return fmt::format(
+          "after {} steps and {:.4g} s it is short of the target, which the leader reached in {:.4g} s", step,
+          seconds, bar.leader_seconds);
+    }
+  }
+  const auto steps = run.row()["planned_steps"].get<int64_t>();
+  const auto median = bar.median_loss.find(step);
+  if (4 * step < steps || median == bar.median_loss.end() || loss <= median->second) return std::nullopt;
+  // Loss curves flatten, so a straight line through the later half of one is a hopeful guess.
+  const auto [earlier_step, earlier_loss] =
+      *std::prev(curve.upper_bound(std::max(step / 2, curve.begin()->first)));
+  const double pace = (earlier_loss - loss) / static_cast<double>(step - earlier_step);
+  if (loss - pace * static_cast<double>(steps - step) <= bar.goal_loss) return std::nullopt;
+  return fmt::format(
+      "after {} steps its loss, {:.4f}, is above the median and falls too slowly to reach {:.4f}", step, loss,
+      bar.goal_loss);
+}
+
+}  // namespace locogym::results
