@@ -3,10 +3,11 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from .content import Json, board_run_ids, read_content, timed
-from .database import load_runs, secret_run_ids
+from .content import Json, entry_run_ids, read_content, relabelled, sweep_run_ids, timed
+from .database import load_runs, load_summaries, secret_run_ids, with_histories
 from .errors import InputError
 from .records import Run
 from .text import printable
@@ -21,7 +22,7 @@ def _run_ids(text: str) -> list[int]:
 
 def _public_runs(database: str, ids: Sequence[int] | None) -> list[Run]:
     """A run's page shows its seed and settings, so it is never drawn for a run under a board's secret."""
-    runs = load_runs(database, ids)
+    runs = load_summaries(database, ids)
     secret = secret_run_ids(database)
     if named := sorted(secret.intersection(ids or ())):
         raise InputError(f"run {named[0]} would show the board's secret seed; draw its board with --suite")
@@ -29,18 +30,24 @@ def _public_runs(database: str, ids: Sequence[int] | None) -> list[Run]:
 
 
 def _draw(database: str, out: str, ids: Sequence[int] | None, content: Json) -> None:
-    runs = _public_runs(database, ids)
-    if "timings" in content:
+    runs = relabelled(_public_runs(database, ids), content.get("labels") or {})
+    if content.get("timings"):
         runs = timed({run.id: run for run in runs}, content["timings"], content["network"])
-    if not runs and not content.keys() & {"boards", "sweep", "history"}:
+    if not runs and not content.keys() & {"boards", "comparison", "sweep", "history"}:
         raise InputError(f"database '{database}' holds no runs; record one with `locogym run`")
-    scored = {run.id: run for run in load_runs(database, board_run_ids(content))}
+    named = [*load_summaries(database, sweep_run_ids(content)), *load_runs(database, entry_run_ids(content))]
 
     # Late, so that bad input is refused before matplotlib loads.
     from .chapters import computed_chapters
     from .report import write_report
 
-    write_report(runs, out, computed_chapters(content, scored))
+    write_report(
+        runs,
+        out,
+        computed_chapters(content, {run.id: run for run in named}),
+        target_loss=content.get("target_loss"),
+        complete=partial(with_histories, database),
+    )
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

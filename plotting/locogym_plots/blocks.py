@@ -25,6 +25,7 @@ class Column:
     heading: str
     cells: Sequence[Cell]
     is_numeric: bool = False
+    is_abridged: bool = True  # Long texts are shortened; otherwise they only wrap.
 
 
 @dataclass(frozen=True)

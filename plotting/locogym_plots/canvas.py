@@ -2,13 +2,12 @@
 
 import io
 import math
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from functools import cache
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.style
-from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -16,14 +15,14 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from .text import escaped, printable, shorten
+from . import fonts, lettering
+from .lettering import Lettering, plot_names, plot_text
 
 FORMATS = ("png", "svg", "pdf")
 
-_FONT = "DejaVu Sans"  # Ships with matplotlib, so figures look the same on every machine.
 MUTED = "#5b6472"
 _THEME = {
-    "font.family": _FONT,
+    "font.family": fonts.BUNDLED,
     "font.size": 9,
     "text.parse_math": False,
     "axes.spines.top": False,
@@ -46,46 +45,50 @@ _THEME = {
 # Inches. The plot has one size in every figure, and the legend widens the figure as it needs.
 _LEFT, _WIDTH, _BOTTOM, _HEIGHT, _TOP, _GAP = 0.85, 5.4, 0.55, 3.6, 0.62, 0.15
 _ROW = 0.22
-_PANEL_COLUMNS, _PANEL_WIDTH, _PANEL_HEIGHT = 5, 1.95, 1.5
-_LEGEND_ROWS = 22
+_PANEL_COLUMNS, _PANEL_WIDTH, _PANEL_HEIGHT = 5, 1.95, 1.62
+_SUBTITLE_LINE, _SUBTITLE_COLUMNS, _SUBTITLE_LINES = 0.14, 88, 3
+_LEGEND_ROWS, _TIGHT_LEGEND_ROWS = 22, 29
 _PNG_DPI = 150
 
 
-def theme() -> AbstractContextManager[None]:
+@contextmanager
+def theme() -> Iterator[Lettering]:
     """Build and encode figures inside this. It ignores the user's matplotlibrc, and restores it after."""
-    return matplotlib.style.context(["default", _THEME])
+    with matplotlib.style.context(["default", _THEME]), lettering.new_lettering() as texts:
+        yield texts
 
 
-@cache
-def _glyphs() -> frozenset[int]:
-    return frozenset(font_manager.get_font(font_manager.findfont(_FONT)).get_charmap())
+def text_inches(drawn: str, size: float) -> float:
+    """The width of a result of `plot_text` or `plot_names`, in the format where it is widest."""
+    points = text_to_path.get_text_width_height_descent(drawn, FontProperties(size=size), False)[0]
+    return (points + size * lettering.current().spare_ems(drawn)) / 72
 
 
-def plot_text(text: str, limit: int) -> str:
-    """Escapes what is invisible or missing from the font, which would draw as identical boxes."""
-    visible = printable(shorten(text, limit))
-    return shorten("".join(char if ord(char) in _glyphs() else escaped(char) for char in visible), limit)
+def new_axes(
+    title: str, subtitle: str, x_label: str, y_label: str, tick_room: float = 0
+) -> tuple[Figure, Axes]:
+    """Lays the figure out by hand: automatic layout would draw it several times over for each format.
 
-
-def new_axes(title: str, subtitle: str, x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    """Lays the figure out by hand: automatic layout would draw it several times over for each format."""
-    figure = _titled_figure(title, subtitle, _LEFT + _WIDTH + _GAP, _HEIGHT)
-    axes = _add_axes(figure, _LEFT, _BOTTOM, _WIDTH, _HEIGHT)
-    axes.set_xlabel(plot_text(x_label, 70))
-    axes.set_ylabel(plot_text(y_label, 50))
+    `tick_room` is inches more under the axes, for slanted labels.
+    """
+    x_label, y_label = plot_text(x_label, 70), plot_text(y_label, 50)
+    figure = _titled_figure(title, subtitle, _LEFT + _WIDTH + _GAP, _HEIGHT + tick_room)
+    axes = _add_axes(figure, _LEFT, _BOTTOM + tick_room, _WIDTH, _HEIGHT)
+    axes.set(xlabel=x_label, ylabel=y_label)
     return figure, axes
 
 
-def new_row_axes(title: str, subtitle: str, x_label: str, names: Sequence[str]) -> tuple[Figure, Axes]:
-    """Axes with a row for each name, the first on top at y = 0."""
-    labels = [plot_text(name, 32) for name in names]
-    widths = (
-        text_to_path.get_text_width_height_descent(label, FontProperties(), False)[0] for label in labels
-    )
-    left = max(_LEFT, 0.25 + max(widths) / 72)
+def new_row_axes(
+    title: str, subtitle: str, x_label: str, names: Sequence[str], suffixes: Sequence[str] = ()
+) -> tuple[Figure, Axes]:
+    """Axes with a row for each name, the first on top at y = 0. A name's suffix is never shortened."""
+    ends = suffixes or [""] * len(names)
+    labels = [name + end for name, end in zip(plot_names(names, 32), ends, strict=True)]
+    left = max(_LEFT, 0.25 + max(text_inches(label, 9) for label in labels))
+    width = max(_LEFT + _WIDTH - left, 0.7 * _WIDTH)
     height = max(_ROW * len(names), 1.2)
-    figure = _titled_figure(title, subtitle, _LEFT + _WIDTH + _GAP, height)
-    axes = _add_axes(figure, left, _BOTTOM, _LEFT + _WIDTH - left, height)
+    figure = _titled_figure(title, subtitle, left + width + 2 * _GAP, height)
+    axes = _add_axes(figure, left, _BOTTOM, width, height)
     axes.set_yticks(range(len(names)), labels)
     axes.tick_params(axis="y", length=0, labelcolor="black")
     axes.set(xlabel=plot_text(x_label, 70), ylim=(len(names) - 0.4, -0.6))
@@ -93,9 +96,10 @@ def new_row_axes(title: str, subtitle: str, x_label: str, names: Sequence[str]) 
 
 
 def new_panels(
-    title: str, subtitle: str, x_label: str, y_label: str, names: Sequence[str]
+    title: str, subtitle: str, x_label: str, y_label: str, names: Sequence[str], notes: Sequence[str]
 ) -> tuple[Figure, list[Axes]]:
-    """A grid of small axes, one for each name. Only the outer ones label their ticks."""
+    """A grid of small axes, each under a name and a note. Only the outer ones label their ticks."""
+    headings = plot_names(names, 24)
     rows = math.ceil(len(names) / _PANEL_COLUMNS)
     width, height = _PANEL_COLUMNS * _PANEL_WIDTH, rows * _PANEL_HEIGHT
     figure = _titled_figure(title, subtitle, _LEFT + width, height)
@@ -103,11 +107,14 @@ def new_panels(
     figure.text(_LEFT + width / 2, 0.15, plot_text(x_label, 70), **centred)
     figure.text(0.2, _BOTTOM + height / 2, plot_text(y_label, 50), rotation=90, **centred)
     panels = []
-    for index, name in enumerate(names):
+    for index, (heading, note) in enumerate(zip(headings, notes, strict=True)):
         row, column = divmod(index, _PANEL_COLUMNS)
         left, bottom = _LEFT + column * _PANEL_WIDTH, _BOTTOM + (rows - 1 - row) * _PANEL_HEIGHT
-        axes = _add_axes(figure, left, bottom, _PANEL_WIDTH - 0.2, _PANEL_HEIGHT - 0.3)
-        axes.set_title(plot_text(name, 26), loc="left", size=8.5, pad=3, y=1)
+        axes = _add_axes(figure, left, bottom, _PANEL_WIDTH - 0.2, _PANEL_HEIGHT - 0.42)
+        axes.set_title(heading, loc="left", size=8.5, pad=12 if any(notes) else 3, y=1)
+        if note:
+            size = min(6.5, 6.5 * (_PANEL_WIDTH - 0.1) / text_inches(note, 6.5))
+            axes.text(0, 1.035, note, transform=axes.transAxes, size=size, color=MUTED)
         axes.tick_params(labelsize=7, labelleft=column == 0, labelbottom=index + _PANEL_COLUMNS >= len(names))
         axes.grid(False)
         panels.append(axes)
@@ -115,11 +122,16 @@ def new_panels(
 
 
 def _titled_figure(title: str, subtitle: str, width: float, plot_height: float) -> Figure:
-    figure = Figure(figsize=(width, _BOTTOM + plot_height + _TOP))
+    lines = textwrap.wrap(subtitle, _SUBTITLE_COLUMNS, break_on_hyphens=False)
+    lines[_SUBTITLE_LINES - 1 :] = filter(None, [" ".join(lines[_SUBTITLE_LINES - 1 :])])
+    top = _BOTTOM + plot_height + _SUBTITLE_LINE * max(len(lines) - 1, 0)
+    figure = Figure(figsize=(width, top + _TOP))
     FigureCanvasAgg(figure)
-    inches, top = figure.dpi_scale_trans, _BOTTOM + plot_height
+    inches = figure.dpi_scale_trans
     figure.text(_LEFT, top + 0.38, plot_text(title, 60), transform=inches, size=11, weight="bold")
-    figure.text(_LEFT, top + 0.2, plot_text(subtitle, 100), transform=inches, size=8, color=MUTED)
+    for index, line in enumerate(lines):
+        text = plot_text(line, _SUBTITLE_COLUMNS)
+        figure.text(_LEFT, top + 0.2 - index * _SUBTITLE_LINE, text, transform=inches, size=8, color=MUTED)
     return figure
 
 
@@ -130,21 +142,31 @@ def _add_axes(figure: Figure, left: float, bottom: float, width: float, height: 
 
 
 def add_legend(figure: Figure, axes: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
-    """Puts the legend beside the plot, where it hides no data. The texts come from `plot_text`."""
+    """Puts the legend beside the plot, where it hides no data. Names in its texts come from `plot_names`."""
+    if not entries:
+        return
+    size, spacing = (8.5, 0.45) if len(entries) <= _LEGEND_ROWS else (7.5, 0.25)
+    columns = math.ceil(len(entries) / _TIGHT_LEGEND_ROWS)
     legend = axes.legend(
         [handle for handle, _ in entries],
         ["?"] * len(entries),  # Some versions of matplotlib drop a label that starts with an underscore.
         loc="upper left",
         bbox_to_anchor=(1.02, 1),
         borderaxespad=0,
-        labelspacing=0.45,
-        ncols=math.ceil(len(entries) / _LEGEND_ROWS),
+        fontsize=size,
+        labelspacing=spacing,
+        ncols=columns,
     )
     for slot, (_, text) in zip(legend.get_texts(), entries, strict=True):
         slot.set_text(text)
-    # Text is a little wider in some formats than where it is measured.
+    spare = size * max(lettering.current().spare_ems(text) for _, text in entries) / 72
+    widen(figure, axes, legend.get_window_extent().width / figure.dpi + spare)
+
+
+def widen(figure: Figure, axes: Axes, inches: float) -> None:
+    """Makes room for text on the right of the axes."""
     width = figure.get_figwidth()
-    figure.set_figwidth(width + 1.04 * legend.get_window_extent().width / figure.dpi)
+    figure.set_figwidth(width + 1.04 * inches)  # Text is a little wider in some formats than as measured.
     box, shrink = axes.get_position(), width / figure.get_figwidth()
     axes.set_position((box.x0 * shrink, box.y0, box.width * shrink, box.height))
 
@@ -158,4 +180,5 @@ def encode(figure: Figure, extension: str, signature: str) -> bytes:
     }
     buffer = io.BytesIO()
     figure.savefig(buffer, format=extension, dpi=_PNG_DPI, metadata=metadata[extension])
-    return buffer.getvalue()
+    content = buffer.getvalue()
+    return lettering.current().with_real_text(content) if extension == "svg" else content

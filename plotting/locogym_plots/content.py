@@ -1,14 +1,40 @@
-"""What the program computed for a page: boards, simulated times, a sweep or the nightly history.
+"""What the program computed for a page: boards, a comparison, a sweep, timings or the nightly history.
 
 It comes as one JSON object with these keys, all optional:
 
-    runs      the ids of the runs to draw
-    network   the name of the network that priced them
-    timings   for each of them {run, steps, seconds, compute_seconds, waiting_seconds}
-    boards    as `locogym leaderboard --json` prints them, with `timings` in each entry's workloads, and
-              `bandwidth_scan`: [{bits_per_second, seconds (by entry), winner (an entry's index)}]
-    sweep     as `locogym sweep --json` prints it
-    history   rows of the view `regressions`
+    runs         the ids of the runs to draw
+    labels       {"ID": label}, in place of those runs' stored labels
+    network      the name of the network that priced them
+    timings      a TIMING for each of them
+    target_loss  a line in their loss figures
+    boards       as `locogym leaderboard --json` prints them, with `timings` in each entry's workloads, and
+                 `bandwidth_scan`: [{bits_per_second, seconds (by entry), winner (an entry's index)}]
+    comparison   {network or null, seeds, target_loss or null, t95 (Student's factor; null for one seed),
+                  entries (best first, each with one workload), pairs: [{a, b, figure, effect, p_value,
+                  differs}]}. The effect is an ESTIMATE of b/a if the figure is "seconds_to_target", and of
+                 b − a if it is "final_loss"
+    sweep        {target_loss, seeds (the most of a setting), search (null or {key: range}), trials (one for
+                  each run: id or null, seed, values, status and outcomes), best (an index in trials, or
+                  null), entries (one for each setting, best first)}. Its entries also have `values`, which
+                 never include the seed, and `trials`, which are indexes
+    history      rows of the view `regressions`
+
+An ESTIMATE is {mean, low, high}, a 95% t-interval over seeds. With one seed `low` and `high` are null.
+
+An ENTRY is an element of a board's `entries`:
+
+    status         "reached"; "missed", with no time to target; "failed", with a `reason`; and outside boards
+                   "finished" (there was no target) or "stopped" (a search gave it up)
+    rank           null if it failed, was stopped or lacks runs; `tied_with_next` may be null with one seed
+    outdated       null, or a sentence that says why the result is stale. It keeps its rank
+    seeds          how many; `seeds_reached` of them reached the target (null with no target)
+    seconds_to_target, sim_seconds, final_loss, bytes, bytes_to_target, samples_per_second
+                   each an ESTIMATE, or null
+    workloads      [{runs (the ids of the finished ones, by seed), timings (only with a network)}]
+
+A TIMING is {run, steps, seconds, compute_seconds, waiting_seconds, scored, merge_seconds, seconds_to_target}.
+`scored` is "mean" or "node0": whose validation loss gave the time to target, or "mean" if there is none. With
+`merge_seconds` added to `seconds`, that loss crosses the target at `seconds_to_target`.
 """
 
 import json
@@ -35,9 +61,20 @@ def read_content(path: Path) -> Json:
     return content
 
 
-def board_run_ids(content: Json) -> set[int]:
-    entries = (entry for board in content.get("boards", ()) for entry in board["entries"])
+def entry_run_ids(content: Json) -> set[int]:
+    """The runs whose curves the boards and the comparison show."""
+    studies = [*content.get("boards", ()), *filter(None, [content.get("comparison")])]
+    entries = (entry for study in studies for entry in study["entries"])
     return {run for entry in entries for workload in entry["workloads"] for run in workload["runs"]}
+
+
+def sweep_run_ids(content: Json) -> set[int]:
+    trials = content["sweep"]["trials"] if "sweep" in content else ()
+    return {trial["id"] for trial in trials if trial["id"] is not None}
+
+
+def relabelled(runs: Iterable[Run], labels: Mapping[str, str]) -> list[Run]:
+    return [replace(run, label=labels[str(run.id)]) if str(run.id) in labels else run for run in runs]
 
 
 def timed(runs: Mapping[int, Run], timings: Iterable[Json], network: str) -> list[Run]:
@@ -51,6 +88,9 @@ def timed(runs: Mapping[int, Run], timings: Iterable[Json], network: str) -> lis
                 np.array(each["seconds"], np.float64),
                 each["compute_seconds"],
                 each["waiting_seconds"],
+                each.get("scored") == "node0",
+                each.get("merge_seconds") or 0.0,
+                each.get("seconds_to_target"),
             ),
         )
         for each in {each["run"]: each for each in timings}.values()

@@ -3,9 +3,9 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -30,7 +30,20 @@ def load_runs(path: str | os.PathLike[str], ids: Iterable[int] | None = None) ->
     Raises InputError if it is missing, foreign, damaged or too new, or if it lacks one of the ids.
     """
     with _snapshot(Path(path)) as connection:
-        return [_read_run(connection, run_id) for run_id in _choose_ids(connection, Path(path), ids)]
+        rows = _read_rows(connection, _choose_ids(connection, Path(path), ids))
+        return [_with_history(connection, run) for run in rows]
+
+
+def load_summaries(path: str | os.PathLike[str], ids: Iterable[int] | None = None) -> list[Run]:
+    """As `load_runs`, but their histories, which are nearly all of a database, are empty."""
+    with _snapshot(Path(path)) as connection:
+        return _read_rows(connection, _choose_ids(connection, Path(path), ids))
+
+
+def with_histories(path: str | os.PathLike[str], runs: Sequence[Run]) -> list[Run]:
+    """The history of a run that is still going may be longer than its summary says."""
+    with _snapshot(Path(path)) as connection:
+        return [_with_history(connection, run) for run in runs]
 
 
 def secret_run_ids(path: str | os.PathLike[str]) -> set[int]:
@@ -95,14 +108,22 @@ def _choose_ids(connection: sqlite3.Connection, file: Path, wanted: Iterable[int
     return sorted(chosen)
 
 
-def _read_run(connection: sqlite3.Connection, run_id: int) -> Run:
-    row = connection.execute(f"SELECT {', '.join(_RUN_COLUMNS)} FROM runs WHERE id = ?", [run_id]).fetchone()
-    values = dict(zip(_RUN_COLUMNS, row, strict=True))
-    for column in ("config", "environment"):
-        values[column] = json.loads(values[column])
-    # SQLite rounds a JSON integer above 2^63 to a float, which could merge distinct seeds.
-    values["seed"] = values["config"].get("seed", values["seed"])
+def _read_rows(connection: sqlite3.Connection, ids: Iterable[int]) -> list[Run]:
+    query = f"SELECT {', '.join(_RUN_COLUMNS)} FROM runs WHERE id = ?"
+    training, evaluations = _table_of(Steps, ()), _table_of(Evaluations, ())
+    runs = []
+    for run_id in ids:
+        values = dict(zip(_RUN_COLUMNS, connection.execute(query, [run_id]).fetchone(), strict=True))
+        for column in ("config", "environment"):
+            values[column] = json.loads(values[column])
+        # SQLite rounds a JSON integer above 2^63 to a float, which could merge distinct seeds.
+        values["seed"] = values["config"].get("seed", values["seed"])
+        runs.append(Run(**values, training=training, evaluations=evaluations, curves={}))
+    return runs
 
+
+def _with_history(connection: sqlite3.Connection, run: Run) -> Run:
+    run_id = run.id
     # Counting off one ordered scan also finds names that are not valid UTF-8, which no `name = ?` matches.
     logged = _read_table(connection, Curve, "curves", "name, node, step", run_id)
     names = connection.execute(
@@ -114,8 +135,8 @@ def _read_run(connection: sqlite3.Connection, run_id: int) -> Run:
         curves[name] = Curve(logged.node[rows], logged.step[rows], logged.value[rows])
         start += count
 
-    return Run(
-        **values,
+    return replace(
+        run,
         training=_read_table(connection, Steps, "steps", "step", run_id),
         evaluations=_read_table(connection, Evaluations, "evaluations", "step", run_id),
         curves=curves,
@@ -126,9 +147,13 @@ def _read_table(
     connection: sqlite3.Connection, record: type[_Table], view: str, order: str, run_id: int
 ) -> _Table:
     """Fills each array of `record` from the view's column of the same name. NULL becomes NaN."""
+    names = ", ".join(field.name for field in fields(record))
+    query = f"SELECT {names} FROM {view} WHERE run_id = ? ORDER BY {order}"
+    return _table_of(record, connection.execute(query, [run_id]))
+
+
+def _table_of(record: type[_Table], rows: Iterable[Any]) -> _Table:
     layout = [(field.name, np.int64 if field.type == Integers else np.float64) for field in fields(record)]
-    names = [name for name, _ in layout]
-    query = f"SELECT {', '.join(names)} FROM {view} WHERE run_id = ? ORDER BY {order}"
-    table = np.fromiter(connection.execute(query, [run_id]), dtype=layout)
-    columns: dict[str, Any] = {name: table[name] for name in names}
+    table = np.fromiter(rows, dtype=layout)
+    columns: dict[str, Any] = {name: table[name] for name, _ in layout}
     return record(**columns)

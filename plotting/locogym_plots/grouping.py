@@ -4,9 +4,9 @@ import json
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
+from .description import describe
 from .records import Run
 from .text import counted
 
@@ -40,6 +40,22 @@ class Series:
         averaged = [counted(seeds, "seed")] if seeds > 1 or (seeds and statuses) else []
         return averaged + [f"{count} {status}" for status, count in statuses.items()]
 
+    def target_remarks(self) -> list[str]:
+        """What it must add where a target is drawn: who missed it, and whose loss the line shows."""
+        timings = [run.timing for run in self.seeds if run.timing]
+        misses = sum(timing.seconds_to_target is None for timing in timings)
+        return in_some("missed", misses, len(timings)) + self.replica_remarks()
+
+    def replica_remarks(self) -> list[str]:
+        drawn = [*self.seeds, *self.unfinished]
+        by_node0 = sum(run.timing.is_node0_scored for run in drawn if run.timing)
+        return in_some("node 0's loss", by_node0, len(drawn))
+
+
+def in_some(remark: str, count: int, total: int) -> list[str]:
+    """A remark that is true of `count` runs out of `total`, or none."""
+    return [remark if count == total else f"{remark} in {count} of {total}"] if count else []
+
 
 @dataclass(frozen=True, eq=False)
 class Workload:
@@ -49,34 +65,51 @@ class Workload:
     runs: tuple[Run, ...]
     series: tuple[Series, ...]
     varied_settings: tuple[str, ...]  # Settings, other than strategy and seed, that the runs do not share.
+    target: float | None = None  # The loss to reach.
+    undrawn: tuple[tuple[str, Run], ...] = ()  # Further runs, for the table only, with their series' names.
 
 
-def group_runs(runs: Iterable[Run]) -> list[Workload]:
+def group_runs(runs: Iterable[Run], target: float | None = None) -> list[Workload]:
     """Workloads, and the series within them, come in the order of their first run."""
-    groups = _group(sorted(runs, key=lambda run: run.id), lambda run: _frozen(_workload_settings(run)))
-    firsts = [group[0] for group in groups]
-    titles = _tell_apart([_title(run) for run in firsts], [_workload_settings(run) for run in firsts])
+    settings = {run: _Settings.of(run) for run in sorted(runs, key=lambda run: run.id)}
+    groups = _group(settings, lambda run: _frozen(settings[run].workload))
+    titles = _tell_apart(
+        [describe(group[:1]) for group in groups], [settings[group[0]].workload for group in groups]
+    )
     return [
-        Workload(title, tuple(group), _series(group), tuple(_differing([_conditions(run) for run in group])))
+        Workload(title, tuple(group), _series(group, settings), _conditions(group, settings), target)
         for title, group in zip(titles, groups, strict=True)
     ]
 
 
-def _title(run: Run) -> str:
-    return (
-        f"{run.model} on {PurePosixPath(str(run.data)).name or run.data}, {counted(run.nodes, 'node')}, "
-        f"batch {run.batch}, {counted(run.planned_steps, 'step')}"
-    )
+@dataclass(frozen=True)
+class _Settings:
+    """A run's settings but for its seed, split into those that define a workload and a series in it."""
+
+    workload: dict[str, str]
+    series: dict[str, str]
+
+    @staticmethod
+    def of(run: Run) -> "_Settings":
+        workload = {"data_hash": run.data_hash, "parameters": str(run.parameters)}
+        series = {"plugin_hash": run.plugin_hash}
+        for name, value in _flatten(run.config).items():
+            # The content identifies the data, wherever the file was.
+            if name not in ("seed", "data.name"):
+                (workload if _defines_workload(name) else series)[name] = value
+        return _Settings(workload, series)
 
 
-def _series(runs: Sequence[Run]) -> tuple[Series, ...]:
-    groups = _group(runs, lambda run: (run.label, _frozen(_series_settings(run))))
+def _series(runs: Sequence[Run], settings: Mapping[Run, _Settings]) -> tuple[Series, ...]:
+    groups = _group(runs, lambda run: (run.label, _frozen(settings[run].series)))
     labels = [group[0].label for group in groups]
-    names = _tell_apart(labels, [_series_settings(group[0]) for group in groups])
-    return tuple(
-        Series(labels[index], labels[:index].count(labels[index]), names[index], tuple(group))
-        for index, group in enumerate(groups)
-    )
+    names = _tell_apart(labels, [settings[group[0]].series for group in groups])
+    variants: Counter[str] = Counter()
+    series = []
+    for label, name, group in zip(labels, names, groups, strict=True):
+        series.append(Series(label, variants[label], name, tuple(group)))
+        variants[label] += 1
+    return tuple(series)
 
 
 def _defines_workload(setting: str) -> bool:
@@ -86,24 +119,9 @@ def _defines_workload(setting: str) -> bool:
     return sizes_validation or section in ("model", "data", "nodes", "batch", "steps")
 
 
-def _workload_settings(run: Run) -> dict[str, str]:
-    settings = {name: value for name, value in _flatten(run.config).items() if _defines_workload(name)}
-    settings.pop("data.name", None)  # The content identifies the data, wherever the file was.
-    return settings | {"data_hash": run.data_hash, "parameters": str(run.parameters)}
-
-
-def _series_settings(run: Run) -> dict[str, str]:
-    settings = {name: value for name, value in _flatten(run.config).items() if not _defines_workload(name)}
-    settings.pop("seed", None)
-    return settings | {"plugin_hash": run.plugin_hash}
-
-
-def _conditions(run: Run) -> dict[str, str]:
-    return {
-        name: value
-        for name, value in _series_settings(run).items()
-        if name.partition(".")[0] not in ("strategy", "plugin_hash")
-    }
+def _conditions(runs: Sequence[Run], settings: Mapping[Run, _Settings]) -> tuple[str, ...]:
+    differing = _differing([settings[run].series for run in runs])
+    return tuple(name for name in differing if name.partition(".")[0] not in ("strategy", "plugin_hash"))
 
 
 def _flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
@@ -134,10 +152,13 @@ def _differing(settings: Sequence[Mapping[str, str]]) -> list[str]:
 
 def _tell_apart(names: Sequence[str], settings: Sequence[Mapping[str, str]]) -> list[str]:
     """Appends to each name that occurs twice the settings in which its bearers differ."""
+    namesakes: dict[str, list[Mapping[str, str]]] = {}
+    for name, own in zip(names, settings, strict=True):
+        namesakes.setdefault(name, []).append(own)
+    differing = {name: _differing(each) for name, each in namesakes.items()}
     distinct = []
     for name, own in zip(names, settings, strict=True):
-        namesakes = [each for other, each in zip(names, settings, strict=True) if other == name]
-        details = [_describe(key, own[key]) for key in _differing(namesakes) if key in own]
+        details = [_describe(key, own[key]) for key in differing[name] if key in own]
         distinct.append(f"{name} [{', '.join(details)}]" if details else name)
     return distinct
 

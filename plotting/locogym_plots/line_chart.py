@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from .canvas import MUTED, add_legend, new_axes, new_panels, plot_text
+from .canvas import MUTED, add_legend, new_axes, new_panels
 from .grouping import Series
+from .lettering import plot_names
 from .records import Floats, Run
 from .scales import MAX_TICKS, LogScale
 from .styles import Style, Styles
@@ -43,7 +44,8 @@ class Chart:
     y_kind: Literal["loss", "accuracy", "any"] = "any"
     # The training loss, drawn faintly for runs that were evaluated too seldom to give a curve.
     backdrop: Reader | None = None
-    target: float | None = None  # Drawn as a level line.
+    target: float | None = None  # Drawn as a level line. `read` then gives the loss that is scored.
+    t95: float | None = None  # Makes a band the 95% interval of the mean, in place of the seeds' range.
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,16 +72,20 @@ def draw(chart: Chart, series: Sequence[Series], styles: Styles, subtitle: str) 
     else:
         axes.set(xticks=[], yticks=[])
         axes.text(0.5, 0.5, "Nothing was recorded", ha="center", color=MUTED, transform=axes.transAxes)
-    entries = [_entry(chart, each, styles[each], lines) for each in series]
+    names = plot_names([each.name for each in series], 44)
+    entries = [
+        _entry(chart, each, name, styles[each], lines) for each, name in zip(series, names, strict=True)
+    ]
     if lines and chart.target is not None:
-        entries.append((axes.axhline(chart.target, **_TARGET_LOOK), "target"))
+        entries.append((axes.axhline(chart.target, **_TARGET_LOOK), f"target {chart.target:g}"))
     add_legend(figure, axes, entries + _keys(lines))
     return figure
 
 
 def draw_panels(chart: Chart, series: Sequence[Series], styles: Styles, subtitle: str) -> Figure:
     """A panel for each series, on the same scales, for when there are too many to tell apart in one."""
-    figure, panels = new_panels(chart.title, subtitle, chart.x_label, chart.y_label, [s.name for s in series])
+    names, notes = [each.name for each in series], [", ".join(_remarks(chart, each)) for each in series]
+    figure, panels = new_panels(chart.title, subtitle, chart.x_label, chart.y_label, names, notes)
     lines = _all_lines(chart, series)
     for axes, own in zip(panels, series, strict=True) if lines else ():
         x_scale, y_scale = _fit_x(axes, chart, lines, _PANEL_TICKS), _fit_y(axes, chart, lines, _PANEL_TICKS)
@@ -99,7 +105,7 @@ def draw_panels(chart: Chart, series: Sequence[Series], styles: Styles, subtitle
 def _all_lines(chart: Chart, series: Sequence[Series]) -> list[_Line]:
     lines = [line for each in series for line in _lines(chart, each) if len(line.trace)]
     if chart.x_kind in _LOG_AXES:
-        lines = [replace(line, trace=_above_zero(line.trace)) for line in lines]
+        lines = [replace(line, trace=_for_log_axis(chart, line)) for line in lines]
     return [replace(line, trace=line.trace.thinned()) for line in lines]
 
 
@@ -107,7 +113,7 @@ def _lines(chart: Chart, series: Series) -> list[_Line]:
     """One line for the finished seeds together. An unfinished run stays apart, or it would bend the mean."""
     lines = []
     for runs in filter(None, [series.seeds, *([run] for run in series.unfinished)]):
-        line = _Line(series, runs[0].status, mean_over_seeds([chart.read(run) for run in runs]))
+        line = _Line(series, runs[0].status, mean_over_seeds([chart.read(run) for run in runs], chart.t95))
         if chart.backdrop and np.count_nonzero(line.trace.step) < _MIN_CURVE_POINTS:
             backdrop = mean_over_seeds([chart.backdrop(run) for run in runs])
             lines.append(replace(line, trace=backdrop, is_backdrop=True))
@@ -116,9 +122,13 @@ def _lines(chart: Chart, series: Series) -> list[_Line]:
     return lines
 
 
-def _above_zero(trace: Trace) -> Trace:
-    """On a log axis a line from zero would cross decades in which nothing was measured."""
-    return trace.where(trace.x > 0) if trace.x.any() else trace
+def _for_log_axis(chart: Chart, line: _Line) -> Trace:
+    """A line from zero, or from the untrained model's merge, would cross decades with no measurement."""
+    trace = line.trace
+    if chart.target is not None and line.is_joined and not line.is_backdrop:
+        trace = trace.through(chart.target)
+    keep = (trace.x > 0) & ((trace.step > 0) | (chart.x_kind != "simulated"))
+    return trace.where(keep) if keep.any() else trace
 
 
 def _sent_nothing(line: _Line) -> bool:
@@ -213,14 +223,20 @@ def _end_look(status: str, colour: str) -> dict[str, Any]:
     return {"color": colour, "linestyle": "none", "marker": marker, "markersize": 10} | edge
 
 
-def _entry(chart: Chart, series: Series, style: Style, lines: Sequence[_Line]) -> tuple[Artist, str]:
+def _remarks(chart: Chart, series: Series) -> list[str]:
+    return series.remarks() + ([] if chart.target is None else series.target_remarks())
+
+
+def _entry(
+    chart: Chart, series: Series, name: str, style: Style, lines: Sequence[_Line]
+) -> tuple[Artist, str]:
     own = [line for line in lines if line.series is series]
-    remarks = series.remarks()
+    remarks = _remarks(chart, series)
     if not own:
         remarks.append("no data")
     elif chart.x_kind == "bytes" and any(map(_sent_nothing, own)):
         remarks.append("0 bytes")
-    text = plot_text(series.name, 44) + (f" ({', '.join(remarks)})" if remarks else "")
+    text = name + (f" ({', '.join(remarks)})" if remarks else "")
     return Line2D([], [], **style.line()), text
 
 

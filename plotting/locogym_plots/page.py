@@ -10,12 +10,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 
-from .blocks import Cell, PageBlock, Paragraph, Picture, Table
-from .text import printable
+from .blocks import Cell, Column, PageBlock, Paragraph, Picture, Table
+from .text import display_width, printable, shorten_apart
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 # A wider figure gets a row to itself: in half of one, its text would be too small to read.
 _WIDE_INCHES = 8.7
+# In columns. A longer text may break anywhere, so that it cannot widen its table.
+_LONG_TEXT, _LONGEST_TEXT = 40, 100
+_TALL_ROWS = 40  # A taller table scrolls, so that the figures stay within reach.
 
 
 @dataclass(frozen=True)
@@ -105,16 +108,28 @@ def _table(table: Table) -> str:
         f'<th scope="col" class="{kind}">{heading.format(_text(column.heading))}</th>'
         for kind, column in zip(kinds, columns, strict=True)
     )
-    rows = zip(*(column.cells for column in columns), strict=True)
-    body = "\n".join(f"<tr>{''.join(map(_cell, row, kinds))}</tr>" for row in rows)
-    return f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>\n{body}\n</tbody></table></div>'
+    rows = list(zip(*map(_cells, columns, kinds), strict=True))
+    body = "\n".join(f"<tr>{''.join(row)}</tr>" for row in rows)
+    frame = "table tall" if len(rows) > _TALL_ROWS else "table"
+    return (
+        f'<div class="{frame}"><table><thead><tr>{head}</tr></thead><tbody>\n{body}\n</tbody></table></div>'
+    )
 
 
-def _cell(cell: Cell, kind: str) -> str:
-    content = f"<strong>{_text(cell.text)}</strong>" if cell.is_alarming else _text(cell.text)
+def _cells(column: Column, kind: str) -> list[str]:
+    texts = [cell.text for cell in column.cells]
+    shown = shorten_apart(texts, _LONGEST_TEXT) if column.is_abridged else texts
+    return [_cell(cell, text, kind) for cell, text in zip(column.cells, shown, strict=True)]
+
+
+def _cell(cell: Cell, shown: str, kind: str) -> str:
+    content = f"<strong>{_text(shown)}</strong>" if cell.is_alarming else _text(shown)
     if cell.colour:
         content = f'<span class="swatch" style="background:{_text(cell.colour)}"></span>{content}'
     if cell.note:
         content += "<small>" + "<br>".join(map(_text, cell.note.split("\n"))) + "</small>"
     value = "" if cell.value is None else f' data-value="{float(cell.value)}"'
-    return f'<td class="{kind}"{value}>{content}</td>'
+    whole = "" if shown == cell.text else f' title="{_text(cell.text)}"'
+    if max(display_width(shown), display_width(cell.note)) > _LONG_TEXT:
+        kind += " long"
+    return f'<td class="{kind}"{value}{whole}>{content}</td>'

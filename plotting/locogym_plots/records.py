@@ -52,13 +52,20 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class Timing:
-    """A run's simulated seconds on one network: at each evaluation, and as a node's mean over the run."""
+    """A run's simulated seconds on one network: at each evaluation, and as a node's mean over the run.
+
+    If `is_node0_scored`, node 0's loss gave the time to target, and otherwise the mean replica's. With
+    `merge_seconds` added to `seconds`, that loss crosses the target at `seconds_to_target`.
+    """
 
     network: str
     step: Integers
     seconds: Floats
     compute_seconds: float
     waiting_seconds: float
+    is_node0_scored: bool = False
+    merge_seconds: float = 0.0
+    seconds_to_target: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,23 +1,60 @@
 """Turns names and quantities into short plain text."""
 
+import os
 import re
+import unicodedata
+from collections.abc import Sequence
+
+_IDEOGRAPHIC_SPACE = "\u3000"
 
 
 def printable(text: str) -> str:
     """Spells out control, bidirectional and other invisible characters as escapes, such as `\\x1b`."""
-    return "".join(char if char.isprintable() else escaped(char) for char in text)
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or char == _IDEOGRAPHIC_SPACE else char.encode("unicode_escape").decode()
+        for char in text
+    )
 
 
-def escaped(char: str) -> str:
-    return char.encode("unicode_escape").decode("ascii")
+def display_width(text: str) -> int:
+    """In columns, of which an ideograph takes two."""
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
 
 
 def shorten(text: str, limit: int) -> str:
-    """Cuts from the middle, because paths and option lists tend to differ at their ends."""
-    if len(text) <= limit:
+    """At most `limit` columns. Cuts from the middle: paths and option lists tend to differ at their ends."""
+    if display_width(text[: limit + 1]) <= limit:
         return text
     head = (limit - 1) // 2
-    return f"{text[:head]}…{text[head + 1 - limit :]}"
+    return f"{_start(text, head)}…{_start(text[::-1], limit - 1 - head)[::-1]}"
+
+
+def shorten_apart(texts: Sequence[str], limit: int) -> list[str]:
+    """As `shorten`, but texts that it would make alike keep the place where they first differ."""
+    alike: dict[str, list[str]] = {}
+    for text in dict.fromkeys(texts):
+        alike.setdefault(shorten(text, limit), []).append(text)
+    short = {}
+    for plain, group in alike.items():
+        head = _start(group[0], limit // 4)
+        resumed = len(os.path.commonprefix(group)) - limit // 8
+        for text in group:
+            if len(group) == 1 or resumed <= len(head):
+                short[text] = plain
+            else:
+                short[text] = f"{head}…{shorten(text[resumed:], limit - 1 - limit // 4)}"
+    return [short[text] for text in texts]
+
+
+def _start(text: str, columns: int) -> str:
+    start = text[:columns]
+    while display_width(start) > columns:
+        start = start[:-1]
+    return start
 
 
 def slug(text: str) -> str:

@@ -48,12 +48,29 @@ class Trace:
         sizes = np.diff(starts, append=len(self))
         return Trace(*(np.add.reduceat(column, starts) / sizes for column in self._columns()))
 
+    def through(self, level: float) -> "Trace":
+        """With a point where `y` first falls to `level`, interpolated linearly as the score is.
+
+        On a log axis a straight segment would meet the level somewhere else.
+        """
+        after = int(np.argmax(self.y <= level))
+        if after == 0 or self.y[after] == level:
+            return self
+        share = (self.y[after - 1] - level) / (self.y[after - 1] - self.y[after])
+        between = [(1 - share) * each[after - 1] + share * each[after] for each in self._columns()]
+        return Trace(
+            *(np.insert(each, after, new) for each, new in zip(self._columns(), between, strict=True))
+        )
+
     def _columns(self) -> tuple[Floats, ...]:
         return self.step, self.x, self.y, self.low, self.high
 
 
-def mean_over_seeds(traces: Sequence[Trace]) -> Trace:
+def mean_over_seeds(traces: Sequence[Trace], t95: float | None = None) -> Trace:
     """The mean of x and y at each step, with the range of y. Needs at least one trace.
+
+    Given Student's factor for that many traces, the bounds are instead the mean ± t95·s/√n, at the steps
+    that all of them reach.
 
     Where a seed has no point at a step that another has, it is interpolated, though never beyond its ends.
     """
@@ -63,4 +80,8 @@ def mean_over_seeds(traces: Sequence[Trace]) -> Trace:
     steps = np.unique(np.concatenate([trace.step for trace in traces]))
     x = np.array([np.interp(steps, trace.step, trace.x, np.nan, np.nan) for trace in traces])
     y = np.array([np.interp(steps, trace.step, trace.y, np.nan, np.nan) for trace in traces])
-    return Trace(steps, np.nanmean(x, 0), np.nanmean(y, 0), np.nanmin(y, 0), np.nanmax(y, 0))
+    mean = np.nanmean(y, 0)
+    if t95 is None:
+        return Trace(steps, np.nanmean(x, 0), mean, np.nanmin(y, 0), np.nanmax(y, 0))
+    reach = np.nan_to_num(t95 * y.std(0, ddof=1) / np.sqrt(len(traces)))
+    return Trace(steps, np.nanmean(x, 0), mean, mean - reach, mean + reach)

@@ -6,18 +6,20 @@ from ..blocks import Outline
 from ..content import Json
 from ..records import Run
 from ..text import slug
-from . import board, history, sweep
+from . import board, comparison, history, sweep
 
 
 def computed_chapters(content: Json, runs: Mapping[int, Run]) -> list[Outline]:
-    """`runs` holds, by id, those that the boards name."""
+    """`runs` holds, by id, those that the content names. A sweep's need no histories."""
     boards = content.get("boards", [])
     slugs = [slug(each["suite"]) for each in boards]
     if len(set(slugs)) < len(slugs):
         slugs = [f"{name}{number}" for number, name in enumerate(slugs, 1)]
     chapters = [board.outline(each, runs, f"board-{name}-") for each, name in zip(boards, slugs, strict=True)]
+    if "comparison" in content:
+        chapters.append(comparison.outline(content["comparison"], runs))
     if "sweep" in content:
-        chapters.append(sweep.outline(content["sweep"]))
+        chapters.append(sweep.outline(content["sweep"], runs))
     if "history" in content:
         chapters.append(history.outline(content["history"]))
     return chapters

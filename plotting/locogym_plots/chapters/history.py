@@ -8,8 +8,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ..blocks import Block, Outline, Plot
-from ..canvas import MUTED, add_legend, new_axes, plot_text
+from ..canvas import MUTED, add_legend, new_axes
 from ..content import Json
+from ..lettering import plot_names
 from ..scales import LogScale
 from ..styles import Style
 from ..text import format_bytes
@@ -29,6 +30,7 @@ def outline(rows: Sequence[Json]) -> Outline:
 
 def _plots(rows: Sequence[Json]) -> Iterator[Block]:
     period = f"{rows[0]['checked_at'][:10]} to {rows[-1]['checked_at'][:10]}"
+    strategies = list(dict.fromkeys(row["strategy"] for row in rows))
     for column, name, label, spell in _QUANTITIES:
         figure, axes = new_axes(f"Nightly {name}", period, "Check number", label)
         nights = np.array([row["night"] for row in rows])
@@ -38,10 +40,10 @@ def _plots(rows: Sequence[Json]) -> Iterator[Block]:
             scale.apply(axes, "y", spell)
             values = scale.place(values)
         legend: list[tuple[Artist, str]] = []
-        for index, strategy in enumerate(dict.fromkeys(row["strategy"] for row in rows)):
+        for index, (strategy, shown) in enumerate(zip(strategies, plot_names(strategies, 30), strict=True)):
             own = np.array([row["strategy"] == strategy for row in rows])
             look = Style.at(index).line(markevery=max(1, int(own.sum()) // 10))
-            legend.append((axes.plot(nights[own], values[own], **look)[0], plot_text(strategy, 30)))
+            legend.append((axes.plot(nights[own], values[own], **look)[0], shown))
         for verdict, (marker, meaning) in _MARKS.items():
             marked = np.array([row["verdict"] == verdict for row in rows])
             if marked.any():

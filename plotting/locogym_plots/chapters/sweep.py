@@ -1,106 +1,118 @@
-"""A sweep's chapter: its table, and the outcome against each setting that was varied."""
+"""A sweep's chapter: its settings and runs as tables, and the outcome against each key that was varied."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-
-from ..blocks import Block, Cell, Column, Outline, Plot, Table
-from ..canvas import MUTED, add_legend, new_axes, plot_text
+from ..blocks import Block, Cell, Column, Outline, Paragraph, Table
 from ..content import Json
-from ..scales import LogScale
-from ..styles import Style
-from ..text import counted, format_bytes, format_simulated, slug
+from ..description import describe
+from ..records import Run
+from ..text import counted, format_bytes, format_simulated, shorten
+from . import entry_table, sweep_figures
+from .entries import is_outdated, result
+from .sweep_axis import number_in
 
 # Heading, the trial's key, and how to spell it.
-_OUTCOMES: list[tuple[str, str, Callable[[Any], str]]] = [
+_QUANTITIES: list[tuple[str, str, Callable[[Any], str]]] = [
+    ("Seed", "seed", str),
     ("Validation loss", "val_loss", "{:.4f}".format),
     ("Wire bytes", "wire_bytes", format_bytes),
     ("Simulated time", "sim_seconds", format_simulated),
     ("Simulated time to target", "seconds_to_target", format_simulated),
 ]
-_PLOTTED = {
-    "val_loss": ("loss", "Final validation loss"),
-    "seconds_to_target": ("time", "Simulated s to target"),
-}
-_MOST_LINES = 10
+_MOST_ROWS = 1000
 
 
-def outline(sweep: Json) -> Outline:
-    title = f"Sweep of {counted(len(sweep['trials']), 'trial')}"
-    return Outline(title, "sweep-", {"Trials": [_table(sweep)], "Outcomes": _plots(sweep, title)})
-
-
-def _table(sweep: Json) -> Table:
+def outline(sweep: Json, runs: Mapping[int, Run]) -> Outline:
     trials = sweep["trials"]
-    columns = [Column("Run", [Cell(str(each["id"] or "–"), value=each["id"]) for each in trials], True)]
-    for key in trials[0]["values"]:
-        texts = [each["values"][key] for each in trials]
-        cells = [Cell(text, value=_number(text)) for text in texts]
-        columns.append(Column(key, cells, all(cell.value is not None for cell in cells)))
-    statuses = [Cell(each["status"], "best" * (index == sweep["best"])) for index, each in enumerate(trials)]
-    columns.append(Column("Status", statuses))
-    for heading, key, spell in _OUTCOMES:
-        values = [each[key] for each in trials]
-        if any(value is not None for value in values):
+    entries = sweep["entries"] if "entries" in sweep else _one_entry_a_trial(sweep)
+    best = next((index for index, entry in enumerate(entries) if sweep["best"] in entry["trials"]), None)
+    target = sweep.get("target_loss")
+    title = f"Sweep of {counted(len(entries), 'setting')}"
+    title += f" in {counted(len(trials), 'run')}" * (len(trials) != len(entries))
+    networks = {trial.get("network") for trial in trials}
+    parts = [
+        describe([runs[trial["id"]] for trial in trials if trial["id"] in runs]),
+        f"on {network}" if len(networks) == 1 and (network := networks.pop()) else "",
+        "" if target is None else f"target {target:g}",
+    ]
+    setting = ", ".join(filter(None, parts))
+    sections: dict[str, Iterable[Block]] = {
+        "Settings": _settings(sweep, entries, best, setting),
+        "Outcomes": sweep_figures.build(entries, best, target, setting or title),
+        "Runs": _runs(trials),
+    }
+    return Outline(title, "sweep-", sections)
+
+
+def _one_entry_a_trial(sweep: Json) -> list[Json]:
+    """For a sweep that comes without `entries`. They stay in the order of the trials."""
+    keys = {"final_loss": "val_loss", "sim_seconds": "sim_seconds", "seconds_to_target": "seconds_to_target"}
+    entries: list[Json] = []
+    for index, trial in enumerate(sweep["trials"]):
+        entry: dict[str, Any] = {
+            key: None if trial[own] is None else {"mean": trial[own], "low": None, "high": None}
+            for key, own in keys.items()
+        }
+        status = "missed" if trial["seconds_to_target"] is None else "reached"
+        status = "finished" if sweep.get("target_loss") is None else status
+        rank, status = (index + 1, status) if trial["status"] == "finished" else (None, "failed")
+        entries.append(entry | {"rank": rank, "status": status, "values": trial["values"], "trials": [index]})
+    return entries
+
+
+def _settings(sweep: Json, entries: Sequence[Json], best: int | None, setting: str) -> Iterator[Block]:
+    results = Counter([*map(result, entries), *("outdated" for entry in entries if is_outdated(entry))])
+    ranges = ", ".join(f"{key} in {text}" for key, text in (sweep.get("search") or {}).items())
+    sentences = [
+        setting,
+        shorten(f"Searched {ranges}", 400) if ranges else "",
+        "Settings: " + ", ".join(f"{count:,} {word}" for word, count in results.items()) if results else "",
+        "No setting is the best" if best is None else "",
+    ]
+    yield Paragraph(" ".join(f"{each}." for each in sentences if each))
+    shown = entries[:_MOST_ROWS]
+    seeds = [entry.get("seeds", 1) for entry in shown]
+    columns = [
+        *entry_table.entry_columns(shown, _value_columns(shown)),
+        Column("Seeds", [Cell(str(count), value=count) for count in seeds], is_numeric=True),
+        Column("Best", [Cell("best" * (index == best)) for index in range(len(shown))]),
+    ]
+    yield Table(columns, is_sortable=True)
+    key = entry_table.ranking(sweep.get("target_loss")) + f" {entry_table.KEY}" * (sweep.get("seeds", 1) > 1)
+    yield Paragraph(key + _cut(len(entries), "setting"))
+
+
+def _runs(trials: Sequence[Json]) -> Iterator[Block]:
+    shown = trials[:_MOST_ROWS]
+    columns = [
+        Column("Run", [Cell(str(each["id"] or "–"), value=each["id"]) for each in shown], is_numeric=True),
+        *_value_columns(shown),
+        Column("Status", [Cell(each["status"]) for each in shown]),
+    ]
+    for heading, key, spell in _QUANTITIES:
+        values = [each.get(key) for each in shown]
+        if any(value is not None for value in values) and key not in shown[0]["values"]:
             cells = [Cell("–" if value is None else spell(value), value=value) for value in values]
             columns.append(Column(heading, cells, is_numeric=True))
-    return Table(columns, is_sortable=True)
+    yield Table(columns, is_sortable=True)
+    if cut := _cut(len(trials), "run"):
+        yield Paragraph(cut.strip())
 
 
-def _number(text: str) -> float | None:
-    try:
-        return float(text) if math.isfinite(float(text)) else None
-    except ValueError:
-        return None
+def _cut(count: int, noun: str) -> str:
+    if count <= _MOST_ROWS:
+        return ""
+    return (
+        f" The table has the first {_MOST_ROWS:,} of {counted(count, noun)}. The figures show every setting, "
+        "and `locogym sweep --json` prints them all."
+    )
 
 
-def _plots(sweep: Json, subtitle: str) -> Iterator[Block]:
-    trials = sweep["trials"]
-    for outcome, (stem, label) in _PLOTTED.items():
-        missing = sum(each[outcome] is None for each in trials)
-        if missing == len(trials):
-            continue
-        caption = f"Not shown: {counted(missing, 'trial')} without this figure." if missing else ""
-        for number, key in enumerate(trials[0]["values"], 1):
-            title = f"{label} against {key}"
-            figure, axes = new_axes(title, subtitle, key, label)
-            _draw(figure, axes, sweep, key, outcome)
-            yield Plot(f"{stem}-{number}-{slug(key)}", figure, title, caption)
-
-
-def _draw(figure: Figure, axes: Axes, sweep: Json, key: str, outcome: str) -> None:
-    """Trials that differ only in `key` are joined, if that makes few lines."""
-    trials = sweep["trials"]
-    places = _lay_out(axes, [each["values"][key] for each in trials])
-    lines: dict[str, list[tuple[float, float]]] = {}
-    for place, each in zip(places, trials, strict=True):
-        rest = ", ".join(f"{other}={value}" for other, value in each["values"].items() if other != key)
-        lines.setdefault(rest, []).append((place, math.nan if each[outcome] is None else each[outcome]))
-    legend: list[tuple[Artist, str]] = []
-    if len(lines) <= min(_MOST_LINES, len(trials) - 1):
-        for index, (rest, points) in enumerate(lines.items()):
-            (line,) = axes.plot(*zip(*sorted(points), strict=True), **Style.at(index).line(markersize=7))
-            legend += [(line, plot_text(rest, 44))] if rest else []
-    else:
-        points = [point for line_points in lines.values() for point in line_points]
-        axes.plot(*zip(*points, strict=True), **Style.at(0).line(linestyle="none", markersize=7))
-    best = sweep["best"]
-    ring = axes.plot(places[best], trials[best][outcome], "o", markersize=15, color=MUTED, fillstyle="none")
-    add_legend(figure, axes, [*legend, (ring[0], "best")])
-
-
-def _lay_out(axes: Axes, texts: Sequence[str]) -> list[float]:
-    """Each value's place on the x axis: the number itself, or its turn among words."""
-    numbers = [number for number in map(_number, texts) if number is not None]
-    if len(numbers) < len(texts):
-        words = list(dict.fromkeys(texts))
-        axes.set_xticks(range(len(words)), [plot_text(word, max(6, 80 // len(words))) for word in words])
-        return [words.index(text) for text in texts]
-    if 0 < 4 * min(numbers) <= max(numbers):
-        LogScale.covering(np.array(numbers)).apply(axes, "x", "{:g}".format)
-    return numbers
+def _value_columns(rows: Sequence[Json]) -> list[Column]:
+    columns = []
+    for key in rows[0]["values"] if rows else ():
+        cells = [Cell(text, value=number_in(text)) for text in (each["values"][key] for each in rows)]
+        columns.append(Column(shorten(key, 60), cells, all(cell.value is not None for cell in cells)))
+    return columns

@@ -7,7 +7,7 @@ from ..blocks import Block, Cell, Column, Paragraph, Table
 from ..grouping import Workload
 from ..records import Run
 from ..styles import Styles
-from ..text import format_bytes, format_seconds, shorten
+from ..text import format_bytes, format_seconds, format_simulated, shorten
 
 # Heading, the field of Run, and how to spell it.
 _QUANTITIES: list[tuple[str, str, Callable[[Any], str]]] = [
@@ -24,14 +24,18 @@ _QUANTITIES: list[tuple[str, str, Callable[[Any], str]]] = [
 
 
 def build(workload: Workload, styles: Styles) -> Iterator[Block]:
-    rows = [(series, run) for series in workload.series for run in series.runs]
+    listed = [(each.name, styles[each].colour, run) for each in workload.series for run in each.runs]
+    listed += [(name, "", run) for name, run in workload.undrawn]
+    runs = [run for _, _, run in listed]
     columns = [
-        Column("Run", [Cell(str(run.id)) for _, run in rows], is_numeric=True),
-        Column("Strategy", [Cell(shorten(each.name, 300), colour=styles[each].colour) for each, _ in rows]),
-        Column("Status", [_status(run) for _, run in rows]),
+        Column("Run", [Cell(str(run.id)) for run in runs], is_numeric=True),
+        Column("Strategy", [Cell(name, "" if colour else "not drawn", colour) for name, colour, _ in listed]),
+        Column("Status", [_status(run) for run in runs]),
     ]
+    if workload.target is not None and any(run.timing for run in runs):
+        columns.append(Column("Simulated time to target", [_time(run) for run in runs], is_numeric=True))
     for heading, field, spell in _QUANTITIES:
-        values = [getattr(run, field) for _, run in rows]
+        values = [getattr(run, field) for run in runs]
         if any(value is not None for value in values):
             cells = [Cell("–" if value is None else spell(value)) for value in values]
             columns.append(Column(heading, cells, is_numeric=True))
@@ -47,6 +51,12 @@ def build(workload: Workload, styles: Styles) -> Iterator[Block]:
         yield Paragraph(f"These runs also differ in: {', '.join(workload.varied_settings)}.")
     if any(len(series.seeds) + len(series.unfinished) < len(series.runs) for series in workload.series):
         yield Paragraph("Where a finished run was repeated with the same seed, the figures show the newest.")
+
+
+def _time(run: Run) -> Cell:
+    if run.timing is None or run.timing.seconds_to_target is None:
+        return Cell("missed" if run.timing and run.finished else "–")
+    return Cell(format_simulated(run.timing.seconds_to_target), "by node 0" * run.timing.is_node0_scored)
 
 
 def _status(run: Run) -> Cell:

@@ -13,41 +13,53 @@ from ..records import Run
 from ..styles import Style, Styles
 from ..text import format_simulated
 from ..traces import Trace
-
-
-def _loss_by_time(run: Run) -> Trace:
-    assert run.timing
-    # A run that is still going may have been evaluated again since it was priced.
-    timed = np.isin(run.evaluations.step, run.timing.step)
-    return Trace.of(run.timing.step, run.timing.seconds, run.evaluations.val_loss[timed])
-
-
-LOSS_CHART = Chart(
-    "Validation loss against simulated time",
-    "Simulated time (log scale)",
-    "Validation loss",
-    _loss_by_time,
-    x_kind="simulated",
-    y_kind="loss",
-)
-LOSS_CAPTION = "The loss of the mean of the replicas. The time of forming that mean is not included."
+from .training import SCORED_CAPTION, scored_loss
 
 
 def build(workload: Workload, styles: Styles) -> Iterator[Block]:
     if timing := workload.runs[0].timing:
         subtitle = f"{workload.title}, on {timing.network}"
-        figure = draw(LOSS_CHART, workload.series, styles, subtitle)
-        yield Plot("loss-simulated-time", figure, LOSS_CHART.title, LOSS_CAPTION)
+        name, chart, caption = loss_chart(workload.target)
+        yield Plot(name, draw(chart, workload.series, styles, subtitle), chart.title, caption)
         if finished := [series for series in workload.series if series.seeds]:
             yield waiting_plot(finished, subtitle)
 
 
-def waiting_plot(series: Sequence[Series], subtitle: str) -> Plot:
-    """Each series has a finished run."""
-    title = "Compute against waiting"
-    figure, axes = new_row_axes(
-        title, subtitle, "Simulated seconds of the whole run", [s.name for s in series]
+def loss_chart(target: float | None) -> tuple[str, Chart, str]:
+    """The figure's name, chart and caption."""
+
+    def read(run: Run) -> Trace:
+        assert run.timing
+        # A run that is still going may have been evaluated again since it was priced.
+        steps, priced, stored = np.intersect1d(run.timing.step, run.evaluations.step, return_indices=True)
+        if target is None:
+            return Trace.of(steps, run.timing.seconds[priced], run.evaluations.val_loss[stored])
+        return Trace.of(
+            steps, run.timing.seconds[priced] + run.timing.merge_seconds, scored_loss(run)[stored]
+        )
+
+    chart = Chart(
+        "Validation loss against simulated time",
+        "Simulated time (log scale)",
+        "Validation loss",
+        read,
+        x_kind="simulated",
+        y_kind="loss",
+        target=target,
     )
+    caption = (
+        "The loss of the mean of the replicas. The time of forming that mean is not included."
+        if target is None
+        else f"{SCORED_CAPTION} A mean replica that reached the target is later by the time of forming it."
+    )
+    return "loss-simulated-time", chart, caption
+
+
+def waiting_plot(series: Sequence[Series], subtitle: str, suffixes: Sequence[str] = ()) -> Plot:
+    """Each series has a finished run. `suffixes` follow their names."""
+    title = "Compute against waiting"
+    names = [each.name for each in series]
+    figure, axes = new_row_axes(title, subtitle, "Simulated seconds of the whole run", names, suffixes)
     timings = [[run.timing for run in each.seeds if run.timing] for each in series]
     compute = np.array([fmean(timing.compute_seconds for timing in seeds) for seeds in timings])
     waiting = np.array([fmean(timing.waiting_seconds for timing in seeds) for seeds in timings])
@@ -58,6 +70,6 @@ def waiting_plot(series: Sequence[Series], subtitle: str) -> Plot:
     axes.bar_label(
         waiting_bars, [format_simulated(total) for total in totals], padding=3, size=7.5, color=MUTED
     )
-    axes.set_xlim(0, 1.12 * totals.max() or 1)
+    axes.set_xlim(0, 1.16 * totals.max() or 1)
     add_legend(figure, axes, [(computing_bars[0], "compute"), (waiting_bars[0], "waiting")])
     return Plot("compute-waiting", figure, title, "Means over nodes and seeds.")

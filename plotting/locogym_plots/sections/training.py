@@ -8,12 +8,14 @@ import numpy as np
 from ..blocks import Block, Paragraph, Plot
 from ..grouping import Workload
 from ..line_chart import Chart, Reader, draw
-from ..records import Run
+from ..records import Floats, Run
 from ..styles import Styles
 from ..traces import MAX_POINTS, Trace
 
 # The loss of single batches is noisy, so it is averaged harder than other long curves.
 _TRAINING_POINTS = 100
+
+SCORED_CAPTION = "Each run shows the loss that is scored: the mean replica's or, where it says so, node 0's."
 
 
 def build(workload: Workload, styles: Styles) -> Iterator[Block]:
@@ -33,19 +35,22 @@ def _how_to_read(workload: Workload) -> str:
 
 def charts(workload: Workload) -> Iterator[tuple[str, Chart, str]]:
     """Each figure's name, chart and caption."""
-    yield "loss-steps", _loss("steps", "Step", "step"), "The loss of the mean of the replicas."
+    target = workload.target
+    whose = "The loss of the mean of the replicas." if target is None else SCORED_CAPTION
+    yield "loss-steps", _loss("steps", "Step", "step", target), whose
     yield (
         "loss-bytes",
         replace(
-            _loss("bytes sent", "Wire bytes sent by all nodes (log scale)", "wire_bytes"), x_kind="bytes"
+            _loss("bytes sent", "Wire bytes sent by all nodes (log scale)", "wire_bytes", target),
+            x_kind="bytes",
         ),
-        "Lines start at the first byte sent. A run that sent nothing stands at 0, with a dotted line at its "
-        "final loss. Merge bytes are not included.",
+        f"{whose} Lines start at the first byte sent. A run that sent nothing stands at 0, with a dotted "
+        "line at its final loss. Merge bytes are not included.",
     )
     yield (
         "loss-wall-time",
-        replace(_loss("measured wall time", "Measured wall time (s)", "wall_seconds"), x_kind="time"),
-        "Time on the machine that ran the nodes. It includes no simulated network.",
+        replace(_loss("measured wall time", "Measured wall time (s)", "wall_seconds", target), x_kind="time"),
+        f"{whose} Time is that of the machine that ran the nodes. It includes no simulated network.",
     )
     yield (
         "training-loss",
@@ -73,14 +78,24 @@ def _was_measured(workload: Workload, column: str) -> bool:
     return any(np.isfinite(getattr(run.evaluations, column)).any() for run in workload.runs)
 
 
-def _loss(against: str, x_label: str, x_column: str) -> Chart:
+def scored_loss(run: Run) -> Floats:
+    """The validation loss that gave the run's time to target, at each evaluation."""
+    by_node0 = run.timing and run.timing.is_node0_scored
+    return run.evaluations.node0_loss if by_node0 else run.evaluations.val_loss
+
+
+def _loss(against: str, x_label: str, x_column: str, target: float | None) -> Chart:
+    def scored(run: Run) -> Trace:
+        return Trace.of(run.evaluations.step, getattr(run.evaluations, x_column), scored_loss(run))
+
     return Chart(
         f"Validation loss against {against}",
         x_label,
         "Validation loss",
-        _evaluated(x_column, "val_loss"),
+        _evaluated(x_column, "val_loss") if target is None else scored,
         y_kind="loss",
         backdrop=_training_loss(x_column),
+        target=target,
     )
 
 
