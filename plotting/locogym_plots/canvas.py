@@ -2,7 +2,7 @@
 
 import io
 import math
-import textwrap
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -17,6 +17,7 @@ from matplotlib.textpath import text_to_path
 
 from . import fonts, lettering
 from .lettering import Lettering, plot_names, plot_text
+from .text import display_width
 
 FORMATS = ("png", "svg", "pdf")
 
@@ -122,8 +123,7 @@ def new_panels(
 
 
 def _titled_figure(title: str, subtitle: str, width: float, plot_height: float) -> Figure:
-    lines = textwrap.wrap(subtitle, _SUBTITLE_COLUMNS, break_on_hyphens=False)
-    lines[_SUBTITLE_LINES - 1 :] = filter(None, [" ".join(lines[_SUBTITLE_LINES - 1 :])])
+    lines = _wrapped(subtitle)
     top = _BOTTOM + plot_height + _SUBTITLE_LINE * max(len(lines) - 1, 0)
     figure = Figure(figsize=(width, top + _TOP))
     FigureCanvasAgg(figure)
@@ -133,6 +133,18 @@ def _titled_figure(title: str, subtitle: str, width: float, plot_height: float) 
         text = plot_text(line, _SUBTITLE_COLUMNS)
         figure.text(_LEFT, top + 0.2 - index * _SUBTITLE_LINE, text, transform=inches, size=8, color=MUTED)
     return figure
+
+
+def _wrapped(subtitle: str) -> list[str]:
+    """Breaks between clauses. The last line takes all that remains."""
+    lines: list[str] = []
+    for clause in re.split(r"(?<=[,;:]) | (?=on )", subtitle):
+        fits = lines and display_width(f"{lines[-1]} {clause}") <= _SUBTITLE_COLUMNS
+        if fits or len(lines) == _SUBTITLE_LINES:
+            lines[-1] += f" {clause}"
+        else:
+            lines.append(clause)
+    return lines
 
 
 def _add_axes(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
+
 from .description import describe
 from .records import Run
 from .text import counted
@@ -47,9 +49,12 @@ class Series:
         return in_some("missed", misses, len(timings)) + self.replica_remarks()
 
     def replica_remarks(self) -> list[str]:
+        """Nothing where the replicas never differ, as then node 0's loss is the mean's."""
         drawn = [*self.seeds, *self.unfinished]
-        by_node0 = sum(run.timing.is_node0_scored for run in drawn if run.timing)
-        return in_some("node 0's loss", by_node0, len(drawn))
+        by_node0 = [run.evaluations for run in drawn if run.timing and run.timing.is_node0_scored]
+        if all(np.allclose(each.node0_loss, each.val_loss, 1e-6, 0, equal_nan=True) for each in by_node0):
+            return []
+        return in_some("node 0's loss", len(by_node0), len(drawn))
 
 
 def in_some(remark: str, count: int, total: int) -> list[str]:

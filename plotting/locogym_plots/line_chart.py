@@ -26,6 +26,7 @@ Reader = Callable[[Run], Trace]
 _END_MARKERS = {"diverged": "X", "failed": "X", "interrupted": "|", "running": "4"}
 _MARKERS_PER_LINE = 4
 _PANEL_TICKS = 4
+_BAND_TINT, _DISTINCT_BANDS = 0.16, 6  # More bands are fainter, or together they would hide the lines.
 _TARGET_LOOK: dict[str, Any] = {"color": MUTED, "linewidth": 0.8, "dashes": (5, 3), "zorder": 1.9}
 _LOG_AXES: dict[str, Callable[[float], str]] = {"bytes": format_bytes, "simulated": format_simulated}
 # Fewer evaluations of the trained model than this make no curve; joining them would invent one.
@@ -56,6 +57,7 @@ class _Line:
     is_backdrop: bool = False
     is_joined: bool = True
     marks_end: bool = True
+    target: float | None = None  # A point on it is interpolated, and gets no marker.
 
 
 def draw(chart: Chart, series: Sequence[Series], styles: Styles, subtitle: str) -> Figure:
@@ -64,8 +66,9 @@ def draw(chart: Chart, series: Sequence[Series], styles: Styles, subtitle: str) 
     lines = _all_lines(chart, series)
     if lines:
         x_scale, y_scale = _fit_x(axes, chart, lines), _fit_y(axes, chart, lines)
+        tint = _BAND_TINT * min(1, _DISTINCT_BANDS / len(series))
         for line in lines:
-            _draw_line(axes, line, styles[line.series], x_scale, y_scale)
+            _draw_line(axes, line, styles[line.series], x_scale, y_scale, tint)
             if chart.x_kind == "bytes" and line.status == "finished" and _sent_nothing(line):
                 level = line.trace.y[-1]
                 axes.axhline(level, color=styles[line.series].colour, linewidth=0.8, dashes=(1, 3))
@@ -92,7 +95,7 @@ def draw_panels(chart: Chart, series: Sequence[Series], styles: Styles, subtitle
         others = []
         for line in lines:
             if line.series is own:
-                _draw_line(axes, line, styles[own], x_scale, y_scale)
+                _draw_line(axes, line, styles[own], x_scale, y_scale, _BAND_TINT)
             else:
                 x = x_scale.place(line.trace.x) if x_scale else line.trace.x
                 others.append(np.column_stack([x, _placed_y(axes, line.trace.y, y_scale)]))
@@ -105,7 +108,7 @@ def draw_panels(chart: Chart, series: Sequence[Series], styles: Styles, subtitle
 def _all_lines(chart: Chart, series: Sequence[Series]) -> list[_Line]:
     lines = [line for each in series for line in _lines(chart, each) if len(line.trace)]
     if chart.x_kind in _LOG_AXES:
-        lines = [replace(line, trace=_for_log_axis(chart, line)) for line in lines]
+        lines = [replace(line, trace=_for_log_axis(chart, line), target=chart.target) for line in lines]
     return [replace(line, trace=line.trace.thinned()) for line in lines]
 
 
@@ -181,7 +184,7 @@ def _fit_y(axes: Axes, chart: Chart, lines: Sequence[_Line], ticks: int = MAX_TI
 
 
 def _draw_line(
-    axes: Axes, line: _Line, style: Style, x_scale: LogScale | None, y_scale: LogScale | None
+    axes: Axes, line: _Line, style: Style, x_scale: LogScale | None, y_scale: LogScale | None, tint: float
 ) -> None:
     trace = line.trace
     x = x_scale.place(trace.x) if x_scale else trace.x
@@ -189,9 +192,9 @@ def _draw_line(
     if line.is_backdrop:
         axes.plot(x, y, color=style.colour, linewidth=0.8, alpha=0.4, zorder=1.8)
     elif line.is_joined:
-        axes.plot(x, y, markevery=_marked_points(len(trace), style), **style.line())
+        axes.plot(x, y, markevery=_marked_points(line, style), **style.line())
         if (high > low).any():
-            axes.fill_between(x, low, high, color=style.colour, alpha=0.16, linewidth=0)
+            axes.fill_between(x, low, high, color=style.colour, alpha=tint, linewidth=0)
     else:
         axes.plot(x, y, **style.line(linestyle="none", markersize=7))
         if (high > low).any():
@@ -211,10 +214,12 @@ def _placed_y(axes: Axes, values: Floats, scale: LogScale | None) -> Floats:
     return np.clip(values, low - reach, high + reach)
 
 
-def _marked_points(count: int, style: Style) -> list[int]:
+def _marked_points(line: _Line, style: Style) -> list[int]:
     """Staggered by style, so that lines which coincide can all be seen. The last point is always marked."""
+    count = len(line.trace)
     stride = max(1, round(count / _MARKERS_PER_LINE))
-    return sorted({*range(style.index % stride, count, stride), count - 1})
+    measured = (at for at in range(style.index % stride, count, stride) if line.trace.y[at] != line.target)
+    return sorted({*measured, count - 1})
 
 
 def _end_look(status: str, colour: str) -> dict[str, Any]:

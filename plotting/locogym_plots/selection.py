@@ -40,8 +40,10 @@ def trimmed(workload: Workload) -> Workload:
     newest = set(sorted(workload.series, key=lambda series: series.runs[-1].id)[-MOST_SERIES:])
     series = tuple(_trimmed_series(each) for each in workload.series if each in newest)
     drawn = {run for each in series for run in each.runs}
+    total = len(workload.runs)
     return replace(
         workload,
+        title=workload.title + f"; {len(drawn):,} of {total:,} runs drawn" * (len(drawn) < total),
         runs=tuple(run for run in workload.runs if run in drawn),
         series=series,
         undrawn=tuple((each.name, run) for each in workload.series for run in each.runs if run not in drawn),
@@ -49,10 +51,10 @@ def trimmed(workload: Workload) -> Workload:
 
 
 def _trimmed_series(series: Series) -> Series:
-    seeds = sorted(series.seeds, key=lambda run: run.id)
-    kept = {*seeds[-MOST_SEEDS:], *series.unfinished[-MOST_UNFINISHED:]}
     if len(series.runs) <= MOST_SEEDS and len(series.unfinished) <= MOST_UNFINISHED:
         return series
+    seeds = sorted(series.seeds, key=lambda run: run.id)
+    kept = {*seeds[-MOST_SEEDS:], *series.unfinished[-MOST_UNFINISHED:]}
     return replace(series, runs=tuple(run for run in series.runs if run in kept))
 
 

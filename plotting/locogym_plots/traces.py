@@ -57,10 +57,12 @@ class Trace:
         if after == 0 or self.y[after] == level:
             return self
         share = (self.y[after - 1] - level) / (self.y[after - 1] - self.y[after])
-        between = [(1 - share) * each[after - 1] + share * each[after] for each in self._columns()]
-        return Trace(
-            *(np.insert(each, after, new) for each, new in zip(self._columns(), between, strict=True))
-        )
+
+        def widened(column: Floats) -> Floats:
+            return np.insert(column, after, (1 - share) * column[after - 1] + share * column[after])
+
+        y = np.insert(self.y, after, level)
+        return Trace(widened(self.step), widened(self.x), y, widened(self.low), widened(self.high))
 
     def _columns(self) -> tuple[Floats, ...]:
         return self.step, self.x, self.y, self.low, self.high

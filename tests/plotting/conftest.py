@@ -1,4 +1,5 @@
 import pytest
+from locogym_plots import canvas
 from sample_database import SampleDatabase
 
 
@@ -8,3 +9,9 @@ def database(tmp_path):
     sample = SampleDatabase(tmp_path / "runs ?#%41.db")
     yield sample
     sample.connection.close()
+
+
+@pytest.fixture
+def themed():
+    with canvas.theme():
+        yield

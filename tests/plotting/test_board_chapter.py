@@ -12,6 +12,8 @@ from locogym_plots.chapters import computed_chapters
 from locogym_plots.chapters.board_table import board_table
 from locogym_plots.page import Chapter, render_page
 from locogym_plots.styles import Style
+from matplotlib.path import Path
+from sample_content import Drawn, bars, legend, report, set_losses, subtitle, timing
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -91,6 +93,67 @@ def test_twenty_entries_stay_readable(database):
     assert {"time-to-target", "bandwidth", "compute-waiting"} <= figures.keys()
     with canvas.theme():
         assert canvas.encode(figures["pareto"], "png", "")  # the name is not read as mathematics
+
+
+def test_an_entry_scored_by_node_0_is_drawn_by_node_0(database, themed):
+    board = board_of(database, ["alone"])
+    set_losses(database, 1, [5] + [3] * 10, [5, 3] + [2.2] * 9)
+    board["entries"][0]["workloads"][0]["timings"] = [timing(1, "node0", 0, 15)]
+    drawn = Drawn(database, {"boards": [board]})
+    for name in ("loss-simulated-time", "loss-steps", "loss-bytes"):
+        assert drawn.axes[name].lines[0].get_ydata()[-1] == 2.2
+        assert legend(drawn.axes[name]) == ["alone (node 0's loss)", "target 2.6"]
+        assert "the loss that is scored" in drawn.plots[name].caption
+    assert legend(drawn.axes["drift"]) == ["alone"]
+
+
+def test_the_mean_meets_the_target_at_the_scored_time_on_the_log_axis(database, themed):
+    board = board_of(database, ["merged"])
+    set_losses(database, 1, [5, 3] + [2.2] * 9, [5] * 11)
+    board["entries"][0]["workloads"][0]["timings"] = [timing(1, "mean", 7, 22)]
+    x, y = Drawn(database, {"boards": [board]}).axes["loss-simulated-time"].lines[0].get_data()
+    assert [*zip(x, y, strict=True)][:3] == [(17, 3), (pytest.approx(22), 2.6), (27, 2.2)]
+
+
+def test_an_outdated_entry_keeps_its_rank_and_is_marked_everywhere(database, themed):
+    board = board_of(database, ["old", "new"])
+    board["entries"][0]["outdated"] = "Its rule has changed."
+    drawn = Drawn(database, {"boards": [board]})
+    assert drawn.tables[0]["Rank"][0] == ("1", "")
+    assert drawn.tables[0]["Result"] == [("reached, outdated", "Its rule has changed."), ("reached", "")]
+    for name, axes in drawn.axes.items():
+        texts = [
+            *axes.texts,
+            *axes.get_yticklabels(),
+            *(axes.get_legend().texts if axes.get_legend() else ()),
+        ]
+        assert {"old (outdated)", "new"} <= {text.get_text() for text in texts}, name
+
+
+def test_the_pareto_figure_shows_whole_bars_and_keeps_names_off_its_lines(database, themed):
+    board = board_of(database, [f"method-{index}" for index in range(9)])
+    for index, each in enumerate(board["entries"]):
+        each["bytes"] = estimate(1e6 * 1.3**index if index < 8 else 1e8)
+        loss = 3 - index / 10 if index < 3 else 2.85
+        each |= {"final_loss": {"mean": loss, "low": loss - 0.08, "high": loss + 0.08}, "pareto": index < 3}
+    axes = Drawn(database, {"boards": [board]}).axes["pareto"]
+    bottom, top = axes.get_ylim()
+    assert bottom < 2.72 and top > 3.08
+    lines = [
+        Path(axes.transData.transform(line)) for line in [*bars(axes), axes.lines[0].get_path().vertices]
+    ]
+    assert len(lines) == 10 and len(axes.texts) == 9
+    for text in axes.texts:
+        assert not any(line.intersects_bbox(text.get_window_extent(), filled=False) for line in lines), text
+
+
+def test_figures_name_the_real_model_and_no_option_of_the_data(database, themed):
+    board = board_of(database, ["one"])
+    board["workloads"][0]["settings"]["data"] = "corpus:permute_vocabulary=987654321"
+    database.execute("UPDATE run_rows SET config = json_set(config, '$.model.options.width', 16)")
+    for plot in Drawn(database, {"boards": [board]}).plots.values():
+        assert "gpt-tiny (width=16; 120,576 parameters) on corpus, 4 nodes" in subtitle(plot.figure)
+    assert "987654321" not in (report(database, {"boards": [board]}) / "index.html").read_text()
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")

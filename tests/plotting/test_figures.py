@@ -9,13 +9,7 @@ from locogym_plots.sections import strategy_curves, training
 from locogym_plots.styles import Styles
 from locogym_plots.traces import MAX_POINTS
 
-pytestmark = pytest.mark.filterwarnings("error")
-
-
-@pytest.fixture(autouse=True)
-def themed():
-    with canvas.theme():
-        yield
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("themed")]
 
 
 def blocks(database, section):
@@ -111,9 +105,9 @@ def test_a_long_run_is_thinned(database):
 
 
 def test_names_stay_plain_text(database):
-    database.add_run("_a$\\oops{$\x1b\n\u202e漢", curves=["$\\oops{$"])
+    database.add_run("_a$\\oops{$\x1b\n\u202eλ", curves=["$\\oops{$"])
     (axes,) = plots(database, strategy_curves).values()
-    assert list(legend(axes)) == [r"_a$\oops{$\x1b\n\u202e\u6f22"]
+    assert list(legend(axes)) == [r"_a$\oops{$\x1b\n\u202eλ"]
     assert canvas.encode(axes.figure, "pdf", "test").startswith(b"%PDF")  # As mathtext it would raise.
 
 

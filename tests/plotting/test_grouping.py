@@ -29,6 +29,12 @@ def test_another_workload_is_kept_apart_under_another_title(database, change):
     assert Styles([first, second])[first.series[0]] == Styles([first, second])[second.series[0]]
 
 
+def test_a_title_gives_the_shape_and_size_of_the_model(database):
+    database.add_run(model={"name": "gpt-tiny", "options": {"width": 16, "layers": 1, "gelu": "exact"}})
+    title = "gpt-tiny (layers=1, width=16; 120,576 parameters) on input.txt, 4 nodes, batch 8, 100 steps"
+    assert workloads(database)[0].title == title
+
+
 def test_the_same_data_under_another_path_is_the_same_workload(database):
     database.add_run()
     database.add_run(seed=1, data={"name": "copy.txt", "options": {}})

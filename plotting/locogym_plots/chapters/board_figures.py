@@ -109,6 +109,7 @@ def _bandwidth(board: Json, looks: Sequence[Style], subtitle: str) -> Plot:
         axes.axvspan(edges[first], edges[last + 1], 0, _STRIP, color=looks[winner].colour, linewidth=0)
         stretches.append(f"{shorten(entries[winner]['name'], 60)} from {format_rate(rates[first])}")
     LogScale(rates[0], rates[-1], None).apply(axes, "x", format_rate)
+    axes.tick_params(axis="x", labelsize=8)
     # Fitted to the winners: the slowest entries would leave them a sliver.
     best = seconds.min(axis=0)
     top = min(1.1 * seconds.max(), 8 * best.max())

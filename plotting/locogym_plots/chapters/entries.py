@@ -12,7 +12,7 @@ from ..records import Run
 # The mark of an entry that has no value to plot, by `result`.
 ABSENCES: dict[str, dict[str, Any]] = {
     "missed": {"marker": "^", "markerfacecolor": "white", "markeredgewidth": 1.2},
-    "stopped": {"marker": "s", "markerfacecolor": "white", "markeredgewidth": 1.2},
+    "stopped": {"marker": "v", "markerfacecolor": "white", "markeredgewidth": 1.2},
     "failed": {"marker": "X", "markeredgewidth": 0},
     "not evaluated": {"marker": "_", "markeredgewidth": 1.5},
 }

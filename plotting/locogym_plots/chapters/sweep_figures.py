@@ -46,6 +46,7 @@ _STRIP_ROW = 0.055  # Of the plot's height.
 _DODGE, _WIDEST_DODGE = 6, 24  # In points.
 _RING: dict[str, Any] = {"marker": "o", "markersize": 16, "fillstyle": "none", "color": "black"}
 _BOX: dict[str, Any] = {"marker": "s", "markersize": 11, "fillstyle": "none", "color": "#b3202e"}
+_ROW_NAME: dict[str, Any] = {"ha": "right", "va": "center", "size": 7.5, "color": MUTED}
 _HOLLOW: dict[str, Any] = {"markerfacecolor": "white", "markeredgewidth": 1.2}
 
 
@@ -95,7 +96,13 @@ def _plot(
         _draw_group(axes, marks, group, Style.at(turn), shift, is_joined=bool(lines))
         stale = [index for index in group if is_outdated(entries[index])]
         _scatter(axes, marks, stale, shift, _BOX | ({"markersize": 5} if marks.is_crowd else {}))
-        _scatter(axes, marks, [index for index in group if index == best], shift, _RING | {"zorder": 5})
+        _scatter(
+            axes,
+            marks,
+            [index for index in group if index == best],
+            shift,
+            _RING | {"zorder": 5, "clip_on": False},
+        )
         legend += [(Line2D([], [], **Style.at(turn).line(markersize=7)), label)] if label else []
     add_legend(figure, axes, legend + _keys(marks, entries, best))
     return Plot(name, figure, title, _caption(marks, entries, len(groups)))
@@ -128,7 +135,7 @@ def _place(axes: Axes, entries: Sequence[Json], outcome: _Outcome, x: Floats) ->
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
         margin = 0.07 * (high - low if high - low > 1e-6 * abs(high) else abs(high) or 1.0)
         axes.set_ylim(low - margin, high + margin)
-        ticks = [tick for tick in axes.get_yticks() if low - margin <= tick <= high + margin]
+        ticks = [tick for tick in axes.get_yticks() if low - margin <= tick <= high + margin / 2]
         axes.set_yticks(ticks if len(values) else [])
         axes.set_ylim(low - margin, low - margin + (high - low + 2 * margin) / room)
         if (spell := outcome.spell) and len(set(map(spell, ticks))) == len(ticks):
@@ -142,6 +149,8 @@ def _place(axes: Axes, entries: Sequence[Json], outcome: _Outcome, x: Floats) ->
     if rows:
         axes.axhspan(height(room), height(1), color="#f6f1e7", linewidth=0, zorder=1.6)
     heights = {word: height(room + _STRIP_ROW * (row + 0.5)) for row, word in enumerate(rows)}
+    for word, level in heights.items():
+        axes.text(-0.012, level, word, transform=axes.get_yaxis_transform(), **_ROW_NAME)
     y = np.where(known, bounds[:, 1], [heights.get(word, np.nan) for word in results])
     return _Marks(x, y, bounds, results, is_crowd)
 
