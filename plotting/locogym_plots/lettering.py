@@ -5,6 +5,7 @@ real text, for the browser to draw.
 """
 
 import html
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -88,10 +89,18 @@ class Lettering:
 def new_lettering() -> Iterator[Lettering]:
     """Enter it inside a context that restores rcParams."""
     token = _current.set(Lettering())
+    log = logging.getLogger("matplotlib.font_manager")
+    log.addFilter(_is_worth_logging)
     try:
         yield _current.get()
     finally:
+        log.removeFilter(_is_worth_logging)
         _current.reset(token)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """A further font need not have the bold of a title."""
+    return "Failed to find font weight" not in record.getMessage()
 
 
 def current() -> Lettering:

@@ -17,7 +17,7 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 # A wider figure gets a row to itself: in half of one, its text would be too small to read.
 _WIDE_INCHES = 8.7
 # In columns. A longer text may break anywhere, so that it cannot widen its table.
-_LONG_TEXT, _LONGEST_TEXT = 40, 100
+_LONG_TEXT, _LONGEST_TEXT = 40, 64
 _TALL_ROWS = 40  # A taller table scrolls, so that the figures stay within reach.
 
 

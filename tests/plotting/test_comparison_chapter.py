@@ -73,7 +73,7 @@ def test_one_seed_and_no_network_through_the_command(database):
     out = report(database, comparison([alone], network=None, seeds=1, target_loss=None, t95=None))
     stems = {"compare-final-loss", "compare-loss-steps", "compare-loss-bytes"}
     assert {path.stem for path in out.iterdir()} == stems | {"index"}
-    assert ["1", "renamed", "finished", "2.500", "100 kB", "100 kB – 100 kB"] in page_rows(out)
+    assert ["1", "renamed", "finished", "2.500", "100 kB"] in page_rows(out)
 
 
 def test_a_comparison_in_which_all_failed_still_has_its_rows(database):

@@ -63,11 +63,12 @@ def test_without_a_font_the_svg_has_the_text_and_the_page_explains_the_stand_in(
     assert ["⟨name 1⟩:H=10", "模型:H=10"] in rows and ["⟨name 2⟩", "方法"] in rows
 
 
-def test_an_installed_font_draws_what_it_can(database, tmp_path):
+def test_an_installed_font_draws_what_it_can(database, tmp_path, caplog):
     install_font(tmp_path / "wedges.ttf", "模型")
     database.add_run("模型")
     database.add_run("方法")
     out = report(database)
+    assert not caplog.records
     assert b"Wedges" in (out / "loss-steps.pdf").read_bytes()
     assert {"模型", "方法"} <= set(svg_texts(out / "loss-steps.svg"))
     assert [row for row in page_rows(out) if "⟨" in "".join(row)] == [["⟨name 1⟩", "方法"]]
@@ -92,7 +93,7 @@ def test_a_very_long_label_is_short_in_its_row_and_whole_in_the_key(database):
     out = report(database)
     rows = page_rows(out)
     first, second = (row[1] for row in rows if "finished" in row)
-    assert "A" in first and "B" in second and len(first) <= 100
+    assert "A" in first and "B" in second and len(first) <= 64
     assert [row[-1] for row in rows if len(row) == 2 and "…" in row[0]] == labels
     page = (out / "index.html").read_text()
     assert page.count('<td class="text long"') >= 4 and "overflow-wrap: anywhere" in page

@@ -59,4 +59,4 @@ def _estimate(estimate: Json | None, spell: Callable[[float], str]) -> Cell:
     if estimate is None:
         return Cell("–")
     low, mean, high = interval(estimate)
-    return Cell(spell(mean), f"{spell(low)} – {spell(high)}" * (low < high), value=mean)
+    return Cell(spell(mean), f"{spell(low)} – {spell(high)}" * (spell(low) != spell(high)), value=mean)
