@@ -4,7 +4,8 @@ find_package(CURL REQUIRED)
 
 locogym_sources(reading_sources reading choosing)
 add_library(locogym_reading STATIC ${reading_sources})
-target_link_libraries(locogym_reading PRIVATE locogym_headers ZLIB::ZLIB INTERFACE locogym)
+target_link_libraries(locogym_reading PRIVATE locogym_headers LibArchive::LibArchive simdutf::simdutf ZLIB::ZLIB
+                                      INTERFACE locogym)
 
 locogym_sources(downloading_sources downloading)
 add_library(locogym_downloading STATIC ${downloading_sources})

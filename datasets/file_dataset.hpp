@@ -13,8 +13,9 @@ namespace locogym::datasets {
 
 struct OpenedFiles {
   std::unique_ptr<Dataset> dataset;
-  FileAccount account;
-  std::string source;  // opens messages
+  Listing listing;
+  std::optional<Tail> tail;  // if that is what validation is
+  std::string source;        // opens messages
   bool is_announced = true;
 };
 
@@ -27,12 +28,13 @@ class FileDataset final : public Dataset, public ReadsFiles {
 
   [[nodiscard]] DataShape shape() const override { return opened().dataset->shape(); }
   [[nodiscard]] std::string content_hash() const override { return opened().dataset->content_hash(); }
-  [[nodiscard]] const FileAccount& files() const override { return opened().account; }
+  [[nodiscard]] FileAccount files() const override { return account_of(opened().listing, opened().tail); }
 
   [[nodiscard]] std::unique_ptr<Samples> samples(Split split, const SampleShape& shape) const override {
-    const auto& [dataset, account, source, is_announced] = opened();
+    const auto& [dataset, listing, tail, source, is_announced] = opened();
     if (is_announced)
-      tell_account(source, shape.documents > 1 ? account_by_documents(account, shape.documents) : account);
+      tell_account(source,
+                   tail && shape.documents > 1 ? account_by_documents(listing, shape.documents) : files());
     return dataset->samples(split, shape);
   }
 

@@ -71,7 +71,7 @@ OpenedFiles open_corpus(TokenCorpus corpus, const Listing& listing, const std::v
   std::optional<Tail> tail;
   if (!corpus.validation) tail = Tail::after(start_of_last_tenth(corpus.training.size()), sizes);
   std::string source = corpus.source;
-  return {token_dataset(std::move(corpus), seed), account_of(listing, tail), std::move(source)};
+  return {token_dataset(std::move(corpus), seed), listing, std::move(tail), std::move(source)};
 }
 
 OpenedFiles open_text(const Listing& listing, TextReading& reading, std::optional<uint64_t> seed,
@@ -116,8 +116,8 @@ OpenedFiles open_token_files(Listing listing, std::optional<TokenType> bare_type
 
 OpenedFiles open_images(const Listing& listing, const std::string& source) {
   ImageSplits images = read_images(listing);
-  FileAccount account = account_of(listing, images.tail);
-  return {image_dataset(std::move(images), source), std::move(account), source};
+  std::optional<Tail> tail = images.tail;
+  return {image_dataset(std::move(images), source), listing, std::move(tail), source};
 }
 
 void refuse_headers(const Listing& listing, const Options& options) {
@@ -149,7 +149,7 @@ OpenedFiles open_listing(const Listing& listing, Options& options, const GivenFo
   if (!reading.found_json && options.given("field"))
     options.refuse("field", "is for JSON Lines, and this is plain text");
   if (reading.unparsed_json) {
-    opened.account.notes.push_back(fmt::format(
+    opened.listing.notes.push_back(fmt::format(
         "'{}' is not JSON Lines, so it is read as plain text, brackets and all, as is any like it.",
         *reading.unparsed_json));
   }

@@ -10,7 +10,7 @@ target_link_libraries(locogym_headers INTERFACE fmt::fmt nlohmann_json::nlohmann
 # liblocogym.so is base/ and toolkit/: what the public headers declare, and all that a plugin links.
 locogym_sources(sources base)
 add_library(locogym_base OBJECT ${sources})
-target_link_libraries(locogym_base PRIVATE locogym_headers OpenSSL::Crypto Iconv::Iconv utf8proc::utf8proc
+target_link_libraries(locogym_base PRIVATE locogym_headers OpenSSL::Crypto simdutf::simdutf utf8proc::utf8proc
                                            Threads::Threads ${CMAKE_DL_LIBS})
 
 locogym_sources(sources toolkit toolkit/codecs)

@@ -14,8 +14,6 @@
 namespace locogym::datasets {
 namespace {
 
-constexpr std::string_view kTailNote = "The score is of";
-
 // Each name, if there are at most `most`. Of more, those alike in folder and extension are given as a range.
 std::string name_files(const std::vector<std::string>& paths, size_t most) {
   constexpr size_t kShortestRange = 4;
@@ -57,22 +55,17 @@ FileAccount account_of(const Listing& listing, const std::optional<Tail>& tail) 
   }
   if (tail && unscored > 0) {
     account.notes.push_back(fmt::format(
-        "{} {} alone, and says nothing of the other {}. To score on all, set a part of each aside, in files "
-        "with 'val' in their names or given as validation=PATH.",
-        kTailNote, name_files(account.validation, 3),
-        unscored > 1 ? fmt::format("{} files", unscored) : "file"));
+        "The score is of {} alone, and says nothing of the other {}. To score on all, set a part of each "
+        "aside, in files with 'val' in their names or given as validation=PATH.",
+        name_files(account.validation, 3), unscored > 1 ? fmt::format("{} files", unscored) : "file"));
   }
   return account;
 }
 
-FileAccount account_by_documents(FileAccount account, int64_t documents) {
-  if (!account.validates_on_tail) return account;
-  const auto is_shared = !account.validation.empty() && account.training.back() == account.validation.front();
-  account.training.insert(account.training.end(), account.validation.begin() + (is_shared ? 1 : 0),
-                          account.validation.end());
+FileAccount account_by_documents(const Listing& listing, int64_t documents) {
+  FileAccount account{.training = {}, .validation = {}, .left_out = listing.left_out, .notes = listing.notes};
+  for (const DataFile& file : listing.training) account.training.push_back(file.path);
   account.validation = account.training;
-  account.validates_on_tail = false;
-  std::erase_if(account.notes, [](const std::string& note) { return note.starts_with(kTailNote); });
   account.notes.push_back(
       fmt::format("The last tenth of each of {} equal documents is validation.", documents));
   return account;

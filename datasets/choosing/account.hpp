@@ -23,14 +23,14 @@ struct FileAccount {
 class ReadsFiles {
  public:
   virtual ~ReadsFiles() = default;
-  [[nodiscard]] virtual const FileAccount& files() const = 0;
+  [[nodiscard]] virtual FileAccount files() const = 0;
 };
 
 // Without validation files or a tail, validation is the test images in CIFAR-10's archive.
 FileAccount account_of(const Listing& listing, const std::optional<Tail>& tail);
 
 // For a model that is scored on the last tenth of each of its documents, wherever files end.
-FileAccount account_by_documents(FileAccount account, int64_t documents);
+FileAccount account_by_documents(const Listing& listing, int64_t documents);
 
 // Prints it on standard error, in a few lines however many files there are. A job says the same thing only
 // once, however often it opens the data and however many ranks it has.

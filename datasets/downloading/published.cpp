@@ -104,6 +104,17 @@ Listing fetch_fineweb(int shards) {
   return set.fetched();
 }
 
+std::filesystem::path fetch_gpt2_tokenizer() {
+  const Listing files =
+      Publication("gpt2", "https://huggingface.co/openai-community/gpt2/resolve/main/", Content::text)
+          .add(&Listing::training, "vocab.json", Format::text,
+               has_sha256("196139668be63f3b5d6574427317ae82f612a97c5d1cdaf36ed2256dbf636783"))
+          .add(&Listing::training, "merges.txt", Format::text,
+               has_sha256("1ce1664773c50f3e0cc8842619a93edc4624525b728b188a9e0be33b7726adc5"))
+          .fetched();
+  return files.training.front().path.parent_path();
+}
+
 std::filesystem::path fetch_address(const std::string& address, const std::string& sha256) {
   // The name is kept for its extension, which tells bare tokens from text.
   const std::string name = std::filesystem::path(address.substr(0, address.find_first_of("?#"))).filename();

@@ -18,6 +18,9 @@ Listing fetch_cifar10();
 // The validation shard and the first `shards` for training.
 Listing fetch_fineweb(int shards);
 
+// GPT-2's vocab.json and merges.txt. Returns their folder.
+std::filesystem::path fetch_gpt2_tokenizer();
+
 // Any one file. Returns its place in the cache.
 std::filesystem::path fetch_address(const std::string& address, const std::string& sha256);
 

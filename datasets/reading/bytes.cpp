@@ -32,29 +32,41 @@ constexpr std::string_view kGzipMagic = "\x1F\x8B\x08";
 
 std::string named(const std::filesystem::path& file) { return fmt::format("data file '{}'", file.string()); }
 
-std::string read_head(const std::filesystem::path& file, size_t count) {
+// By zlib, since libarchive does not verify gzip's CRC, and returns corrupted bytes as if they were sound.
+Unpacker::Unpacker(std::filesystem::path file)
+    : file_(std::move(file)), stream_(gzopen(file_.c_str(), "rbe"), gzclose) {
+  if (!stream_) refuse_unreadable(file_, errno);
+}
+
+bool Unpacker::append_to(std::string& bytes, size_t count) {
   constexpr size_t kBlock = size_t{1} << 18U;
+  if (count > kBlock) gzbuffer(stream_.get(), kBlock / 2);  // has no effect after the first read
+  const size_t start = bytes.size();
+  for (int got = 1; got > 0 && count > 0; count -= got) {
+    const size_t before = bytes.size();
+    const size_t wanted = std::min(kBlock, count);
+    bytes.resize(before + wanted);
+    got = std::max(gzread(stream_.get(), bytes.data() + before, wanted), 0);
+    bytes.resize(before + got);
+    // After every read, since the next one forgets that the file ended early.
+    int status = Z_OK;
+    gzerror(stream_.get(), &status);
+    if (status == Z_ERRNO) refuse_unreadable(file_, errno);
+    if (status != Z_OK) {
+      throw UsageError(fmt::format(
+          "cannot read '{}': it is a {} gzip file, which fails after {} unpacked bytes. Copy or download it "
+          "again.",
+          file_.string(), status == Z_BUF_ERROR ? "truncated" : "damaged", gztell(stream_.get())));
+    }
+  }
+  return bytes.size() > start;
+}
+
+std::string read_head(const std::filesystem::path& file, size_t count) {
   const Bytes stored = map_stored(file);
   if (!stored.view.starts_with(kGzipMagic)) return std::string(stored.view.substr(0, count));
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> stream(gzopen(file.c_str(), "rbe"), gzclose);
-  if (!stream) refuse_unreadable(file, errno);
-  if (count > kBlock) gzbuffer(stream.get(), kBlock / 2);
   std::string bytes;
-  for (int got = 1; got > 0 && bytes.size() < count;) {
-    const size_t before = bytes.size();
-    const size_t wanted = std::min(kBlock, count - before);
-    bytes.resize(before + wanted);
-    got = gzread(stream.get(), bytes.data() + before, wanted);
-    bytes.resize(before + std::max(got, 0));
-  }
-  int status = Z_OK;
-  gzerror(stream.get(), &status);
-  if (status == Z_ERRNO) refuse_unreadable(file, errno);
-  if (status != Z_OK) {
-    throw UsageError(
-        fmt::format("{} is a {} gzip file: it fails after {} unpacked bytes. Copy or download it again.",
-                    named(file), status == Z_BUF_ERROR ? "truncated" : "damaged", bytes.size()));
-  }
+  Unpacker(file).append_to(bytes, count);
   return bytes;
 }
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+struct gzFile_s;
+
 namespace locogym::datasets {
 
 // A file's content, which lives as long as any copy of this.
@@ -13,6 +15,19 @@ struct Bytes {
   std::string_view view;
   std::shared_ptr<const void> owner;
   bool is_mapped = false;
+};
+
+// Reads a file or a pipe from start to end, and unpacks it if it is gzip.
+class Unpacker {
+ public:
+  explicit Unpacker(std::filesystem::path file);
+
+  // Appends `count` bytes, or what is left; false if nothing is. Throws UsageError if the file is damaged.
+  bool append_to(std::string& bytes, size_t count);
+
+ private:
+  std::filesystem::path file_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> stream_;
 };
 
 // Each of these unpacks gzip, and throws UsageError naming a file that is unreadable or damaged.

@@ -3,11 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
-#include <charconv>
-#include <map>
-
 #include "datasets/reading/bytes.hpp"
+#include "datasets/reading/tar.hpp"
 #include "locogym/error.hpp"
 
 namespace locogym::datasets {
@@ -73,33 +70,8 @@ void append_cifar(std::string_view bytes, const std::string& source, Images& ima
   }
 }
 
-// In a tar archive, each file is a header block with its name and octal size, and whole blocks of content.
-std::map<std::string, std::string_view> tar_members(std::string_view bytes, const std::string& source) {
-  constexpr size_t kBlock = 512;
-  constexpr size_t kNameBytes = 100;
-  constexpr size_t kSizeOffset = 124;
-  std::map<std::string, std::string_view> members;
-  for (size_t start = 0; start + kBlock > bytes.size() || bytes[start] != '\0';) {
-    size_t size = 0;
-    if (start + kBlock <= bytes.size())
-      std::from_chars(&bytes[start + kSizeOffset], &bytes[start + kSizeOffset + 12], size, 8);
-    if (start + kBlock + size > bytes.size()) {
-      throw UsageError(
-          fmt::format("{} is truncated: it ends at byte {}, and needs at least {}. Copy it again.", source,
-                      bytes.size(), start + kBlock + size));
-    }
-    const std::string_view name = bytes.substr(start, kNameBytes);
-    members[std::filesystem::path(name.substr(0, name.find('\0'))).filename()] =
-        bytes.substr(start + kBlock, size);
-    start += kBlock + (size + kBlock - 1) / kBlock * kBlock;
-  }
-  return members;
-}
-
 void append_cifar_archive(const std::filesystem::path& file, Images& training, Images& validation) {
-  const Bytes content = map_unpacked(file);
-  auto members = tar_members(content.view, named(file));
-  std::erase_if(members, [](const auto& member) { return !is_cifar_name(member.first); });
+  const auto members = read_tar(file, is_cifar_name);
   if (members.empty()) {
     throw UsageError(named(file) +
                      " is a tar archive without CIFAR-10's data_batch_N.bin. Unpack it; for CIFAR-10, use "

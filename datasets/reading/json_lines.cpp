@@ -57,44 +57,45 @@ std::string as_strict_json(std::string line, std::string_view stand_in) {
   return line;
 }
 
-nlohmann::json parse_record(std::string_view line, std::string_view stand_in, const std::string& place) {
+nlohmann::json parse_record(std::string_view line, std::string_view stand_in, const RecordRules& rules,
+                            const std::string& place) {
   try {
     return nlohmann::json::parse(as_strict_json(std::string(line), stand_in));
   } catch (const nlohmann::json::exception& error) {
     const std::string_view message = error.what();
     const size_t column = message.find("column");
-    throw UsageError(
-        fmt::format("{} is not valid JSON: {}. JSON Lines has one whole object a line, in UTF-8; format=text "
-                    "reads any file as it is.",
-                    place, message.substr(column == std::string_view::npos ? 0 : column, 200)));
+    throw UsageError(fmt::format(
+        "{} is not valid JSON: {}. JSON Lines has one whole object a line, in UTF-8; {} "
+        "reads any file as it is.",
+        place, message.substr(column == std::string_view::npos ? 0 : column, 200), rules.text_option));
   }
 }
 
-std::string field_of_record(std::string_view line, const std::string& field, const std::string& place) {
+std::string field_of_record(std::string_view line, const RecordRules& rules, const std::string& place) {
+  const std::string& field = rules.field;
   nlohmann::json record = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
   const bool is_strict = !record.is_discarded();
-  if (!is_strict) record = parse_record(line, "\\uFFFD", place);
+  if (!is_strict) record = parse_record(line, "\\uFFFD", rules, place);
   if (!record.is_object()) {
-    throw UsageError(fmt::format(
-        "{} is a JSON {}, and JSON Lines has one object a line; format=text reads any file as it is", place,
-        record.type_name()));
+    throw UsageError(
+        fmt::format("{} is a JSON {}, and JSON Lines has one object a line; {} reads any file as it is",
+                    place, record.type_name(), rules.text_option));
   }
   const auto found = record.find(field);
   if (found == record.end()) {
     std::vector<std::string> keys;
     for (const auto& [key, value] : record.items()) keys.push_back(key);
-    throw UsageError(
-        fmt::format("{} has no field '{}'; set field=NAME, or format=text to read the file as it is. {}",
-                    place, field, suggest(field, keys)));
+    throw UsageError(fmt::format("{} has no field '{}'; set {}, or {} to read the file as it is. {}", place,
+                                 field, rules.field_option, rules.text_option, suggest(field, keys)));
   }
   if (!found->is_string()) {
-    throw UsageError(fmt::format("{}: field '{}' is {}, not text; remove the line, or set field=NAME", place,
-                                 field, found->type_name()));
+    throw UsageError(fmt::format("{}: field '{}' is {}, not text; remove the line, or set {}", place, field,
+                                 found->type_name(), rules.field_option));
   }
   std::string text = found->get<std::string>();
   // The text holds a stand-in only if it changes with another.
-  if (!is_strict && text.find("\uFFFD") != std::string::npos &&
-      parse_record(line, "\\uFFFC", place)[field] != *found) {
+  if (!is_strict && !rules.replaces_lone_surrogates && text.find("\uFFFD") != std::string::npos &&
+      parse_record(line, "\\uFFFC", rules, place)[field] != *found) {
     throw UsageError(fmt::format(
         "{}: field '{}' has a lone surrogate (\\ud800 to \\udfff), which is no character; remove it", place,
         field));
@@ -112,17 +113,24 @@ bool looks_like_json_lines(std::string_view text) {
          (line.starts_with("{\"") && text.substr(line.size()).starts_with("\n{\""));
 }
 
-std::string text_of_records(std::string_view lines, const std::string& field,
-                            const std::filesystem::path& file) {
-  std::string text;
-  for (int64_t number = 1; !lines.empty(); ++number) {
-    std::string_view line = lines.substr(0, lines.find('\n'));
+bool settles_json_lines(std::string_view start) {
+  const size_t first = start.find_first_not_of(kBlanks);
+  if (first == std::string_view::npos) return false;
+  const size_t line_end = start.find('\n', first);
+  return start[first] != '{' || (line_end != std::string_view::npos && line_end + 2 < start.size());
+}
+
+RecordReader::RecordReader(RecordRules rules, const std::filesystem::path& file)
+    : rules_(std::move(rules)), source_(named(file)) {}
+
+void RecordReader::read(std::string_view lines, const std::function<void(std::string_view text)>& take) {
+  while (!lines.empty()) {
+    const std::string_view line = lines.substr(0, lines.find('\n'));
     lines.remove_prefix(std::min(line.size() + 1, lines.size()));
+    ++lines_read_;
     if (line.find_first_not_of(kBlanks) == std::string_view::npos) continue;
-    text += field_of_record(line, field, fmt::format("{}, line {}", named(file), number));
-    text += '\n';
+    take(field_of_record(line, rules_, fmt::format("{}, line {}", source_, lines_read_)));
   }
-  return text;
 }
 
 }  // namespace locogym::datasets

@@ -2,17 +2,39 @@
 
 // JSON Lines, as Python's json module writes it: with NaN, Infinity, numbers of any size and lone surrogates.
 
+#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 
 namespace locogym::datasets {
 
+struct RecordRules {
+  std::string field;                      // that holds the text
+  bool replaces_lone_surrogates = false;  // in the text, by U+FFFD; otherwise they are refused
+  // How messages spell the remedies.
+  std::string_view field_option = "field=NAME";
+  std::string_view text_option = "format=text";
+};
+
 // Its first line is an object; or it begins as one, and so do the lines that follow.
 bool looks_like_json_lines(std::string_view text);
+// Whether no text that follows could change that answer.
+bool settles_json_lines(std::string_view start);
 
-// Each record's `field` and a newline. Throws UsageError, naming `file` and the line.
-std::string text_of_records(std::string_view lines, const std::string& field,
-                            const std::filesystem::path& file);
+// Turns one file's lines into the texts of their records.
+class RecordReader {
+ public:
+  RecordReader(RecordRules rules, const std::filesystem::path& file);
+
+  // `lines` are the file's next whole lines. Throws UsageError, naming the file and the line.
+  void read(std::string_view lines, const std::function<void(std::string_view text)>& take);
+
+ private:
+  RecordRules rules_;
+  std::string source_;
+  int64_t lines_read_ = 0;
+};
 
 }  // namespace locogym::datasets

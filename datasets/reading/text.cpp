@@ -18,7 +18,11 @@ Texts read_texts(const std::vector<DataFile>& files, TextReading& reading) {
       throw UsageError(fmt::format("{} is {}", named(file), *foreign));
     text = normalise_text(std::move(text), named(file));
     if (format == Format::json_lines || (reading.finds_json && looks_like_json_lines(text))) {
-      text = text_of_records(text, reading.field, file);
+      std::string fields;
+      RecordReader({reading.field}, file).read(text, [&](std::string_view field) {
+        fields.append(field) += '\n';
+      });
+      text = std::move(fields);
       reading.found_json = true;
     } else if (reading.finds_json && !reading.unparsed_json && plain_name(file).ends_with(".json")) {
       reading.unparsed_json = file;

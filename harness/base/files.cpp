@@ -1,17 +1,21 @@
 #include "locogym/files.hpp"
 
 #include <fmt/format.h>
-#include <iconv.h>
+#include <simdutf.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cstdio>
+#include <cstring>
 #include <memory>
 #include <system_error>
 #include <vector>
 
 #include "locogym/options.hpp"
+
+static_assert(std::endian::native == std::endian::little, "little-endian text is copied as it is");
 
 namespace locogym {
 namespace {
@@ -29,11 +33,9 @@ std::string nearest_file(const std::filesystem::path& path) {
   return end == std::string::npos ? "Check the path." : advice.substr(0, end + 2);
 }
 
-// The encoding that a byte-order mark names, or that the NUL bytes of mostly ASCII text give away.
-const char* wide_encoding(std::string_view bytes) {
-  using namespace std::string_view_literals;
-  if (bytes.starts_with("\xFF\xFE\0\0"sv) || bytes.starts_with("\0\0\xFE\xFF"sv)) return "UTF-32";
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) return "UTF-16";
+// Mostly ASCII text gives UTF-16 away by its NUL bytes. simdutf's own detection takes that for UTF-8, and
+// takes Latin-1 for UTF-16.
+simdutf::encoding_type unmarked_encoding(std::string_view bytes) {
   const std::string_view head = bytes.substr(0, 4096);
   const auto is_text = [](unsigned char c) {
     return (c >= ' ' && c < 127) || c == '\n' || c == '\r' || c == '\t';
@@ -44,28 +46,43 @@ const char* wide_encoding(std::string_view bytes) {
     if (head[i] == 0 && is_text(head[i + 1])) ++ascii[1];
   }
   const size_t most = head.size() * 9 / 20;
-  if (ascii[0] > most) return "UTF-16LE";
-  return ascii[1] > most ? "UTF-16BE" : nullptr;
+  if (ascii[0] > most) return simdutf::UTF16_LE;
+  return ascii[1] > most ? simdutf::UTF16_BE : simdutf::unspecified;
 }
 
-std::string to_utf8(std::string& bytes, const char* encoding, std::string_view source) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) {
-    throw UsageError(
-        fmt::format("{} is {}, which this system cannot decode; save it as UTF-8", source, encoding));
+char16_t swap_bytes(char16_t unit) { return __builtin_bswap16(unit); }
+char32_t swap_bytes(char32_t unit) { return __builtin_bswap32(unit); }
+
+// A marked text may be several files joined, each with its own mark and byte order. Those marks are dropped.
+template <class Unit>
+std::string to_utf8(std::string_view bytes, bool is_big_endian, bool is_marked,
+                    simdutf::result (*convert)(const Unit*, size_t, char*), std::string_view source) {
+  constexpr Unit kMark = 0xFEFF;
+  std::basic_string<Unit> units(bytes.size() / sizeof(Unit), 0);
+  std::memcpy(units.data(), bytes.data(), units.size() * sizeof(Unit));
+  for (Unit& unit : units) {
+    if (is_marked && (unit == kMark || unit == swap_bytes(kMark))) is_big_endian = unit != kMark;
+    if (is_big_endian) unit = swap_bytes(unit);
   }
   std::string text(bytes.size() * 2, '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left != 0) {
-    throw UsageError(fmt::format("{} is not valid {} at byte {}; save it as UTF-8", source, encoding,
-                                 bytes.size() - in_left));
+  const std::basic_string_view<Unit> all = units;
+  size_t read = 0;
+  size_t written = 0;
+  while (read < all.size()) {
+    const size_t end = is_marked ? std::min(all.find(kMark, read), all.size()) : all.size();
+    const simdutf::result result = convert(all.data() + read, end - read, text.data() + written);
+    if (result.error != simdutf::SUCCESS) {
+      read += result.count;
+      break;
+    }
+    written += result.count;
+    read = std::min(end + 1, all.size());
   }
-  text.resize(text.size() - out_left);
+  if (read * sizeof(Unit) < bytes.size()) {
+    throw UsageError(fmt::format("{} is not valid UTF-{} at byte {}; save it as UTF-8", source,
+                                 8 * sizeof(Unit), read * sizeof(Unit)));
+  }
+  text.resize(written);
   return text;
 }
 
@@ -91,7 +108,16 @@ std::string read_bytes(const std::filesystem::path& path, std::string_view what)
 }
 
 std::string normalise_text(std::string bytes, std::string_view source) {
-  if (const char* encoding = wide_encoding(bytes)) bytes = to_utf8(bytes, encoding, source);
+  const simdutf::encoding_type marked = simdutf::BOM::check_bom(bytes.data(), bytes.size());
+  const bool is_marked = marked != simdutf::unspecified;
+  const simdutf::encoding_type encoding = is_marked ? marked : unmarked_encoding(bytes);
+  const bool is_big_endian = encoding == simdutf::UTF16_BE || encoding == simdutf::UTF32_BE;
+  if (encoding == simdutf::UTF16_LE || encoding == simdutf::UTF16_BE)
+    bytes = to_utf8<char16_t>(bytes, is_big_endian, is_marked, simdutf::convert_utf16_to_utf8_with_errors,
+                              source);
+  if (encoding == simdutf::UTF32_LE || encoding == simdutf::UTF32_BE)
+    bytes = to_utf8<char32_t>(bytes, is_big_endian, is_marked, simdutf::convert_utf32_to_utf8_with_errors,
+                              source);
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
   if (const size_t nul = bytes.find('\0'); nul != std::string::npos) {
     throw UsageError(fmt::format("{} is not text: byte {} is NUL. Give a text file.", source, nul));

@@ -1,20 +1,15 @@
 // `data show` and `data prepare`.
 
 #include <fmt/format.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <optional>
 
-#include "datasets/choosing/choose.hpp"
-#include "harness/base/installation.hpp"
 #include "harness/base/json_input.hpp"
-#include "harness/base/process.hpp"
-#include "harness/base/temporary_folder.hpp"
 #include "harness/base/text.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
 #include "harness/run/describe_data.hpp"
+#include "harness/run/prepare_data.hpp"
 
 namespace locogym::cli {
 namespace {
@@ -38,19 +33,6 @@ std::string description_text(const Json& description) {
     add("left_out",
         fmt::format("{}: {}", file["path"].get<std::string>(), file["reason"].get<std::string>()));
   return text;
-}
-
-// Split, format and path of each file, each ended by a NUL: a path need not be text, as JSON would have it.
-std::string file_table(const datasets::Listing& listing, bool finds_json) {
-  std::string table;
-  for (const auto* split : {&listing.training, &listing.validation}) {
-    for (const auto& [path, format] : *split) {
-      const char* name = format == datasets::Format::json_lines ? "jsonl" : finds_json ? "auto" : "text";
-      table += fmt::format("{1}{0}{2}{0}{3}{0}", '\0', split == &listing.training ? "train" : "val", name,
-                           path.string());
-    }
-  }
-  return table;
 }
 
 class DataCommand final : public Subcommand {
@@ -86,65 +68,27 @@ class DataCommand final : public Subcommand {
     if (show_.parsed() == prepare_.parsed())
       throw UsageError(
           "`data` needs one action: `locogym data show DATA` or `locogym data prepare TEXT --out FOLDER`");
-    const Json result = show_.parsed() ? describe_data(Spec::parse(data_)) : prepare();
+    const Json result = show_.parsed() ? describe_data(Spec::parse(data_)) : prepare_data(request());
     wants_json() || as_json_ ? print_json(result) : print_result(description_text(result));
     return kDone;
   }
 
  private:
-  [[nodiscard]] datasets::Listing choose_texts(Options& options) const {
-    const std::string format = options.choice("--format", "auto", {"auto", "text", "jsonl"}, "");
-    datasets::Wanted wanted{
-        .only_text = true,
-        .ignores_names = options.choice("--split", "names", {"names", "tail"}, "") == "tail"};
-    if (format != "auto")
-      wanted.format = format == "text" ? datasets::Format::text : datasets::Format::json_lines;
-    for (const std::string& input : inputs_) {
-      if (std::error_code ignored;
-          input.find_first_of("*?[~") == std::string::npos && !std::filesystem::exists(input, ignored))
-        throw UsageError(fmt::format("there is no file at '{}'. Check the path.", input));
-    }
-    return datasets::choose_files(
-        {.paths = inputs_, .validation = validation_, .wanted = wanted, .reads_each_file_once = true});
-  }
-
-  [[nodiscard]] Json prepare() const {
+  [[nodiscard]] PrepareRequest request() const {
     Options options("data prepare",
                     {{"--format", format_}, {"--split", split_}, {"--shard-tokens", shard_tokens_}});
-    const int shard_tokens = options.positive("--shard-tokens", 1, "");
-    const datasets::Listing listing = choose_texts(options);
-    const TemporaryFolder scratch;
-    const auto or_null = [](const std::optional<std::string>& text) { return text ? Json(*text) : Json(); };
-    Json summary =
-        tokenize({{"files", scratch.write("files", file_table(listing, format_ == "auto")).string()},
-                  {"out", out_},
-                  {"tokenizer", or_null(tokenizer_)},
-                  {"field", or_null(field_)},
-                  {"shard_tokens", shard_tokens}});
-    std::optional<datasets::Tail> tail;
-    if (listing.validation.empty())
-      tail = datasets::Tail::after(summary["training_tokens"], summary["tokens_by_file"]);
-    summary.erase("tokens_by_file");
-    const datasets::FileAccount account = datasets::account_of(listing, tail);
-    datasets::tell_account(fmt::format("data '{}'", out_), account);
-    summary["files"] = describe_files(account);
-    return summary;
-  }
-
-  static Json tokenize(const Json& request) {
-    const Descriptor summary(memfd_create("summary", MFD_CLOEXEC));
-    const Command command{.arguments = {Installation::python(), "-P", "-B", "-m", "locogym.prepare",
-                                        request.dump(-1, ' ', true, Json::error_handler_t::replace)},
-                          .environment = {{"PYTHONPATH", Installation::python_packages()}},
-                          .descriptors = {{STDOUT_FILENO, summary.number()}}};
-    const Exit exit = wait_for_exit(spawn(command));
-    if (exit.status == kBadInput) throw UsageError("no shards were written");
-    if (!exit.succeeded()) {
-      throw std::runtime_error(fmt::format(
-          "no shards were written: '{}' {}. It needs tiktoken; LOCOGYM_PYTHON names another Python.",
-          command.arguments.front(), exit.describe()));
-    }
-    return read_json(fmt::format("/proc/self/fd/{}", summary.number()), "the summary");
+    PrepareRequest request{
+        .inputs = inputs_,
+        .validation = validation_,
+        .out = out_,
+        .tokenizer = tokenizer_,
+        .field = field_,
+        .ignores_names = options.choice("--split", "names", {"names", "tail"}, "") == "tail",
+        .shard_tokens = options.positive("--shard-tokens", 1, "")};
+    const std::string format = options.choice("--format", "auto", {"auto", "text", "jsonl"}, "");
+    if (format != "auto")
+      request.format = format == "text" ? datasets::Format::text : datasets::Format::json_lines;
+    return request;
   }
 
   CLI::App& show_;

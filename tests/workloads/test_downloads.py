@@ -143,3 +143,10 @@ def test_offline_it_says_which_file_to_put_where(gym, name):
     files = ["train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1"]
     places = [f"{gym.folder}/.cache/locogym/{name}/{file}-ubyte.gz" for file in files]
     assert_refused(gym, ["run", "--model", "cnn", "--data", name], "offline", *places)
+
+
+def test_the_tokenizer_comes_from_the_mirror_and_is_checked(gym, server):
+    write(gym.folder, {"in": "text"})
+    server.files["/gpt2/vocab.json"] = b"{}"
+    assert_refused(gym, ["data", "prepare", "in", "--out", "out"], "should have 196139668be6", "--tokenizer")
+    assert server.requests == [("/gpt2/vocab.json", 0)]

@@ -49,6 +49,32 @@ def test_cifar_is_read_from_its_folder_its_archive_or_one_file(gym):
     assert_refused(gym, ["data", "show", "cut.tar"], "cut.tar", "truncated", "byte 9000")
 
 
+def two_batches(folder="cifar", form=tarfile.USTAR_FORMAT):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w", format=form) as archive:
+        for name in ["data_batch_1.bin", "data_batch_2.bin"]:
+            member = tarfile.TarInfo(f"{folder}/{name}")
+            member.size = len(BATCH)
+            archive.addfile(member, io.BytesIO(BATCH))
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize("form", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+@pytest.mark.parametrize("folder", ["données 日本", "long" * 30], ids=["not ASCII", "long"])
+def test_every_kind_of_tar_is_read(gym, form, folder):
+    write(gym.folder, {"a.tar": two_batches(folder, form), "data_batch_1.bin": BATCH * 2})
+    assert show(gym, "a.tar")["data_hash"] == show(gym, "data_batch_1.bin")["data_hash"]
+
+
+def test_a_tar_that_is_cut_or_damaged_is_refused(gym):
+    whole = two_batches()
+    second = whole.index(b"cifar/data_batch_2.bin")
+    cuts = [whole[:end] for end in [second - 1, second, second + 100, second + 512, 2 * second]]
+    for content in [*cuts, whole.replace(b"batch_2", b"batch_3")]:
+        write(gym.folder, {"a.tar": content})
+        assert_refused(gym, ["data", "show", "a.tar"], "a.tar", "truncated or damaged", len(content))
+
+
 @pytest.mark.parametrize(
     ("name", "content", "phrases"),
     [

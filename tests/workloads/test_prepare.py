@@ -1,10 +1,13 @@
 import gzip
 import json
+import os
+import re
 import struct
 
 import numpy as np
 import pytest
 from data_files import assert_refused, show, write
+from stopping import wait_until
 
 # A vocabulary in GPT-2's form. Its bytes are ordered, and written as characters, printable ones first.
 PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -16,6 +19,15 @@ HE, SPACE_THE, TWO_NEWLINES, START = 256, 258, 259, 260
 
 def ids(text):
     return [BYTES.index(byte) for byte in text.encode()]
+
+
+def ids_with_merged_newlines(text):
+    """A run of white space is one word but for its last character, so only the others can merge."""
+    tokens = []
+    for word in re.findall(r"\s+(?!\S)|.", text.replace("\r\n", "\n").replace("\r", "\n"), re.DOTALL):
+        for part in re.findall(r"\n\n|.", word, re.DOTALL):
+            tokens += [TWO_NEWLINES] if part == "\n\n" else ids(part)
+    return tokens
 
 
 @pytest.fixture(autouse=True)
@@ -95,6 +107,39 @@ def test_a_long_text_is_tokenized_as_a_whole_and_trains(gym, shard_tokens, held_
     assert gym.run(data="out")["status"] == "finished"
 
 
+@pytest.mark.parametrize("mark", ["", "\ufeff"], ids=["bare", "marked"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_no_character_or_line_end_is_split_between_blocks(gym, mark, encoding):
+    """The bytes of some pairs of these characters are those of a blank, a newline or a mark."""
+    parts = ["a", " ", "\r\n", "x\rx", "😀", "\ufeff", "\u2000\u0a00\u4e00\u0a20", "\uff01\u00fe\ufe01\u00ff"]
+    text = "a" + "".join(np.random.default_rng(0).choice(parts, 300_000))
+    write(gym.folder, {"in": (mark + text).encode(encoding), "val": "b"})
+    gym(*prepare("in", "--validation", "val"))
+    assert tokens_in(gym, "train_*") == [START, *ids_with_merged_newlines(text)]
+
+
+def test_records_of_any_length_keep_their_text_and_their_line_numbers(gym):
+    texts = ["a b" * 200_000, "", "c\ud800d", *["a b"] * 30_000]
+    lines = "".join(json.dumps({"text": text}) + "\r\n" for text in texts)
+    write(gym.folder, {"in": lines, "bad": lines + "[]", "val": "b"})
+    assert_refused(gym, prepare("bad"), f"line {len(texts) + 1} ", "--format text")
+    gym(*prepare("in", "--validation", "val"))
+    expected = [token for text in texts for token in [START, *ids(text.replace("\ud800", "\ufffd"))]]
+    assert tokens_in(gym, "train_*") == expected
+
+
+def test_a_pipe_is_tokenized_as_it_comes_and_a_kill_leaves_nothing(gym):
+    os.mkfifo(gym.folder / "in")
+    with (
+        gym.start(*prepare("in", "--shard-tokens", 10**6)) as process,
+        (gym.folder / "in").open("wb") as pipe,
+    ):
+        pipe.write(gzip.compress(b'{"text": "%s"}\n' % (b"a b" * 1000) * 3000, 0))
+        assert wait_until(lambda: list(gym.folder.glob("out/.partial-*/train_*")))
+        process.kill()
+        assert wait_until(lambda: not list((gym.folder / "out").iterdir()))
+
+
 @pytest.mark.parametrize(
     ("files", "arguments", "phrases"),
     [
@@ -106,6 +151,9 @@ def test_a_long_text_is_tokenized_as_a_whole_and_trains(gym, shard_tokens, held_
         ({"in": "text"}, ["--field", "body"], ["plain text"]),
         ({"in": gzip.compress(b"text")[:-4]}, [], ["cannot read 'in'"]),
         ({"in": "text", "bpe/merges.txt": "#\nx y\n"}, [], ["not in GPT-2's form"]),
+        ({"in": "text " * 10**6, "bpe/merges.txt": "#\nx y\n"}, [], ["GPT-2's form", "no shards"]),
+        ({"in": "text " * 10**5 + "\0"}, [], ["not text", "'in'", "and 500001"]),
+        ({"in": "text", "val": ""}, ["--validation", "val"], ["'val' is empty"]),
         ({"in": "text", "out/mine.txt": "mine"}, [], ["in use"]),
         ({"in": "text"}, ["--shard-tokens", 0], ["--shard-tokens=0"]),
     ],
