@@ -2,10 +2,11 @@
 
 import json
 import os
+import shutil
 import signal
 
 import pytest
-from gym import SMALL_MODEL, small_run
+from gym import ROOT, SMALL_MODEL, small_run
 from hosted import HABITS, STRATEGIES, examples, stepping, with_descendants
 
 # Ends the process at the fifth step of the first attempt, before the strategy has seen that step.
@@ -73,6 +74,30 @@ class Overlapping:
 STRATEGY = Overlapping()
 """
 
+# Two closures share a variable, and one reads globals: one that changes, and one that cannot be pickled.
+WITH_CLOSURES = """
+import threading
+LOCK, RATE = threading.Lock(), 0.1
+class Counting:
+    def _init_node(self, model, rank, num_nodes):
+        count = 0
+        def advance():
+            nonlocal count
+            count += 1
+        def rate():
+            with LOCK:
+                return RATE / count
+        self.weight, self.advance, self.rate = model.lm_head.weight, advance, rate
+    def zero_grad(self):
+        self.weight.grad = None
+    def step(self):
+        global RATE
+        RATE *= 0.9
+        self.advance()
+        self.weight.data -= self.rate() * self.weight.grad
+STRATEGY = Counting()
+"""
+
 # The model that habits.py expects.
 HABITS_TASK = f"""
 import torch
@@ -100,8 +125,9 @@ def assert_alike(gym, unbroken, resumed):
         (examples("writing-a-strategy.md")["delayed.py"], "", SMALL_MODEL),
         (WITH_STATE_DICT, SAVING, SMALL_MODEL),
         (WITH_FUTURES_AND_GROUPS, "", SMALL_MODEL),
+        (WITH_CLOSURES, "", SMALL_MODEL),
     ],
-    ids=["habits", "call in flight", "state_dict", "futures and groups"],
+    ids=["habits", "call in flight", "state_dict", "futures and groups", "closures"],
 )
 def test_python_strategies_resume(gym, source, ending, model):
     (gym.folder / "task.py").write_text(HABITS_TASK)
@@ -170,3 +196,22 @@ def test_an_edit_to_an_imported_neighbour_is_noticed(gym):
     assert "with 6 planned" in gym("resume", 1, status=1).stderr
     (gym.folder / "parts/rates.py").write_text("RATE = 0.2\n")
     assert "has changed since its checkpoint" in gym.refusal("resume", 1)
+
+
+@pytest.fixture
+def first_release(gym):
+    """Two runs of delayed.py by locogym 1.0: one unbroken, and its twin killed after a checkpoint."""
+    shutil.copytree(ROOT / "tests/fixtures/format-1-hosted", gym.folder, dirs_exist_ok=True)
+    return gym
+
+
+def test_a_checkpoint_of_the_first_release_resumes(first_release):
+    unbroken, resumed = first_release.json("show", 1), first_release.json("resume", 2)
+    assert (resumed["status"], resumed["wire_bytes"]) == ("finished", unbroken["wire_bytes"])
+    assert resumed["val_loss"] == pytest.approx(unbroken["val_loss"], abs=1e-4)  # the CPU may differ
+
+
+def test_a_checkpoint_of_the_first_release_notices_an_edited_neighbour(first_release):
+    neighbour = first_release.folder / "helper.py"
+    neighbour.write_text(neighbour.read_text().replace("1.0", "0.5"))
+    assert "has changed since its checkpoint" in first_release.refusal("resume", 2)

@@ -158,7 +158,11 @@ def _can_be_imported(function: types.FunctionType) -> bool:
 
 
 class _Pickler(pickle.Pickler):
-    """It also keeps views sharing their storage, and saves closures and whole optimizers."""
+    """It also keeps views sharing their storage, and saves closures and whole optimizers.
+
+    cloudpickle would give each closure its own copy of the variables that it shares with others, and of the
+    globals that it names.
+    """
 
     def __init__(self, file: io.BytesIO, live: dict[str, Any]) -> None:
         super().__init__(file, protocol=pickle.HIGHEST_PROTOCOL)
