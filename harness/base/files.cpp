@@ -8,7 +8,6 @@
 #include <bit>
 #include <cerrno>
 #include <cstdio>
-#include <cstring>
 #include <memory>
 #include <system_error>
 #include <vector>
@@ -59,7 +58,7 @@ std::string to_utf8(std::string_view bytes, bool is_big_endian, bool is_marked,
                     simdutf::result (*convert)(const Unit*, size_t, char*), std::string_view source) {
   constexpr Unit kMark = 0xFEFF;
   std::basic_string<Unit> units(bytes.size() / sizeof(Unit), 0);
-  std::memcpy(units.data(), bytes.data(), units.size() * sizeof(Unit));
+  bytes.copy(reinterpret_cast<char*>(units.data()), units.size() * sizeof(Unit));
   for (Unit& unit : units) {
     if (is_marked && (unit == kMark || unit == swap_bytes(kMark))) is_big_endian = unit != kMark;
     if (is_big_endian) unit = swap_bytes(unit);
