@@ -1,6 +1,7 @@
 # make            build build/bin/locogym, creating the environment in .deps/ first if need be
 # make demo       compare the main strategies and write the report
-# make test       build and run the tests; test-gpu needs a GPU, test-large 12 GB of memory, and
+# make check      build and run the tests that catch most mistakes, in under 3 minutes after an edit
+# make test       build and run all the tests; test-gpu needs a GPU, test-large 12 GB of memory, and
 #                 test-install builds and installs a fresh clone
 # make bench      the benchmarks of docs/performance.md
 # make nightly    check bytes, loss and speed against the stored baseline
@@ -48,7 +49,7 @@ export CCACHE_NOHASHDIR := 1
 export LOCOGYM_BUILD := $(abspath $(BUILD))
 export LOCOGYM_MPIRUN := $(DEPS)/bin/mpirun
 
-.PHONY: all environment configure demo test-programs test test-gpu test-large test-install sanitize fuzz
+.PHONY: all environment configure demo test-programs check test test-gpu test-large test-install sanitize fuzz
 .PHONY: test-sanitized run-fuzzers bench nightly lint format install package clean
 
 all: configure
@@ -75,6 +76,9 @@ demo: all
 
 test-programs: configure
 	@cmake --build "$(BUILD)" --parallel $(JOBS) --target all tests
+
+check: test-programs
+	ctest --test-dir "$(BUILD)" --parallel $(JOBS) --output-on-failure --no-tests=error --label-regex quick
 
 test: test-programs
 	ctest --test-dir "$(BUILD)" --parallel $(JOBS) --output-on-failure --no-tests=error
@@ -114,6 +118,7 @@ bench: all
 	@cmake --build "$(BUILD)" --parallel $(JOBS) --target benchmarks/micro
 	"$(BUILD)/benchmarks/micro"
 	"$(PYTHON)" -B benchmarks/scale.py
+	"$(PYTHON)" -B benchmarks/studies.py
 	"$(PYTHON)" -B benchmarks/end_to_end.py
 
 nightly: all

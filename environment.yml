@@ -14,7 +14,6 @@ dependencies:
   - cli11=2.7.2
   - fmt=12.1.0
   - zlib=1.3.2
-  - libiconv=1.18
   - simdutf=8.2.0
   - libutf8proc=2.11.3
   - libarchive=3.8.9
@@ -27,7 +26,6 @@ dependencies:
   - pytorch-cpu=2.14.1
   - numpy=2.5.4
   - matplotlib-base=3.11.2
-  - cloudpickle=3.1.2
   - einops=0.8.2
   - safetensors=0.7.0
   - tiktoken=0.12.0

@@ -6,7 +6,7 @@ _locogym() {
   [[ $command == data ]] && ((COMP_CWORD > 2)) && command+=("${COMP_WORDS[2]}")
 
   case $previous in
-    --strategy) kind=strategies ;;
+    --strategy | --from) kind=strategies ;;
     --model) kind=models ;;
     --data) kind=data ;;
     --suite) words="quick standard gpu" ;;

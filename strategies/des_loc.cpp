@@ -31,7 +31,7 @@ class DesLoc final : public Strategy {
         clip_(options.optional_number("clip", 1, Range::above(0), "clip the gradient to this norm")),
         schedule_(options) {
     options.search("Kx", SearchRange::logarithmic(2, 100));
-    options.search("lr", SearchRange::logarithmic(2e-4, 3e-2));
+    options.search("lr", SearchRange::logarithmic(2e-4, 1e-2));
     options.search("clip", SearchRange::among({"null", "1"}));
   }
 

@@ -25,6 +25,7 @@ function(locogym_unit_tests folder library)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 600)
 endfunction()
 
+locogym_unit_tests(base locogym_network)
 locogym_unit_tests(network locogym_network)
 locogym_unit_tests(results locogym_results)
 locogym_unit_tests(toolkit locogym_plugins)
@@ -56,6 +57,10 @@ locogym_test_target(mock_device)
 target_link_libraries(mock_device PRIVATE torch)
 set_target_properties(mock_device PROPERTIES PREFIX "")
 
+add_library(pretend_nfs MODULE support/pretend_nfs.cpp)
+locogym_test_target(pretend_nfs)
+set_target_properties(pretend_nfs PROPERTIES PREFIX "")
+
 # The kernels once more in the narrower instruction sets. A CPU that lacks one skips it.
 foreach(folder toolkit engine)
   foreach(set portable avx2)
@@ -72,3 +77,11 @@ foreach(file IN LISTS python_tests)
   set_tests_properties(${file} PROPERTIES TIMEOUT 900 ENVIRONMENT
                        "LOCOGYM_BUILD=${PROJECT_BINARY_DIR};LOCOGYM_MPIRUN=${MPIEXEC_EXECUTABLE}")
 endforeach()
+
+# `make check`: each part of the product, at the least cost. None compiles a plugin, or starts MPI or a sandbox.
+set_tests_properties(
+  base network results toolkit comm engine workloads fuzz
+  layout/test_includes.py strategies/test_conformance.py strategies/test_every_step.py cli/test_records.py
+  cli/test_stored_rules.py board/test_leaderboard.py studies/test_pooling.py studies/test_identity.py
+  host/test_distributed_calls.py workloads/test_token_data.py plotting/test_board_chapter.py
+  PROPERTIES LABELS quick)

@@ -61,10 +61,19 @@ std::string study_heading(size_t seeds, const std::optional<Network>& network,
          "\n\n";
 }
 
+// A column for each key. In a tuning, nearly all are the strategy's, which need not be said each time.
+std::vector<Column> columns_of(const Sweep& sweep, const SweepPoint& point) {
+  constexpr std::string_view kPrefix = "strategy.";
+  std::vector<Column> columns;
+  for (const auto& [key, value] : point)
+    columns.push_back({!sweep.ranges.empty() && key.starts_with(kPrefix) ? key.substr(kPrefix.size()) : key});
+  return columns;
+}
+
 std::string trials_text(const Sweep& sweep) {
   const bool is_priced = sweep.trials.front().network.has_value();
-  std::vector<Column> columns{{"run", true}};
-  for (const auto& [key, value] : sweep.trials.front().point) columns.push_back({key});
+  std::vector<Column> columns = columns_of(sweep, sweep.trials.front().point);
+  columns.insert(columns.begin(), {"run", true});
   columns.insert(columns.end(), {{"status"}, {"val loss", true}, {"node 0 loss", true}, {"sent", true}});
   if (is_priced) columns.push_back({"simulated time", true});
   if (sweep.target_loss) columns.push_back({"to target", true});
@@ -93,8 +102,7 @@ std::string trials_text(const Sweep& sweep) {
 
 std::string settings_text(const Sweep& sweep) {
   const SweepPoint& keys = sweep.settings.front().point;
-  std::vector<Column> columns;
-  for (const auto& [key, value] : keys) columns.push_back({key});
+  std::vector<Column> columns = columns_of(sweep, keys);
   if (keys.empty()) columns.push_back({"strategy"});
   const auto name_of = [&](const results::Standing& entry) {
     Cells cells;

@@ -20,6 +20,7 @@ struct OpenWorkload {
   // Of a PyTorch file: what each of its runs has made, which ranks must agree on; its tensors that are no
   // vectors, by role; and how its figures may fall short of plain PyTorch's.
   std::string state_hash{};
+  bool is_repeatable = true;  // or else that hash is another each time
   Json roles{};
   std::vector<std::string> warnings{};
 };

@@ -52,6 +52,7 @@ class PythonWorkload final : public Workload {
             .data = {name, {}, file_.code},
             .data_hash = loaded_.text("data_hash"),
             .state_hash = loaded_.text("state_hash"),
+            .is_repeatable = loaded_.text("difference").empty(),
             .roles = survey_.head.at("roles"),
             .warnings = warnings_};
   }

@@ -166,11 +166,9 @@ bool Identity::is_answered_by(const Pedigree& run) const {
 
 Identity Identity::repeatable_part() const {
   Identity alone = *this;
-  // A PyTorch file that draws unseeded makes other weights or data each time, and has been warned of.
   const auto state = facts_.find("state_hash");
-  if (state != facts_.end() && !state->second.empty()) alone.facts_.erase("data_hash");
-  // The free memory decides a fitted micro-batch.
-  for (const char* fact : {"state_hash", "settings/micro_batch"}) alone.facts_.erase(fact);
+  if (state != facts_.end() && state->second == kUnrepeatable) alone.facts_.erase("data_hash");
+  alone.facts_.erase("settings/micro_batch");  // which the free memory may have decided
   alone.whole_scopes_.erase("settings/");
   return alone;
 }

@@ -16,6 +16,9 @@ namespace locogym {
 // All that can change a result, as texts by name: "strategy/options/H", "settings/nodes", "devices".
 using Facts = std::map<std::string, std::string>;
 
+// In place of the hash of a PyTorch file's weights and data, if it draws them unseeded.
+inline constexpr const char* kUnrepeatable = "unrepeatable";
+
 // What a stored run was made of.
 struct Pedigree {
   // `run` is its row of the view `runs`.

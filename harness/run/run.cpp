@@ -85,7 +85,8 @@ void PreparedRun::open_model_and_data() {
   description_.config.update(config_.recorded);
   description_.environment["step_flops"] = workload->flops_a_sample() * static_cast<double>(config_.batch);
   description_.environment["model_hash"] = model.code.sha256;
-  if (!opened.state_hash.empty()) description_.environment["state_hash"] = opened.state_hash;
+  if (!opened.state_hash.empty())
+    description_.environment["state_hash"] = opened.is_repeatable ? opened.state_hash : kUnrepeatable;
   code_ = {{"strategy", parts_->strategy.provenance.code}, {"model", model.code}, {"data", opened.data.code}};
   description_.environment["code"] = json_of(code_, workload->harness_revision());
   if (!opened.roles.is_null()) {

@@ -74,6 +74,7 @@ std::vector<Answer> RunPool::run(std::span<const PlannedRun> plans, const Hooks&
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
+  if (store_error_) std::rethrow_exception(store_error_);
   return std::move(answers_);
 }
 
@@ -85,7 +86,7 @@ bool RunPool::settle_if_known(size_t index) {
 }
 
 void RunPool::start_what_fits() {
-  if (store_.database().has_moved() && !jobs_.empty()) return;  // the children save their runs first
+  if (store_error_ || (store_.database().has_moved() && !jobs_.empty())) return;  // the children end first
   store_.require_in_place();
   claims_.renew();
   for (auto next = waiting_.begin(); next != waiting_.end() && !catch_interrupts();) {
@@ -143,7 +144,16 @@ void RunPool::start(size_t index) {
 
 bool RunPool::reap() {
   for (auto job = jobs_.begin(); job != jobs_.end(); ++job) {
-    const std::optional<ChildRun::Ended> ended = job->child->poll();
+    std::optional<ChildRun::Ended> ended;
+    try {
+      ended = job->child->poll();
+    } catch (const results::StoreError&) {
+      // The others may be saving their runs elsewhere.
+      jobs_.erase(job);
+      waiting_.clear();
+      store_error_ = std::current_exception();
+      return false;
+    }
     if (!ended) continue;
     const size_t index = job->index;
     const PlannedRun& plan = plans_[index];

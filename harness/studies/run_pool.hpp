@@ -88,6 +88,7 @@ class RunPool {
   std::vector<Answer> answers_;
   std::list<size_t> waiting_;
   std::list<Job> jobs_;
+  std::exception_ptr store_error_;
 };
 
 }  // namespace locogym

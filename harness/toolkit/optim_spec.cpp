@@ -13,7 +13,7 @@ bool is_muon(const OptimSpec& spec) { return spec.name == "muon" || spec.name ==
 // Small models bear higher rates than the defaults, which come from large ones. Plain SGD's bear far higher.
 SearchRange rates_around(double usual, const OptimSpec& spec) {
   const auto short_form = [](double rate) { return std::stod(fmt::format("{:.2g}", rate)); };
-  const double most = spec.name == "sgd" ? std::max(1.0, 2 * usual) : (is_muon(spec) ? 5 : 30) * usual;
+  const double most = spec.name == "sgd" ? std::max(1.0, 2 * usual) : (is_muon(spec) ? 5 : 10) * usual;
   return SearchRange::logarithmic(short_form(usual / 5), short_form(most));
 }
 

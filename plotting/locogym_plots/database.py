@@ -15,7 +15,7 @@ from .errors import InputError
 from .records import Curve, Evaluations, Integers, Run, Steps
 
 APPLICATION_ID = 0x4C4F434F  # "LOCO"
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2  # the latest; the views that are read here are the same in every one so far
 
 _BUSY_SECONDS = 30
 _HISTORY_FIELDS = ("training", "evaluations", "curves", "timing")
@@ -90,11 +90,10 @@ def _check_format(connection: sqlite3.Connection, file: Path) -> None:
     if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise _foreign(file)
     version = connection.execute("PRAGMA user_version").fetchone()[0]
-    if version != SCHEMA_VERSION:
-        remedy = "upgrade locogym" if version > SCHEMA_VERSION else "open it with `locogym runs` to update it"
+    if version > SCHEMA_VERSION:
         raise InputError(
             f"database '{file}' has schema version {version}, but this locogym reads {SCHEMA_VERSION}; "
-            + remedy
+            "upgrade locogym"
         )
 
 

@@ -97,7 +97,9 @@ class _Settings:
     @staticmethod
     def of(run: Run) -> "_Settings":
         workload = {"data_hash": run.data_hash, "parameters": str(run.parameters)}
-        series = {"plugin_hash": run.plugin_hash}
+        # A built-in's hash changes with every build, and its revision only with its results.
+        revision = run.environment.get("code", {}).get("strategy", {}).get("revision")
+        series = {"plugin_hash": run.plugin_hash if revision is None else f"rev. {revision}"}
         for name, value in _flatten(run.config).items():
             # The content identifies the data, wherever the file was.
             if name not in ("seed", "data.name"):

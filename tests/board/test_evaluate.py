@@ -5,8 +5,8 @@ import json
 import signal
 
 import pytest
-from gym import CORPUS, ROOT, probe
-from suites import by_name, change, write_suite
+from gym import CORPUS, ROOT, need_sandbox, probe
+from suites import by_name, change, count_runs, write_suite
 
 SUBMISSION = b"""
 import os
@@ -22,13 +22,9 @@ STRATEGY = Idle()
 """
 
 
-def count_runs(gym):
-    return gym.query("SELECT count(*) FROM runs")[0][0]
-
-
 def test_a_crash_costs_one_entry_and_nothing_is_run_twice(gym):
     baselines = {"crashes": probe("crashes"), "refuses": probe("refuses", step=-1), "local": "local"}
-    suite = write_suite(gym, baselines)
+    suite = (*write_suite(gym, baselines), "--jobs", 1)
     entries = by_name(gym.json("evaluate", *suite, status=1))
     assert "signal 11" in entries["crashes"]["reason"]
     assert "the probe refuses this run" in entries["refuses"]["reason"]
@@ -41,7 +37,7 @@ def test_a_crash_costs_one_entry_and_nothing_is_run_twice(gym):
 
 
 def test_it_carries_on_after_an_interruption(gym):
-    suite = write_suite(gym, {"slow": probe("dawdles")})
+    suite = (*write_suite(gym, {"slow": probe("dawdles")}), "--jobs", 1)
     with gym.start("evaluate", *suite) as process:
         assert "seed 1" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
@@ -64,7 +60,7 @@ def test_runs_on_other_data_are_never_mixed(gym):
 
 
 def test_a_secret_sets_seeds_and_vocabulary_and_is_never_published(gym):
-    suite = write_suite(gym, {"local": "local", "throws": probe("throws")})
+    suite = (*write_suite(gym, {"local": "local", "throws": probe("throws")}), "--jobs", 1)
     gym("evaluate", "local", *suite)
     (gym.folder / "secret").write_text("too short\n")
     assert "needs at least 16" in gym.refusal("evaluate", *suite, "--secret-file", "secret")
@@ -88,6 +84,7 @@ def test_a_secret_sets_seeds_and_vocabulary_and_is_never_published(gym):
 
 
 def test_the_latest_version_of_a_submission_is_evaluated(gym):
+    need_sandbox()
     suite = write_suite(gym, {}, [{"nodes": 1}])
     gym.run()
     for version, source in enumerate([b"raise SystemExit", SUBMISSION], 1):

@@ -118,7 +118,8 @@ def test_another_network_changes_the_winner(board):
 
 
 def test_workloads_combine_by_geometric_mean_and_a_missing_one_is_a_miss(board):
-    suite = write_suite(board, BASELINES, [*TARGET, {"name": "slow", "step": "7s", "target_loss": 2}])
+    slow = {"name": "slow", "step": "7s", "target_loss": 2, "batch": 3}  # or else both would share their runs
+    suite = write_suite(board, BASELINES, [*TARGET, slow])
     entries = by_name(board.json("evaluate", "dense", *suite))
     assert (entries["twin"]["status"], entries["twin"]["rank"]) == ("missed", None)
     assert entries["twin"]["reason"] == "slow, seed 1: not evaluated"
@@ -171,3 +172,25 @@ def test_names_and_messages_stay_text_in_every_form(board):
     assert r"=1+1\|\<img" in markdown and r"\[a\](https\://" in markdown
     rows = list(csv.DictReader(io.StringIO(sheet)))
     assert rows[-1]["name"].startswith("'=1+1|<img") and float(rows[0]["final_loss"]) == 0.5
+
+
+def test_another_target_scores_the_stored_curves_again(board):
+    runs = board.json("runs")
+    scored = board.json("leaderboard", "--target-loss", 3.5)
+    entries = by_name(scored)
+    # A step takes 2 s with an all-reduce, and 1 s without.
+    assert entries["dense"]["seconds_to_target"]["mean"] == pytest.approx(1.5 * 2)
+    assert entries["twin"]["seconds_to_target"]["mean"] == pytest.approx(3 * 2)
+    assert entries["alone"]["seconds_to_target"]["mean"] == pytest.approx(3)
+    assert scored["workloads"][0]["target_loss"] == 3.5
+    assert board.json("leaderboard", "--target-loss", "text=3.5", "dense")["entries"] == [entries["dense"]]
+    assert by_name(board.json("leaderboard"))["alone"]["status"] == "missed" and board.json("runs") == runs
+    assert "Did you mean 'text'?" in board.refusal("leaderboard", "--target-loss", "txet=3")
+    assert "must be a number" in board.refusal("leaderboard", "--target-loss", "nan")
+
+
+def test_a_seed_that_misses_is_counted(board):
+    set_losses(board, "dense", [5, 4, 3, 2.5], seeds=[2])
+    dense = by_name(board.json("leaderboard"))["dense"]
+    assert (dense["status"], dense["seeds_reached"], dense["seconds_to_target"]) == ("missed", 2, None)
+    assert "missed in 1 of 3 seeds" in board("leaderboard").stdout

@@ -8,7 +8,7 @@ def sweep(*arguments, **settings):
 
 
 def test_a_grid_covers_options_and_node_counts_and_resumes(gym):
-    grid = sweep("--vary", "nodes=2,3", strategy="fedavg:optimizer.lr=0.01", nodes=None)
+    grid = sweep("--vary", "nodes=2,3", "--jobs", 1, strategy="fedavg:optimizer.lr=0.01", nodes=None)
     gym(*grid, "--vary", "strategy.H=2", "--no-report")
     result = gym.json(*grid, "--vary", "strategy.H=2,6")
     trials = result["trials"]

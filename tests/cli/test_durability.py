@@ -1,16 +1,15 @@
 """Whatever happens to a run or its machine, stored results stay whole."""
 
 import random
-import shutil
 import sqlite3
 import time
 from contextlib import closing
 
 import pytest
-from gym import small_run
+from gym import BWRAP, small_run
 from stopping import record_of, wait_until
 
-BWRAP = [shutil.which("bwrap"), "--dev-bind", "/", "/"]
+APART = [BWRAP, "--dev-bind", "/", "/"]
 
 
 @pytest.mark.parametrize(
@@ -107,7 +106,7 @@ def test_a_full_disk(gym, settings, words):
     script = (
         'cp locogym.db disk; "$@"; status=$?; cp disk/locogym.db disk/locogym.db-wal . 2>&-; exit $status'
     )
-    small_disk = [*BWRAP, "--size", "600000", "--tmpfs", gym.folder / "disk", "sh", "-c", script, "sh"]
+    small_disk = [*APART, "--size", "600000", "--tmpfs", gym.folder / "disk", "sh", "-c", script, "sh"]
     result = gym(*small_run(steps=10**9, db="disk/locogym.db", **settings), launcher=small_disk, status=1)
     assert words in result.stderr
     assert gym.query("PRAGMA integrity_check") == [("ok",)] and record_of(gym, 1) == whole
@@ -116,7 +115,7 @@ def test_a_full_disk(gym, settings, words):
 
 def test_a_read_only_folder_can_be_read_and_is_refused_for_writing(gym, tmp_path_factory):
     run = gym.run(eval_every=2)
-    read_only = [*BWRAP, "--ro-bind", gym.folder, gym.folder]
+    read_only = [*APART, "--ro-bind", gym.folder, gym.folder]
     for arguments in (small_run(), small_run(db="new.db")):
         assert "must exist and be writable" in gym(*arguments, launcher=read_only, status=2).stderr
     assert gym.json("runs", launcher=read_only) == [run]

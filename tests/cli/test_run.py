@@ -121,7 +121,7 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(gym):
 
 
 def test_compare_prints_a_table_and_writes_the_report(gym):
-    arguments = small_run(eval_every=2)[1:]
+    arguments = [*small_run(eval_every=2)[1:], "--jobs", 1]
     result = gym("compare", "allreduce", "local", probe("poisons"), probe("vanishes"), *arguments, status=1)
     statuses = [line.split()[2] for line in result.stdout.splitlines()[1:]]
     assert statuses == ["finished", "finished", "diverged", "failed"]

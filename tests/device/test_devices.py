@@ -9,6 +9,7 @@ import os
 import pytest
 from gym import BUILD, EVERY_STRATEGY, SMALL_MODEL, mpirun, probe, small_run
 from stopping import record_of
+from suites import study
 
 REAL = os.environ.get("LOCOGYM_TEST_DEVICES")
 DEVICES = REAL or "mock:0,mock:1"
@@ -82,3 +83,12 @@ def test_running_out_of_memory_names_the_setting_and_auto_finds_what_fits(gym):
 def test_a_device_that_is_not_there(gym):
     assert gym.run(devices="mock")["environment"]["devices"] == ["mock:0", "mock:1"]
     assert "'mock:2' is not there: LibTorch sees 2" in gym.refusal(*small_run(devices="mock:0,mock:2"))
+
+
+def test_a_result_on_one_kind_of_device_does_not_answer_for_another(gym):
+    def ids(devices):
+        return [
+            trial["id"] for trial in gym.json(*study("sweep", "--vary", "seed=1", devices=devices))["trials"]
+        ]
+
+    assert (ids("cpu"), ids(DEVICES), ids(DEVICES.partition(",")[0]), ids("cpu")) == ([1], [2], [2], [1])

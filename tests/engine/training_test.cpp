@@ -1,6 +1,7 @@
 // The engine with strategies and workloads written in the test.
 
 #include "harness/engine/training.hpp"
+#include "harness/engine/pacing.hpp"
 
 #include "harness/engine/local_node.hpp"
 #include "locogym/codecs.hpp"
@@ -70,6 +71,35 @@ Heard run_toy(int nodes, int64_t steps, const std::function<void(Node&)>& step) 
       train({.nodes = nodes, .steps = steps, .cores = 2, .wants_mean = true}, std::make_shared<Toy>(),
             in_process([&] { return std::make_shared<Scripted>(step); }), heard);
   return heard;
+}
+
+// All take their steps one after another, in falling order of rank.
+class TakingTurns final : public Pacing {
+ public:
+  void drive(NodeRunner& runner, const Workload& workload, Crew& crew, Referee& referee) override {
+    crew.meet(runner, [&] { referee.end_init(); });
+    while (referee.goes_on()) {
+      for (int turn = runner.node().num_nodes() - 1; turn >= 0; --turn) {
+        if (turn == runner.node().rank()) runner.step(referee.completed_steps(), workload);
+        crew.meet(runner, [] {});
+      }
+      crew.meet(runner, [&] { referee.end_step(); });
+    }
+  }
+};
+
+TEST(Pacing, AnotherOrdersTheStepsAndKeepsTheRecord) {
+  std::vector<int> order;
+  Heard heard;
+  const auto create = [&] {
+    return std::make_shared<Scripted>([&](Node& node) { order.push_back(node.rank()); });
+  };
+  const TrainingResult result =
+      train({.nodes = 3, .steps = 2, .cores = 2, .pacing = std::make_shared<TakingTurns>()},
+            std::make_shared<Toy>(), in_process(create), heard);
+  EXPECT_THAT(order, testing::ElementsAre(2, 1, 0, 2, 1, 0));
+  EXPECT_EQ(result.outcome.weights_hash, run_toy(3, 2, [](Node& /*node*/) {}).result.outcome.weights_hash);
+  EXPECT_EQ(heard.steps.size(), 3);
 }
 
 TEST(Node, LaysOutDenseParametersThenTablesAndLeavesOutFrozenOnes) {

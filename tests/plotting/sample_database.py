@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-SCHEMA = Path(__file__).parents[2] / "results" / "schema.cpp"
+SCHEMA = Path(__file__).parents[2] / "results/store/schema.cpp"
 
 
 class SampleDatabase:

@@ -1,7 +1,11 @@
 // Strategies for the command-line tests. Most go wrong in one way, at one node and step.
 
+#include <unistd.h>
+
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include "locogym/strategy.hpp"
@@ -101,8 +105,39 @@ class Gossip final : public locogym::CommunicationModule {
   locogym::Work hidden_;
 };
 
+// Declares a range of its own, and replaces its optimizer's.
+class Searcher final : public locogym::CommunicationModule {
+ public:
+  explicit Searcher(Options& options) {
+    using locogym::SearchRange;
+    const std::string slip =
+        options.choice("slip", "none", {"none", "unread", "falling"}, "what it gets wrong");
+    options.search("optimizer.lr", SearchRange::logarithmic(1e-3, 0.1));
+    if (slip != "unread") options.positive("every", 1, "unused");
+    options.search("every", SearchRange::linear(slip == "falling" ? 4 : 1, 3));
+  }
+};
+
+// Waits until the file `gate` exists, so that a test can act on a run that is under way. The file
+// waiting-PID says that it has got there.
+class Gated final : public locogym::CommunicationModule {
+ public:
+  explicit Gated(Options& options) : step_(options.integer("step", 1, {}, "from which it waits")) {}
+
+  void communicate(Node& node) override {
+    if (node.local_step() < step_) return;
+    if (node.rank() == 0) std::ofstream("waiting-" + std::to_string(getpid())).flush();
+    while (!std::filesystem::exists("gate")) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+
+ private:
+  int64_t step_;
+};
+
 }  // namespace
 
+LOCOGYM_STRATEGY("searches", locogym::communicate_optimize<Searcher>)
+LOCOGYM_STRATEGY("gated", locogym::communicate_optimize<Gated>)
 LOCOGYM_STRATEGY("throws", locogym::communicate_optimize<Misbehaving<throw_error>>)
 LOCOGYM_STRATEGY("refuses", locogym::communicate_optimize<Misbehaving<refuse>>)
 LOCOGYM_STRATEGY("poisons", locogym::communicate_optimize<Misbehaving<poison>>)

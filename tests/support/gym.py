@@ -1,11 +1,15 @@
 """Runs the built program as a user would, in a folder of the test's own."""
 
+import functools
 import json
 import os
+import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LOCOGYM_BUILD", ROOT / "build"))
@@ -44,6 +48,23 @@ EVERY_STRATEGY = [
 ]
 
 
+BWRAP = os.environ.get("LOCOGYM_BWRAP") or shutil.which("bwrap") or str(ROOT / ".deps/bin/bwrap")
+
+
+@functools.cache
+def _why_no_sandbox():
+    trial = subprocess.run(
+        [BWRAP, "--unshare-all", "--dev-bind", "/", "/", "true"], capture_output=True, text=True
+    )
+    return trial.stderr.strip() if trial.returncode != 0 else None
+
+
+def need_sandbox():
+    """Skips the test on a machine that denies bubblewrap its namespaces. In CI nothing is skipped."""
+    if "CI" not in os.environ and _why_no_sandbox() is not None:
+        pytest.skip(f"bubblewrap does not work here ({_why_no_sandbox()}); docs/sandbox.md has the remedy")
+
+
 def mpirun(ranks=None):
     """The launcher for that many ranks on this machine."""
     program = os.environ.get("LOCOGYM_MPIRUN") or ROOT / ".deps/bin/mpirun"
@@ -80,6 +101,8 @@ class Gym:
         self.environment["XDG_CACHE_HOME"] = str(BUILD / "tests/cache")
 
     def start(self, *arguments, launcher=(), **popen):
+        if {"--sandbox", "submit", BWRAP} & {*map(str, (*launcher, *arguments))}:
+            need_sandbox()
         settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL} | popen
         command = [*map(str, launcher), PROGRAM, *map(str, arguments)]
         return subprocess.Popen(command, cwd=self.folder, env=self.environment, text=True, **settings)

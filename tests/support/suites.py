@@ -4,7 +4,7 @@ import json
 import sqlite3
 from contextlib import closing
 
-from gym import SMALL_MODEL
+from gym import SMALL_MODEL, small_run
 
 # With two nodes and the small model, an all-reduce of everything takes exactly one second.
 NETWORK = "link:bandwidth=21072B/s"
@@ -35,6 +35,15 @@ def write_suite(gym, baselines, workloads=({},), **changes):
     }
     (gym.folder / "tiny.json").write_text(json.dumps(suite | changes))
     return "--suite", "tiny.json"
+
+
+def study(command, *arguments, **settings):
+    """The arguments of a small `compare` or `sweep` that draws nothing."""
+    return [command, *arguments, *small_run(**settings)[1:], "--no-report"]
+
+
+def count_runs(gym):
+    return gym.query("SELECT count(*) FROM runs")[0][0]
 
 
 def change(gym, statement, *values):

@@ -26,7 +26,7 @@ _MOST_ROWS = 1000
 
 def outline(sweep: Json, runs: Mapping[int, Run]) -> Outline:
     trials = sweep["trials"]
-    entries = sweep["entries"] if "entries" in sweep else _one_entry_a_trial(sweep)
+    entries = sweep["entries"]
     best = next((index for index, entry in enumerate(entries) if sweep["best"] in entry["trials"]), None)
     target = sweep.get("target_loss")
     title = f"Sweep of {counted(len(entries), 'setting')}"
@@ -44,22 +44,6 @@ def outline(sweep: Json, runs: Mapping[int, Run]) -> Outline:
         "Runs": _runs(trials),
     }
     return Outline(title, "sweep-", sections)
-
-
-def _one_entry_a_trial(sweep: Json) -> list[Json]:
-    """For a sweep that comes without `entries`. They stay in the order of the trials."""
-    keys = {"final_loss": "val_loss", "sim_seconds": "sim_seconds", "seconds_to_target": "seconds_to_target"}
-    entries: list[Json] = []
-    for index, trial in enumerate(sweep["trials"]):
-        entry: dict[str, Any] = {
-            key: None if trial[own] is None else {"mean": trial[own], "low": None, "high": None}
-            for key, own in keys.items()
-        }
-        status = "missed" if trial["seconds_to_target"] is None else "reached"
-        status = "finished" if sweep.get("target_loss") is None else status
-        rank, status = (index + 1, status) if trial["status"] == "finished" else (None, "failed")
-        entries.append(entry | {"rank": rank, "status": status, "values": trial["values"], "trials": [index]})
-    return entries
 
 
 def _settings(sweep: Json, entries: Sequence[Json], best: int | None, setting: str) -> Iterator[Block]:

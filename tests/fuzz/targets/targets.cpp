@@ -108,7 +108,10 @@ Seeds data_seeds() {
   shard.resize(datasets::kShardHeaderBytes);
   const std::string records(2 * datasets::kCifarRecordBytes, '\1');
   std::string tar(512, '\0');
-  tar.replace(0, 16, "data_batch_1.bin").replace(124, 11, "00000014002").replace(257, 5, "ustar");
+  tar.replace(0, 16, "data_batch_1.bin")
+      .replace(124, 11, "00000014002")
+      .replace(148, 6, "005470")
+      .replace(257, 5, "ustar");
   tar += records;
   tar.resize(15 * 512UL);
   return {"0\x93NUMPY\1\0"s + static_cast<char>(npy.size()) + '\0' + npy + "\1\0\2\0\3\0\4\0"s,
@@ -196,7 +199,8 @@ Seeds protocol_seeds() {
 bool accepts_protocol(const std::string& input) {
   constexpr int64_t kChildMemory = 1 << 20;
   return finishes({}, [&](Node& node) {
-    Relay relay(dynamic_cast<LocalNode&>(node), kChildMemory);
+    auto& local = dynamic_cast<LocalNode&>(node);
+    Relay relay(local, dynamic_cast<Endpoint&>(*local.channel()), kChildMemory);
     std::istringstream socket(input);
     socket.exceptions(std::ios::failbit);
     while (socket.peek() != EOF) {

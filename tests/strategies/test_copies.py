@@ -1,0 +1,56 @@
+"""Any built-in's file, copied out alone, is a working plugin."""
+
+import re
+import shlex
+
+import pytest
+from gym import BUILD, EVERY_STRATEGY, ROOT
+
+SOURCES = sorted((ROOT / "strategies").glob("*.cpp"))
+
+
+def test_each_file_registers_one_strategy_of_its_own_name(gym):
+    registered = {
+        file.stem: re.findall(r'^LOCOGYM_STRATEGY\("(.*?)"', file.read_text(), re.M) for file in SOURCES
+    }
+    names = [each["name"] for each in gym.json("list", "strategies")]
+    assert registered == {name.replace("-", "_"): [name] for name in names}
+
+
+@pytest.fixture(scope="module")
+def compiler(tmp_path_factory):
+    """Stands in for the real one, which takes 15 s a file: it precompiles LibTorch's header, which all include, and
+    does not optimise."""
+    folder = tmp_path_factory.mktemp("compiler")
+    real = re.search(r"CMAKE_CXX_COMPILER:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text()).group(1)
+    script = folder / "c++"
+    script.write_text(f"""#!/bin/bash
+flags=()
+for word in "$@"; do [[ $word == -iquote ]] && break; flags+=("$word"); done
+cd {shlex.quote(str(folder))}
+[[ -e common.hpp.gch ]] || {shlex.quote(real)} "${{flags[@]}}" -O0 -c -x c++-header common.hpp -o common.hpp.gch
+exec {shlex.quote(real)} "$@" -O0 -include "$PWD/common.hpp"
+""")
+    script.chmod(0o755)
+    (folder / "common.hpp").write_text("#include <ATen/ATen.h>\n")
+    return script
+
+
+@pytest.mark.parametrize("spec", EVERY_STRATEGY)
+def test_a_copy_gives_the_built_ins_result(gym, compiler, spec):
+    name, colon, options = spec.partition(":")
+    gym.environment |= {"LOCOGYM_CXX": str(compiler), "XDG_CACHE_HOME": str(gym.folder)}
+    gym("new", "mine", "--from", name)
+    assert 'LOCOGYM_STRATEGY("mine"' in (gym.folder / "mine.cpp").read_text()
+    copy, original = (
+        gym.run(strategy=each, steps=12, nodes=4) for each in (f"mine.cpp{colon}{options}", spec)
+    )
+    for key in ("weights_hash", "wire_bytes"):
+        assert copy[key] == original[key]
+
+
+def test_new_from_refuses_what_it_cannot_copy(gym):
+    assert "Did you mean 'diloco'?" in gym.refusal("new", "mine", "--from", "dilco")
+    assert "in C++" in gym.refusal("new", "mine.py", "--from", "diloco")
+    assert "excludes" in gym.refusal("new", "mine", "--from", "diloco", "--python")
+    assert list(gym.folder.iterdir()) == []
