@@ -28,6 +28,5 @@ if __name__ == "__main__":
     pairs = [(sweep("--jobs=1"), sweep()) for _ in range(PAIRS)]
     alone, together = (statistics.median(pair[side][1] for pair in pairs) for side in (0, 1))
     speed_up = statistics.median(one[0] / many[0] for one, many in pairs)
-    print(
-        f"eight one-node trials keep {together:.2f} cores busy, and {alone:.2f} at --jobs 1: {speed_up:.2f}× as fast"
-    )
+    print(f"eight one-node trials keep {together:.2f} cores busy, and {alone:.2f} at --jobs 1")
+    print(f"they end {speed_up:.2f}× as soon")

@@ -56,6 +56,7 @@ Table table_of(const Board& board) {
 
 std::string heading_of(const Board& board) {
   std::vector<std::string> targets;
+  targets.reserve(board.suite.workloads.size());
   for (const results::SuiteWorkload& workload : board.suite.workloads)
     targets.push_back(fmt::format("{} on {}{}", workload.target_loss, workload.name,
                                   workload.target_is_measured ? "" : " (unmeasured)"));

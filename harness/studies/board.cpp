@@ -12,26 +12,17 @@ namespace locogym {
 namespace {
 
 void set_targets(results::Suite& suite, const std::vector<std::string>& targets) {
-  std::vector<std::string> names;
-  for (const results::SuiteWorkload& workload : suite.workloads) names.push_back(workload.name);
   std::set<std::string> seen;
   for (const std::string& text : targets) {
     const size_t equals = text.rfind('=');
-    if (equals == std::string::npos && names.size() > 1) {
-      throw UsageError(
-          fmt::format("suite '{}' has several workloads, whose losses differ; write --target-loss {}={}",
-                      suite.name, names.front(), text));
-    }
-    const std::string name = equals == std::string::npos ? names.front() : text.substr(0, equals);
-    const auto workload = std::ranges::find(suite.workloads, name, &results::SuiteWorkload::name);
-    if (workload == suite.workloads.end())
-      throw UsageError(
-          fmt::format("suite '{}' has no workload '{}'. {}", suite.name, name, suggest(name, names)));
-    if (!seen.insert(name).second)
-      throw UsageError(fmt::format("--target-loss sets '{}' twice; keep one", name));
-    workload->target_loss = Options("the board", {{"--target-loss", text.substr(equals + 1)}})
-                                .number("--target-loss", 1, Range::above(0), "");
-    workload->target_is_measured = true;  // the user vouches for it
+    results::SuiteWorkload& workload =
+        workload_named(suite, equals == std::string::npos ? "" : text.substr(0, equals),
+                       "write --target-loss WORKLOAD=LOSS");
+    if (!seen.insert(workload.name).second)
+      throw UsageError(fmt::format("--target-loss sets '{}' twice; keep one", workload.name));
+    workload.target_loss = Options("the board", {{"--target-loss", text.substr(equals + 1)}})
+                               .number("--target-loss", 1, Range::above(0), "");
+    workload.target_is_measured = true;  // the user vouches for it
   }
 }
 

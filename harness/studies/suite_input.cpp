@@ -165,6 +165,17 @@ Json remembered_suites(const std::filesystem::path& database) {
   return results::Trials(store).remembered_suites();
 }
 
+results::SuiteWorkload& workload_named(results::Suite& suite, const std::string& name,
+                                       std::string_view remedy) {
+  std::vector<std::string> names;
+  for (results::SuiteWorkload& workload : suite.workloads) {
+    if (workload.name == name || (name.empty() && suite.workloads.size() == 1)) return workload;
+    names.push_back(workload.name);
+  }
+  const std::string fault = name.empty() ? "several workloads" : fmt::format("no workload '{}'", name);
+  throw UsageError(fmt::format("suite '{}' has {}; {}. {}", suite.name, fault, remedy, suggest(name, names)));
+}
+
 std::vector<results::Entry> entries_named(results::Store& store, const results::Suite& suite,
                                           const std::vector<std::string>& names) {
   std::vector<results::Entry> entries = results::entries_of(store, suite);

@@ -21,6 +21,10 @@ Json remembered_suites(const std::filesystem::path& database);
 std::vector<results::Entry> entries_named(results::Store& store, const results::Suite& suite,
                                           const std::vector<std::string>& names);
 
+// The suite's only one if `name` is empty. `remedy` says how to name one of several.
+results::SuiteWorkload& workload_named(results::Suite& suite, const std::string& name,
+                                       std::string_view remedy);
+
 // `what` opens every message.
 results::Suite suite_from(Json definition, const std::string& what);
 

@@ -10,16 +10,6 @@
 namespace locogym {
 namespace {
 
-const results::SuiteWorkload& workload_named(const results::Suite& suite, const std::string& name) {
-  std::vector<std::string> names;
-  for (const results::SuiteWorkload& workload : suite.workloads) {
-    if (workload.name == name || (name.empty() && suite.workloads.size() == 1)) return workload;
-    names.push_back(workload.name);
-  }
-  throw UsageError(
-      fmt::format("name a workload of suite '{}' with --workload. {}", suite.name, suggest(name, names)));
-}
-
 std::string label_of(const std::string& strategy, const SweepPoint& point) {
   std::string label = strategy;
   for (const auto& [key, value] : point) label += fmt::format(" {}={}", key, value);
@@ -33,7 +23,8 @@ class SweepPlanner {
     sweep.target_loss = request.target_loss;
     if (!request.suite.empty()) {
       suite_ = open_suite(request.suite, remembered_suites(database));
-      const results::SuiteWorkload& workload = workload_named(*suite_, request.workload);
+      const results::SuiteWorkload& workload =
+          workload_named(*suite_, request.workload, "name one with --workload");
       base_ = workload.settings;
       base_["seed"] = suite_->tuning_seed;
       step_seconds_ = workload.step_seconds;

@@ -202,7 +202,7 @@ void Options::search(std::string_view key, const std::optional<SearchRange>& ran
   const auto can_end = [&](double end) {
     return std::isfinite(end) && (!range->is_logarithmic || end > 0) && (!is_whole || end == std::floor(end));
   };
-  if (range->values.empty() && !(can_end(range->low) && can_end(range->high) && range->low < range->high)) {
+  if (range->values.empty() && (!can_end(range->low) || !can_end(range->high) || range->low >= range->high)) {
     throw UsageError(
         fmt::format("{} declares the search range {} for '{}'; it must rise, lie above zero if it is "
                     "logarithmic, and have "

@@ -55,7 +55,7 @@ TEST(Text, EscapesWhatIsNotHarmlessUtf8) {
 }
 
 TEST(Text, AnyBytesComeOutValidAndWithinTheWidth) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a test must repeat
   const std::vector<std::string> pieces{"a",    "模",     "\xE6",       "\x80",
                                         "\x1B", "\u0301", "\U0001F600", "\xF4\x90"};
   for (int trial = 0; trial < 2000; ++trial) {

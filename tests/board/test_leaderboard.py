@@ -127,6 +127,9 @@ def test_workloads_combine_by_geometric_mean_and_a_missing_one_is_a_miss(board):
     dense = board.json("leaderboard")["entries"][0]
     assert dense["seconds_to_target"]["mean"] == pytest.approx(math.sqrt(6 * 24))
     assert dense["final_loss"]["mean"] == pytest.approx(0.25)
+    assert "WORKLOAD=LOSS" in board.refusal("leaderboard", "--target-loss", 3)
+    dense = board.json("leaderboard", "--target-loss", "slow=3")["entries"][0]
+    assert dense["seconds_to_target"]["mean"] == pytest.approx(math.sqrt(6 * 16))
 
 
 def test_figures_do_not_depend_on_the_other_entries(board):

@@ -19,17 +19,16 @@ def test_each_file_registers_one_strategy_of_its_own_name(gym):
 
 @pytest.fixture(scope="module")
 def compiler(tmp_path_factory):
-    """Stands in for the real one, which takes 15 s a file: it precompiles LibTorch's header, which all include, and
-    does not optimise."""
+    """The real one takes 15 s a file. This precompiles LibTorch's header, and does not optimise."""
     folder = tmp_path_factory.mktemp("compiler")
-    real = re.search(r"CMAKE_CXX_COMPILER:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text()).group(1)
+    real = shlex.quote(re.search(r"CMAKE_CXX_COMPILER:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text())[1])
     script = folder / "c++"
     script.write_text(f"""#!/bin/bash
 flags=()
 for word in "$@"; do [[ $word == -iquote ]] && break; flags+=("$word"); done
 cd {shlex.quote(str(folder))}
-[[ -e common.hpp.gch ]] || {shlex.quote(real)} "${{flags[@]}}" -O0 -c -x c++-header common.hpp -o common.hpp.gch
-exec {shlex.quote(real)} "$@" -O0 -include "$PWD/common.hpp"
+[[ -e common.hpp.gch ]] || {real} "${{flags[@]}}" -O0 -c -x c++-header common.hpp -o common.hpp.gch
+exec {real} "$@" -O0 -include "$PWD/common.hpp"
 """)
     script.chmod(0o755)
     (folder / "common.hpp").write_text("#include <ATen/ATen.h>\n")

@@ -32,6 +32,18 @@ class Mine:
 
 STRATEGY = Mine()
 """
+FAILS_AT_ITS_SECOND_STEP = """
+class Stopping(Mine):
+    began = False
+
+    def step(self):
+        assert not (self.began and (HERE / "stop").exists())
+        self.began = True
+        super().step()
+
+
+STRATEGY = Stopping()
+"""
 FILES = {
     "mine.py": STRATEGY,
     "helper.py": "RATE = 0.1",
@@ -94,17 +106,7 @@ def test_python_counts_what_it_read_however_it_got_there(gym):
 
 
 def test_a_resume_refuses_an_edited_module_that_was_imported_late(gym):
-    write(
-        gym.folder,
-        FILES
-        | {
-            "mine.py": STRATEGY.replace(
-                "        for weight",
-                "        assert not (HERE / 'stop').exists() or not hasattr(self, 'began')\n        self.began = True\n        for weight",
-            ),
-            "stop": "",
-        },
-    )
+    write(gym.folder, FILES | {"mine.py": STRATEGY + FAILS_AT_ITS_SECOND_STEP, "stop": ""})
     gym.run(strategy="mine.py", nodes=1, checkpoint_every=1, status=1)
     (gym.folder / "stop").unlink()
     write(gym.folder, {"late.py": "SIGN = -1"})
