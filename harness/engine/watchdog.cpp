@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "harness/engine/failure.hpp"
+#include "results/store/records.hpp"
 
 namespace locogym {
 
@@ -43,8 +44,8 @@ void Watchdog::stop_for_timeout() {
   std::vector<std::string> phrases = crew_.scheduler.describe_nodes();
   phrases.insert(phrases.begin(), crew_.scheduler.share().first, "");
   crew_.scheduler.stop(std::make_exception_ptr(
-      std::runtime_error(fmt::format("timed out after {} s ({}). Raise --timeout if it needs longer.",
-                                     *timeout_seconds_, group_by_phrase(phrases)))));
+      std::runtime_error(fmt::format("{}{} s ({}). Raise --timeout if it needs longer.",
+                                     results::kTimedOutAfter, *timeout_seconds_, group_by_phrase(phrases)))));
 }
 
 // When a rank dies, mpirun sends the others SIGTERM and, a moment later, SIGKILL. That moment is the

@@ -125,7 +125,7 @@ Message Guest::call(const Message& request, const std::function<void(const Messa
   }
 }
 
-// {read}: a path and its hash, in turn; {written}: paths.
+// {read}: a path and its fingerprint, in turn; {written}: paths.
 void Guest::note_files(const Message& reply) const {
   const Code& code = *hooks_.python;
   const std::vector<std::string> read = reply.texts("read");

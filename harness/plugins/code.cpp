@@ -1,11 +1,27 @@
 #include "harness/plugins/code.hpp"
 
+#include <fmt/format.h>
+#include <sys/stat.h>
+
 #include "locogym/files.hpp"
 #include "locogym/hash.hpp"
 
 namespace locogym {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+constexpr std::string_view kInLargeFilesStamp = " bytes at ";
+
+std::string stamp_of(const fs::path& file) {
+  struct stat status{};
+  if (stat(file.c_str(), &status) != 0) return "";
+  return fmt::format("{}{}{}", status.st_size, kInLargeFilesStamp,
+                     status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec);
+}
+
+}  // namespace
 
 void FilesRead::add(const FileHashes& more) {
   const std::scoped_lock lock(mutex_);
@@ -32,13 +48,15 @@ Code Code::of_file(const fs::path& file) {
 }
 
 std::string Code::whole_hash() const {
-  const FileHashes files = read->hashes();
+  FileHashes files = read->hashes();
+  std::erase_if(files, [](const auto& each) { return each.second.empty(); });
   return files.empty() ? sha256 : Sha256().add(sha256).add(dump(files)).hex();
 }
 
 Json Code::json() const {
   if (revision) return {{"revision", *revision}};
-  return {{"sha256", sha256}, {"component", component}, {"sandboxed", sandboxed}, {"files", read->hashes()}};
+  return {{"sha256", sha256},        {"component", component}, {"sandboxed", sandboxed},
+          {"files", read->hashes()}, {"folder", folder()},     {"working_folder", fs::current_path() / ""}};
 }
 
 std::string Code::name_of(const fs::path& other) const {
@@ -56,7 +74,9 @@ std::string Code::present_hash(const std::string& name) const {
 std::vector<std::string> Code::changed_among(const FileHashes& files) const {
   std::vector<std::string> changed;
   for (const auto& [name, then] : files) {
-    if (present_hash(name) != then) changed.push_back(name);
+    const bool is_large = then.find(kInLargeFilesStamp) != std::string::npos;
+    if ((is_large ? stamp_of(file.parent_path() / name) : present_hash(name)) != then)
+      changed.push_back(name);
   }
   return changed;
 }

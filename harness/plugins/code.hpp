@@ -15,6 +15,7 @@
 namespace locogym {
 
 // SHA-256 by file name. A name is relative to the folder of the user's file, if it was reached from there.
+// A file that was looked for in vain has "", and a large one that Python read has "SIZE bytes at MTIME".
 using FileHashes = std::map<std::string, std::string>;
 
 // The further files that a compiler or an interpreter has read for a user's file. Thread-safe.
@@ -45,15 +46,16 @@ struct Code {
   // Of a user's file as it is now, without building or running it. Throws UsageError if it cannot be read.
   static Code of_file(const std::filesystem::path& file);
 
-  // One hash over `sha256` and the files read so far; `sha256` itself if there are none.
+  // One hash over `sha256` and the files found so far; `sha256` itself if there are none.
   [[nodiscard]] std::string whole_hash() const;
-  // As a run records it: {revision}, or {sha256, component, sandboxed, files}.
+  // As a run records it: {revision}, or {sha256, component, sandboxed, files, folder, working_folder}.
   [[nodiscard]] Json json() const;
 
+  [[nodiscard]] std::filesystem::path folder() const { return file.parent_path().lexically_normal() / ""; }
   [[nodiscard]] std::string name_of(const std::filesystem::path& other) const;
   // Empty if there is no such file.
   [[nodiscard]] std::string present_hash(const std::string& name) const;
-  // Those of `files` that are gone, or have other content now.
+  // Those of `files` that have come, have gone, or have other content now.
   [[nodiscard]] std::vector<std::string> changed_among(const FileHashes& files) const;
 };
 

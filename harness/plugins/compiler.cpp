@@ -58,14 +58,19 @@ fs::path library_cache() {
 }
 
 // The compiler reads a copy of `text`, which is what was hashed, and is told the author's name for it.
-Finished compile_trusted(const fs::path& name, const std::string& text, const TemporaryFolder& work,
-                         const fs::path& output) {
+Finished run_compiler(const fs::path& name, const std::string& text, const TemporaryFolder& work,
+                      const char* listing_flag, const fs::path& output) {
   const fs::path copy = work.write("source", fmt::format("#line 1 {:?}\n{}", name.string(), text));
   Command command = compiler_command({"-I", Installation::headers(), "-iquote",
-                                      fs::absolute(name).parent_path(), "-MMD", "-MT", "plugin", "-MF",
+                                      fs::absolute(name).parent_path(), listing_flag, "-MT", "plugin", "-MF",
                                       work.path() / kDependencyFile, "-x", "c++", copy, "-o", output});
   command.environment["TMPDIR"] = work.path();
   return run_to_end(command);
+}
+
+Finished compile_trusted(const fs::path& name, const std::string& text, const TemporaryFolder& work,
+                         const fs::path& output) {
+  return run_compiler(name, text, work, "-MMD", output);
 }
 
 // The prerequisites of a rule for make, as the compiler writes one.
@@ -97,24 +102,47 @@ std::vector<std::string> headers_read(const TemporaryFolder& work, const Code& c
   return names;
 }
 
+FileHashes hashes_of(const std::vector<std::string>& headers, const Code& code) {
+  FileHashes hashes;
+  for (const std::string& name : headers) hashes[name] = code.present_hash(name);
+  return hashes;
+}
+
+std::string text_of(const std::string& bytes, const std::string& name) {
+  return normalise_text(bytes, fmt::format("source file '{}'", name));
+}
+
+std::optional<std::vector<std::string>> preprocess(const std::string& text, const Code& code) {
+  const TemporaryFolder work;
+  if (!run_compiler(code.file, text, work, "-MM", work.path() / "nothing").exit.succeeded())
+    return std::nullopt;
+  return headers_read(work, code);
+}
+
 // The libraries that one text has given. Each is named by the content of the headers that it was built from,
 // and the list of those is the latest build's.
 class CachedBuilds {
  public:
   CachedBuilds(const std::string& text, const Code& code)
-      : code_(code), stem_(library_cache() / cache_key(text, code.sandboxed)) {}
+      : text_(text), code_(code), stem_(library_cache() / cache_key(text, code.sandboxed)) {}
 
   [[nodiscard]] fs::path folder() const { return stem_.parent_path(); }
   [[nodiscard]] fs::path lock_file() const { return stem_.string() + ".lock"; }
 
   [[nodiscard]] std::optional<PluginFile> find() const {
     if (!fs::exists(list())) return std::nullopt;
-    const FileHashes headers = hashes_of(read_json(list(), "the cache's file"));
+    std::optional names = read_json(list(), "the cache's file").get<std::vector<std::string>>();
+    // A header may have appeared since, and be found first. The preprocessor takes a second to tell, which a
+    // source that stands alone is spared.
+    if (!code_.sandboxed && (!names->empty() || text_.find("__has_include") != std::string::npos))
+      names = preprocess(text_, code_);
+    if (!names) return std::nullopt;
+    const FileHashes headers = hashes_of(*names, code_);
     return fs::exists(library_of(headers)) ? std::optional(file_of(headers)) : std::nullopt;
   }
 
   [[nodiscard]] PluginFile keep(const fs::path& built, const std::vector<std::string>& names) const {
-    const FileHashes headers = hashes_of(names);
+    const FileHashes headers = hashes_of(names, code_);
     fs::rename(built, library_of(headers));
     write_whole_file(list(), dump(names));
     return file_of(headers);
@@ -125,16 +153,12 @@ class CachedBuilds {
   [[nodiscard]] fs::path library_of(const FileHashes& headers) const {
     return fmt::format("{}-{:.16}.so", stem_.string(), Sha256().add(dump(headers)).hex());
   }
-  [[nodiscard]] FileHashes hashes_of(const std::vector<std::string>& names) const {
-    FileHashes headers;
-    for (const std::string& name : names) headers[name] = code_.present_hash(name);
-    return headers;
-  }
   [[nodiscard]] PluginFile file_of(const FileHashes& headers) const {
     code_.read->add(headers);
     return {library_of(headers), code_};
   }
 
+  std::string text_;
   Code code_;
   fs::path stem_;
 };
@@ -194,15 +218,18 @@ std::string read_source(const std::string& name, std::string_view what) {
   return read_bytes(name, what);
 }
 
+FileHashes present_headers(const Code& code) {
+  const std::string text = text_of(read_source(code.file, "source file"), code.file);
+  return hashes_of(preprocess(text, code).value_or(std::vector<std::string>()), code);
+}
+
 PluginFile plugin_file(const std::string& name, SandboxedCompiler in_sandbox) {
   const bool is_source = form_of(name) == Form::cpp;
   const std::string bytes = is_source ? read_source(name, "source file") : read_bytes(name, "plugin");
   const Code code{
       .sha256 = Sha256().add(bytes).hex(), .file = fs::absolute(name), .sandboxed = in_sandbox != nullptr};
   PluginFile file{code.file, code};
-  if (is_source)
-    file =
-        build_library(name, normalise_text(bytes, fmt::format("source file '{}'", name)), code, in_sandbox);
+  if (is_source) file = build_library(name, text_of(bytes, name), code, in_sandbox);
   require_compatible_plugin(is_source ? read_bytes(file.library, "plugin") : bytes, name);
   return file;
 }

@@ -26,6 +26,9 @@ struct PluginFile {
   Code code;
 };
 
+// The user's headers that a C++ source would be built from now, by the preprocessor alone. None if it fails.
+FileHashes present_headers(const Code& code);
+
 // Compiles `text`, which the user calls `name`, into the existing file `output`. It may write in `work`.
 using SandboxedCompiler = Finished (*)(const std::filesystem::path& name, const std::string& text,
                                        const TemporaryFolder& work, const std::filesystem::path& output);

@@ -95,7 +95,8 @@ class Execution {
     store_->rescue_if_moved();
     const Json run = pricing.run(*store_, id);
     audience_.present(run, run["status"] != "diverged" && !checkpoints_of(*store_, id).steps().empty());
-    if (const auto& notice = store_->rescue_notice()) print_message("locogym: " + *notice);
+    if (const auto& notice = store_->rescue_notice())
+      print_message(fmt::format("locogym: {}, with the whole of run {}", *notice, id));
     return run["message"].is_null() && !store_->rescue_notice() ? kDone : kFailed;
   }
 

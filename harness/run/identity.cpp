@@ -7,12 +7,15 @@
 
 #include "harness/base/json_input.hpp"
 #include "harness/base/messages.hpp"
+#include "harness/plugins/compiler.hpp"
 #include "locogym/dataset.hpp"
 #include "locogym/hash.hpp"
 #include "locogym/rule.hpp"
 
 namespace locogym {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr std::array<const char*, 3> kParts{"strategy", "model", "data"};
 
@@ -30,7 +33,7 @@ Facts option_facts(const std::string& part, const Json& resolved) {
 
 // A user's file is known by its content, and a built-in by its name and revision.
 void add_code_facts(Facts& facts, const std::string& part, const std::string& name, Json code) {
-  code.erase("files");
+  for (const char* key : {"files", "folder", "working_folder"}) code.erase(key);
   if (code.contains("revision")) code["name"] = name;
   add_facts(facts, part + "/code/", code);
 }
@@ -49,7 +52,7 @@ void add_the_rest(Facts& facts, Json config, const Json& environment, const std:
 
 // A run of 1.0 recorded one hash a component. It is a C++ file's own if that had no headers beside it. What a
 // Python file read was not known, so nothing is said of one.
-Json code_of_first_release(const Json& run, const std::string& part, const std::filesystem::path& name) {
+Json code_of_first_release(const Json& run, const std::string& part, const fs::path& name) {
   if (form_of(name) == Form::python) return Json::object();
   const bool was_submitted =
       name.stem() == "entry" && name.parent_path().filename().string().starts_with("locogym-");
@@ -64,13 +67,14 @@ std::string describe_difference(const std::string& fact, const Facts& stored) {
   const std::string part = fact.substr(0, fact.find('/'));
   const std::string key = fact.substr(fact.rfind('/') + 1);
   const auto then = stored.find(fact);
-  const std::string setting = then == stored.end() ? "no " + key : fmt::format("{}={}", key, then->second);
+  const std::string setting =
+      then == stored.end() ? "it had no option " + key : fmt::format("{} was {}", key, then->second);
   if (fact == "data_hash" || part == "data") return "was run on other data";
   if (fact == "devices") return "was run on another kind of device, " + then->second;
   if (fact == "harness") return "was run by a former revision of the harness";
   if (fact == "state_hash" || fact == "settings/init") return "was run from other start weights";
   if (fact.find("/code/") == std::string::npos)
-    return "was run with former defaults or settings, as " + setting;
+    return fmt::format("was run with former defaults or settings ({})", setting);
   if (key == "revision" && then != stored.end())
     return fmt::format("was run by a former revision of the built-in {}", part);
   if (then == stored.end() && !stored.contains(part + "/code/name"))
@@ -78,9 +82,35 @@ std::string describe_difference(const std::string& fact, const Facts& stored) {
   return fmt::format("was run with another version of its {}'s file", part);
 }
 
+// Whether the code, from where it is now, might reach another file than `name` by the same words. A name
+// outside its folder may have been worked out from that folder, and any but a module beside it may have been
+// relative to the working folder.
+bool may_lead_elsewhere(const std::string& name, const Code& code, const Pedigree::Reading& then) {
+  const fs::path path = name;
+  if (path.is_absolute() && then.folder != code.folder()) return true;
+  if (form_of(code.file) != Form::python || (form_of(name) == Form::python && !path.has_parent_path()))
+    return false;
+  return then.working_folder.lexically_relative(then.folder) !=
+         (fs::current_path() / "").lexically_relative(code.folder());
+}
+
+std::optional<std::string> why_not_read_alike(const Code& code, const Pedigree::Reading& then) {
+  for (const auto& [name, fingerprint] : then.files) {
+    if (may_lead_elsewhere(name, code, then))
+      return fmt::format("was run from another folder, where '{}' may be another file", name);
+  }
+  const std::vector<std::string> changed = code.changed_among(then.files);
+  if (!changed.empty()) return fmt::format("was run with another version of '{}'", changed.front());
+  if (form_of(code.file) != Form::cpp) return std::nullopt;
+  for (const auto& [header, sha256] : code.read->hashes()) {
+    if (!then.files.contains(header)) return fmt::format("was run without '{}'", header);
+  }
+  return std::nullopt;
+}
+
 bool is_here(const std::string& name, std::set<std::string>& missing) {
   std::error_code absent;
-  if (!std::filesystem::exists(name, absent)) missing.insert(name);
+  if (!fs::exists(name, absent)) missing.insert(name);
   return !missing.contains(name);
 }
 
@@ -89,6 +119,7 @@ void glance_at_file(Identity& identity, const std::string& part, const Spec& spe
   if (!is_here(spec.name, missing)) return;
   Code code = Code::of_file(spec.name);
   if (const auto use = spec.settings.find("use"); use != spec.settings.end()) code.component = use->second;
+  if (form_of(spec.name) == Form::cpp) code.read->add(present_headers(code));
   identity.set_code(part, spec.name, code);
 }
 
@@ -103,7 +134,8 @@ Pedigree::Pedigree(const Json& run) {
         environment.contains("code") ? environment["code"][part] : code_of_first_release(run, part, name);
     add_code_facts(facts, part, name, code);
     facts.merge(option_facts(part, component));
-    files[part] = code.value("files", FileHashes());
+    readings[part] = {code.value("files", FileHashes()), code.value("folder", ""),
+                      code.value("working_folder", "")};
   }
   add_the_rest(facts, run["config"], environment, run["data_hash"]);
 }
@@ -153,8 +185,7 @@ const std::string* Identity::first_difference(const Pedigree& run) const {
 std::optional<std::string> Identity::why_not(const Pedigree& run) const {
   if (const std::string* fact = first_difference(run)) return describe_difference(*fact, run.facts);
   for (const auto& [part, code] : users_code_) {
-    const std::vector<std::string> changed = code.changed_among(run.files.at(part));
-    if (!changed.empty()) return fmt::format("was run with another version of '{}'", changed.front());
+    if (auto reason = why_not_read_alike(code, run.readings.at(part))) return reason;
   }
   return std::nullopt;
 }

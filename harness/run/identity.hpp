@@ -25,7 +25,13 @@ struct Pedigree {
   explicit Pedigree(const Json& run);
 
   Facts facts;
-  std::map<std::string, FileHashes> files;  // that each component's code read
+  // What a component's code read, and from where.
+  struct Reading {
+    FileHashes files;
+    std::filesystem::path folder;
+    std::filesystem::path working_folder;
+  };
+  std::map<std::string, Reading> readings;
 };
 
 // What a request asks for. It judges only by what it has been told, so a part can be left out.

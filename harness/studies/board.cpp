@@ -7,6 +7,7 @@
 #include "harness/run/identity.hpp"
 #include "harness/studies/secret.hpp"
 #include "harness/studies/suite_input.hpp"
+#include "results/store/submissions.hpp"
 
 namespace locogym {
 namespace {
@@ -29,7 +30,7 @@ void set_targets(results::Suite& suite, const std::vector<std::string>& targets)
 // Judges stored runs by the files and built-ins as they are now.
 class Inspector {
  public:
-  explicit Inspector(std::string secret) : secret_(std::move(secret)) {}
+  explicit Inspector(results::Store& store) : store_(store), secret_(results::Trials(store).secret()) {}
 
   std::optional<std::string> why_outdated(const results::Entry& entry, const results::SuiteWorkload& workload,
                                           const Json& run) {
@@ -45,12 +46,17 @@ class Inspector {
   [[nodiscard]] const std::set<std::string>& missing_files() const { return missing_; }
 
  private:
-  Identity of_strategy(const results::Entry& entry) {
+  const Identity& of_strategy(const results::Entry& entry) {
+    if (!strategies_.contains(entry.name)) strategies_.emplace(entry.name, glance_at(entry));
+    return strategies_.at(entry.name);
+  }
+
+  Identity glance_at(const results::Entry& entry) {
     if (entry.is_baseline()) return strategy_at_a_glance(Spec::parse(entry.definition), missing_);
+    if (entry.submission["language"] == "json")
+      return strategy_at_a_glance({write_submission(store_, entry, TemporaryFolder()), {}}, missing_);
     Identity identity;
-    const bool is_stack = entry.submission["language"] == "json";
-    identity.set_code("strategy", "stack",
-                      is_stack ? find_strategy({"stack", {}}).provenance.code : code_of_submission(entry));
+    identity.set_code("strategy", entry.name, code_of_submission(entry));
     return identity;
   }
 
@@ -65,12 +71,20 @@ class Inspector {
     return workloads_.at(workload.name);
   }
 
+  results::Store& store_;
   std::string secret_;
+  std::map<std::string, Identity> strategies_;
   std::map<std::string, Identity> workloads_;
   std::set<std::string> missing_;
 };
 
 }  // namespace
+
+std::string write_submission(results::Store& store, const results::Entry& entry,
+                             const TemporaryFolder& folder) {
+  return folder.write("entry." + entry.submission["language"].get<std::string>(),
+                      results::source_of_submission(store, entry.submission["id"]));
+}
 
 results::Board read_board(results::Store& store, const BoardRequest& request) {
   const Json remembered = results::Trials(store).remembered_suites();
@@ -87,7 +101,7 @@ results::Board read_board(results::Store& store, results::Suite suite, const Boa
   set_targets(suite, request.target_losses);
   const Network network =
       request.network.empty() ? suite.network : network_from(topology_of(request.network), request.network);
-  Inspector inspector(results::Trials(store).secret());
+  Inspector inspector(store);
   results::Board board = leaderboard(store, suite, network, request.detail,
                                      std::bind_front(&Inspector::why_outdated, &inspector));
   std::erase_if(board.entries, [&](const results::Standing& entry) {

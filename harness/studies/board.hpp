@@ -2,6 +2,7 @@
 
 // A board from what is stored. Nothing here trains.
 
+#include "harness/base/temporary_folder.hpp"
 #include "harness/plugins/code.hpp"
 #include "results/scoring/leaderboard.hpp"
 
@@ -24,5 +25,9 @@ results::Board read_board(results::Store& store, results::Suite suite, const Boa
 inline Code code_of_submission(const results::Entry& entry) {
   return {.sha256 = entry.definition, .sandboxed = true};
 }
+
+// Returns the file's path.
+std::string write_submission(results::Store& store, const results::Entry& entry,
+                             const TemporaryFolder& folder);
 
 }  // namespace locogym

@@ -77,9 +77,12 @@ std::optional<ChildRun::Ended> ChildRun::poll() {
     const auto id =
         results::close_run_of(store_, owner_, error.empty() ? ending : fmt::format("{}: {}", ending, error));
     return Ended{exit, id ? store_.run(*id) : Json(), error.empty() ? ending : error};
-  } catch (const results::StoreError&) {
+  } catch (const results::StoreError& failure) {
     if (!error.empty()) print_message("locogym: " + error);  // which may say where its run lies
-    throw;
+    if (!store_.rescue_notice()) throw;
+    throw results::StoreError(fmt::format(
+        "{}, but for the ends of the runs that were under way. Each of those is in the copy named above.",
+        failure.what()));
   }
 }
 

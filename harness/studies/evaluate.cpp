@@ -8,7 +8,7 @@
 #include "harness/studies/board.hpp"
 #include "harness/studies/secret.hpp"
 #include "harness/studies/suite_input.hpp"
-#include "results/store/submissions.hpp"
+#include "results/store/records.hpp"
 
 namespace locogym {
 namespace {
@@ -43,7 +43,8 @@ class Evaluator {
         const std::optional<results::Trial> trial = trials_.find(stage.contest, entry, seed);
         const Json run = trial && trial->run ? store_.run(*trial->run) : Json();
         const bool has_result = !run.is_null() && !results::is_mishap(run);
-        const bool is_current = has_result && plan.identity.repeatable_part().is_answered_by(Pedigree(run));
+        const bool is_current = has_result && !timed_out_under_another_limit(run) &&
+                                plan.identity.repeatable_part().is_answered_by(Pedigree(run));
         if (is_current && !request_.pool.again) {
           if (run["status"] != "finished") return;
           continue;
@@ -64,6 +65,10 @@ class Evaluator {
         .is_still_wanted = [&](size_t index) { return !tasks_[places_[index].first].has_failed; },
         .on_answer = std::bind_front(&Evaluator::take, this)};
     const std::vector<Answer> answers = RunPool(store_, request_.pool).run(plans_, hooks);
+    // Until now the board has shown the results on any former data, marked as outdated.
+    if (!catch_interrupts()) {
+      for (const Stage& stage : stages_) trials_.make_current(stage.contest);
+    }
     return std::ranges::count(answers, Answer::Kind::finished, &Answer::kind) == std::ssize(answers);
   }
 
@@ -85,6 +90,13 @@ class Evaluator {
     bool is_outdated = false;
     bool has_failed = false;
   };
+
+  [[nodiscard]] bool timed_out_under_another_limit(const Json& run) const {
+    const std::string message = run["message"].is_string() ? run["message"] : "";
+    return message.starts_with(results::kTimedOutAfter) &&
+           !(suite_.timeout &&
+             message.starts_with(fmt::format("{}{} s", results::kTimedOutAfter, *suite_.timeout)));
+  }
 
   PlannedRun plan_trial(const results::Entry& entry, const Stage& stage, int64_t seed) {
     Json request = stage.settings;
@@ -110,10 +122,7 @@ class Evaluator {
   }
 
   std::string file_of(const results::Entry& submission) {
-    const auto id = submission.submission["id"].get<int64_t>();
-    return folders_.try_emplace(id).first->second.write(
-        "entry." + submission.submission["language"].get<std::string>(),
-        results::source_of_submission(store_, id));
+    return write_submission(store_, submission, folders_[submission.name]);
   }
 
   // A result goes only when its successor exists. An outdated entry's go together, so that no mean mixes two
@@ -150,7 +159,7 @@ class Evaluator {
   results::Trials trials_;
   Planner planner_;
   std::vector<Stage> stages_;
-  std::map<int64_t, TemporaryFolder> folders_;  // of submissions' files
+  std::map<std::string, TemporaryFolder> folders_;  // of submissions' files
   std::vector<Task> tasks_;
   std::vector<PlannedRun> plans_;
   std::vector<std::pair<size_t, size_t>> places_;  // each plan's task and slot

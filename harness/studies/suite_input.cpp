@@ -10,6 +10,7 @@
 #include "harness/base/units.hpp"
 #include "harness/engine/run_config.hpp"
 #include "harness/network/topology.hpp"
+#include "harness/plugins/compiler.hpp"
 
 namespace locogym {
 namespace {
@@ -55,10 +56,13 @@ results::SuiteWorkload workload_from(const Json& object, const std::string& suit
         what);
   }
   // A default could change from one release to the next, and a suite must not.
-  for (const char* key : {"model", "data", "nodes", "batch", "steps", "eval_every", "eval_samples"}) {
-    required(
+  const auto require = [&](const char* key) {
+    return required(
         object, key, [](const Json& value) { return !value.is_null(); }, "it as for `locogym run`", what);
-  }
+  };
+  const Spec model = spec_from_json(require("model"), "'model' of " + what);
+  if (form_of(model.name) != Form::python) require("data");  // a PyTorch file brings its own
+  for (const char* key : {"nodes", "batch", "steps", "eval_every", "eval_samples"}) require(key);
   for (const std::string& key : run_keys) {
     if (object.contains(key)) workload.settings[key] = object[key];
   }

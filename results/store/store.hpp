@@ -25,6 +25,7 @@ class Store {
   // unknown id.
   Json run(int64_t id);
   Json runs(int64_t after_id = 0, int64_t most = INT64_MAX);  // oldest first
+  // With those that a suite has only borrowed, which are known by having a label of their own.
   std::vector<int64_t> runs_of_no_suite();
   // Rows of the view `evaluations`, by step, up to the steps that `run`, its row, has completed.
   Json evaluations(const Json& run);

@@ -44,16 +44,21 @@ Contest Trials::enter_contest(const Suite& suite, const SuiteWorkload& workload,
                               const std::string& data_hash) {
   const Json id = database_.value(
       "INSERT INTO contest_rows (suite, suite_version, workload, settings, secret, data_hash, entered) "
-      "VALUES (?, ?, ?, ?, ?, ?, (SELECT coalesce(max(entered), 0) + 1 FROM contest_rows)) "
-      "ON CONFLICT DO UPDATE SET entered = excluded.entered RETURNING id",
+      "VALUES (?, ?, ?, ?, ?, ?, 0) ON CONFLICT DO UPDATE SET entered = entered RETURNING id",
       {suite.name, suite.version, workload.name, dump(workload.settings), secret_, data_hash});
   return {id.get<int64_t>(), data_hash};
+}
+
+void Trials::make_current(const Contest& contest) {
+  database_.execute(
+      "UPDATE contest_rows SET entered = (SELECT max(entered) + 1 FROM contest_rows) WHERE id = ?",
+      {contest.id});
 }
 
 std::optional<Contest> Trials::current_contest(const Suite& suite, const SuiteWorkload& workload) {
   const Json rows = database_.rows(
       "SELECT id, data_hash FROM contest_rows WHERE suite = ? AND suite_version = ? AND workload = ? "
-      "AND settings = ? AND secret = ? ORDER BY entered DESC LIMIT 1",
+      "AND settings = ? AND secret = ? ORDER BY entered DESC, id DESC LIMIT 1",
       {suite.name, suite.version, workload.name, dump(workload.settings), secret_});
   if (rows.empty()) return std::nullopt;
   return Contest{rows[0]["id"], rows[0]["data_hash"]};

@@ -48,8 +48,9 @@ class Trials {
   // The definitions of the suites that were evaluated here, the latest last.
   Json remembered_suites();
 
-  // Makes this the workload's current contest, with whatever trials it had before.
+  // It has whatever trials it had before, and is current only while none has been made so.
   Contest enter_contest(const Suite& suite, const SuiteWorkload& workload, const std::string& data_hash);
+  void make_current(const Contest& contest);
   std::optional<Contest> current_contest(const Suite& suite, const SuiteWorkload& workload);
 
   // `seed` is the suite's, also where a secret stood another in its place.

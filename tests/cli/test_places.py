@@ -43,9 +43,10 @@ def test_a_study_stops_when_its_database_goes(gym):
         waiting(gym)
         gym.database.unlink()
         open_gate(gym)
-        places = re.findall(r"now lies in '(.*)'", process.communicate()[1])
+        said = process.communicate()[1]
+    (place,) = re.findall(r"now lies in '(.*)', with the whole of run 1", said)
     assert process.returncode == 1 and not gym.database.exists()
-    assert [run["status"] for run in gym.json("runs", "--db", places[0])] == ["finished"]
+    assert [run["status"] for run in gym.json("runs", "--db", place)] == ["finished"]
 
 
 def test_on_a_network_file_system_there_is_no_write_ahead_log(gym):

@@ -107,6 +107,48 @@ def test_a_board_notices_an_edited_stack_or_text(gym, edited):
     assert after["outdated"] is None and after["final_loss"] != before["final_loss"]
 
 
+def test_results_on_former_data_stay_until_evaluate_has_ended(gym):
+    text = gym.folder / "input.txt"
+    text.write_bytes(CORPUS.read_bytes()[:9000])
+    suite = write_suite(gym, {"mine": GATED}, [{"data": "input.txt"}])
+    open_gate(gym)
+    (before,) = gym.json("evaluate", *suite)["entries"]
+    text.write_bytes(CORPUS.read_bytes()[:8000])
+    close_gate(gym)
+    with gym.start("evaluate", *suite, "--jobs", 1) as process:
+        waiting(gym)
+        process.send_signal(signal.SIGINT)
+        open_gate(gym)
+        process.communicate()
+    assert gym.json("leaderboard")["entries"] == [before | {"outdated": "it was run on other data"}]
+
+
+def test_a_submitted_stack_is_outdated_by_a_changed_default(gym):
+    (gym.folder / "stack.json").write_text(json.dumps({"modules": [{"name": "topk"}]}))
+    gym("submit", "stack.json", "--name", "mine")
+    assert by_name(gym.json("evaluate", *write_suite(gym, {})))["mine"]["outdated"] is None
+    change(gym, "UPDATE run_rows SET config = json_set(config, '$.strategy.options.optimizer.lr', 0.5)")
+    assert "(lr was 0.5)" in gym.json("leaderboard")["entries"][0]["outdated"]
+
+
+def test_a_timeout_stands_only_while_its_limit_does(gym):
+    def evaluate(timeout, status):
+        suite = write_suite(gym, {"mine": GATED}, timeout=timeout)
+        return gym.json("evaluate", *suite, "--jobs", 1, status=status)["entries"][0]
+
+    assert "timed out after 0.5 s" in evaluate(0.5, 1)["reason"]
+    open_gate(gym)
+    assert evaluate(0.5, 0)["status"] == "failed" and count_runs(gym) == 1
+    assert evaluate(500, 0)["rank"] == 1
+
+
+def test_a_run_that_a_suite_has_borrowed_is_still_drawn(gym):
+    gym.run(strategy="local", seed=1, eval_every=2, label="made by hand")
+    gym("evaluate", *write_suite(gym, {"local": "local"}))
+    gym("report")
+    assert count_runs(gym) == 3 and "made by hand" in (gym.folder / "locogym-report/index.html").read_text()
+
+
 def test_a_file_edited_in_mid_study_spoils_no_mean(gym):
     text = gym.folder / "input.txt"
     text.write_bytes(CORPUS.read_bytes()[:9000])

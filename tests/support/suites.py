@@ -23,14 +23,14 @@ WORKLOAD = {
 
 
 def write_suite(gym, baselines, workloads=({},), **changes):
-    """Each of `workloads` holds changes to WORKLOAD. Returns the arguments that name the suite."""
+    """Each of `workloads` changes WORKLOAD; None removes a key. Returns the arguments that name the suite."""
     suite = {
         "name": "tiny",
         "version": 1,
         "seeds": [1, 2, 3],
         "tuning_seed": 0,
         "network": NETWORK,
-        "workloads": [WORKLOAD | each for each in workloads],
+        "workloads": [{k: v for k, v in (WORKLOAD | each).items() if v is not None} for each in workloads],
         "baselines": baselines,
     }
     (gym.folder / "tiny.json").write_text(json.dumps(suite | changes))

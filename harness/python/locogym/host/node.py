@@ -50,7 +50,7 @@ class StrategyNode:
         futures.install()
         seed_generators(request["seed"])
         if request["folder"] is not None:
-            READING.begin(request["folder"], only_code=False)
+            READING.begin(request["folder"])
         self.module = run_file(source, name, request["folder"], _MODULE_NAME)
         # Only now, so that layers can be of the classes that the file has imported.
         with torch.random.fork_rng(devices=[]):

@@ -1,8 +1,10 @@
-"""Notes the files that the interpreter really opens for an author's file, by which a result is known.
+"""Notes the files that the interpreter really opens or looks for on behalf of an author's file.
 
-The interpreter's own files, installed packages and locogym are left out.
+A result is known by them (docs/studies.md). The interpreter's own files, installed packages and locogym are
+left out. harness/plugins/code.cpp works out the same fingerprints.
 """
 
+import functools
 import hashlib
 import importlib.util
 import os
@@ -10,75 +12,115 @@ import site
 import sys
 import sysconfig
 import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-_SYSTEM = ("/dev", "/proc", "/sys", "/etc", "/usr/share")
+_SYSTEM = ("/dev/fd", "/proc", "/sys", "/etc", "/usr/share")
 _NOT_THE_AUTHORS = tuple(f"{folder}/" for folder in (*_LIBRARIES, *_SYSTEM, Path(__file__).parents[1]))
+_CODE_SUFFIXES = (".py", ".so")
+_ABSENT = ""
+_MOST_BYTES_HASHED = 64 << 20
 
 
 class _Watch(threading.local):
-    is_hashing = False  # which opens the file once more
+    is_noting = False  # which itself opens and tests files
 
 
 class Reading:
     def __init__(self) -> None:
         self._folder: str | None = None
-        self._only_code = False
+        self._most_of_a_kind: int | None = None
         self._watch = _Watch()
-        self._versions: set[tuple[str, int, int]] = set()
+        self._versions: set[tuple[str, str]] = set()
+        self._count_by_suffix: Counter[str] = Counter()
         self._read: list[str] = []
         self._written: list[str] = []
 
-    def begin(self, folder: str, only_code: bool) -> None:
-        """`folder` holds the author's file. A model's other files are data, which has a hash of its own."""
+    def begin(self, folder: str, most_of_a_kind: int | None = None) -> None:
+        """`folder` holds the author's file. Code aside, only `most_of_a_kind` files of one suffix count."""
         if self._folder is None:
             sys.addaudithook(self._hear)
-        self._folder, self._only_code = folder, only_code
+            sys.meta_path.append(self)
+            # These raise no audit event.
+            for owner, test in (
+                (os.path, "exists"),
+                (os.path, "isfile"),
+                (Path, "exists"),
+                (Path, "is_file"),
+            ):
+                setattr(owner, test, self._noting(getattr(owner, test)))
+        self._folder, self._most_of_a_kind = folder, most_of_a_kind
 
     def take_news(self) -> dict[str, list[str]]:
-        """For a reply: `read` has a path and its hash in turn, and `written` has paths."""
+        """For a reply: `read` has a path and its fingerprint in turn, and `written` has paths."""
         news = {"read": self._read, "written": self._written}
         self._read, self._written = [], []
         return {key: texts for key, texts in news.items() if texts}
 
-    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and not isinstance(arguments[0], int):
-            self._note(os.fsdecode(arguments[0]), is_written=arguments[2] & os.O_ACCMODE != os.O_RDONLY)
-        elif event == "import" and arguments[1] is not None:  # an extension module
-            self._note(arguments[1], is_written=False)
+    def find_spec(self, module: str, folders: Sequence[str] | None, target: object = None) -> None:
+        """As the last of the import system's finders, it hears of each module that was not found."""
+        stem = module.rpartition(".")[2]
+        for folder in filter(os.path.isdir, sys.path if folders is None else folders):
+            self._note(Path(folder, f"{stem}.py"))
+            self._note(Path(folder, stem, "__init__.py"))
 
-    def _note(self, opened: str, is_written: bool) -> None:
-        path = Path(opened).absolute()
+    def _noting(self, test: Callable[..., bool]) -> Callable[..., bool]:
+        @functools.wraps(test)
+        def noted(path: Any, **keywords: Any) -> bool:
+            answer = test(path, **keywords)
+            self._note(path)
+            return answer
+
+        return noted
+
+    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            self._note(arguments[0], is_written=arguments[2] & (os.O_CREAT | os.O_WRONLY) != 0)
+        elif event == "os.rename":
+            self._note(arguments[1], is_written=True)
+        elif event == "import" and arguments[1] is not None:  # an extension module
+            self._note(arguments[1])
+
+    def _note(self, given: Any, is_written: bool = False) -> None:
+        if self._watch.is_noting or isinstance(given, int):
+            return
+        self._watch.is_noting = True
+        try:
+            self._note_path(Path(os.fsdecode(given)).absolute(), is_written)
+        except (OSError, ValueError):  # the author's own call meets it too
+            pass
+        finally:
+            self._watch.is_noting = False
+
+    def _note_path(self, path: Path, is_written: bool) -> None:
         if path.suffix == ".pyc" and path.parent.name == "__pycache__":
+            if is_written:
+                return
             path = Path(importlib.util.source_from_cache(str(path)))
-        if self._watch.is_hashing or not self._counts(path):
+        if str(path.parent) != self._folder and str(path).startswith(_NOT_THE_AUTHORS):
             return
         name = os.fsencode(path).decode(errors="replace")
+        is_code = path.suffix in _CODE_SUFFIXES
         if is_written:
             self._written.append(name)
             return
-        self._watch.is_hashing = True
-        try:
-            self._hash(path, name)
-        except OSError:  # the author's own call meets it next
-            pass
-        finally:
-            self._watch.is_hashing = False
-
-    def _counts(self, path: Path) -> bool:
-        if self._only_code and path.suffix not in (".py", ".so"):
-            return False
-        return str(path.parent) == self._folder or not str(path).startswith(_NOT_THE_AUTHORS)
-
-    def _hash(self, path: Path, name: str) -> None:
-        status = path.stat()
-        version = (name, status.st_mtime_ns, status.st_size)
-        if path.is_file() and version not in self._versions:
-            self._versions.add(version)
+        if not is_code and self._count_by_suffix[path.suffix] == self._most_of_a_kind:
+            return
+        if path.exists() and not path.is_file():
+            return
+        status = path.stat() if path.exists() else None
+        version = _ABSENT if status is None else f"{status.st_size} bytes at {status.st_mtime_ns}"
+        if (name, version) in self._versions:
+            return
+        self._versions.add((name, version))
+        self._count_by_suffix[path.suffix] += 1
+        if status is not None and (is_code or status.st_size <= _MOST_BYTES_HASHED):
             with path.open("rb") as file:
-                self._read += [name, hashlib.file_digest(file, "sha256").hexdigest()]
+                version = hashlib.file_digest(file, "sha256").hexdigest()
+        self._read += [name, version]
 
 
 READING = Reading()

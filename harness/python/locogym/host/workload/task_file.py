@@ -17,6 +17,7 @@ from ..reading import READING
 from .seeding import MARK, Marks, Seeding, seed_generators, with_marks
 
 _HASHED_SAMPLES = 256
+_NOTED_FILES = 100  # of one suffix, since a Dataset may have a file for each of a million samples
 
 
 @dataclass
@@ -31,7 +32,7 @@ class TaskFile:
         self.name = source.name
         marks = Marks(seeding)
         edit = with_marks if notes_draws or seeding.jumps else None
-        READING.begin(source.folder, only_code=True)
+        READING.begin(source.folder, most_of_a_kind=_NOTED_FILES)
         self.module = run_file(source.text, source.name, source.folder, "task", edit, {MARK: marks})
         marks.end()
         self.draws = marks.draws
