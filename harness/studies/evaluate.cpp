@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cstdlib>
+
 #include "harness/base/exit_status.hpp"
 #include "harness/base/messages.hpp"
 #include "harness/base/signals.hpp"
@@ -93,9 +95,9 @@ class Evaluator {
 
   [[nodiscard]] bool timed_out_under_another_limit(const Json& run) const {
     const std::string message = run["message"].is_string() ? run["message"] : "";
-    return message.starts_with(results::kTimedOutAfter) &&
-           !(suite_.timeout &&
-             message.starts_with(fmt::format("{}{} s", results::kTimedOutAfter, *suite_.timeout)));
+    const size_t place = message.find(results::kTimedOutAfter);
+    if (place == std::string::npos) return false;
+    return std::strtod(message.c_str() + place + results::kTimedOutAfter.size(), nullptr) != suite_.timeout;
   }
 
   PlannedRun plan_trial(const results::Entry& entry, const Stage& stage, int64_t seed) {

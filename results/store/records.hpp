@@ -34,7 +34,7 @@ struct CurvePoint {
 // In the view `curves`, the node of the mean replica's metrics, and what their names begin with.
 inline constexpr int64_t kMeanReplica = -1;
 inline constexpr std::string_view kValidationPrefix = "val_";
-// What the message of a run that ran out of time begins with, before its limit in seconds.
+// In the message of a run that ran out of time, the words before its limit in seconds.
 inline constexpr std::string_view kTimedOutAfter = "timed out after ";
 
 // One node's news since its last report.

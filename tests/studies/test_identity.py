@@ -128,7 +128,7 @@ def test_a_submitted_stack_is_outdated_by_a_changed_default(gym):
     gym("submit", "stack.json", "--name", "mine")
     assert by_name(gym.json("evaluate", *write_suite(gym, {})))["mine"]["outdated"] is None
     change(gym, "UPDATE run_rows SET config = json_set(config, '$.strategy.options.optimizer.lr', 0.5)")
-    assert "(lr was 0.5)" in gym.json("leaderboard")["entries"][0]["outdated"]
+    assert "(optimizer.lr was 0.5)" in gym.json("leaderboard")["entries"][0]["outdated"]
 
 
 def test_a_timeout_stands_only_while_its_limit_does(gym):
