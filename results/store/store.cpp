@@ -118,8 +118,8 @@ Json Store::runs(int64_t after_id, int64_t most) {
 std::vector<int64_t> Store::runs_of_no_suite() {
   std::vector<int64_t> ids;
   database_.for_each(
-      "SELECT id FROM runs EXCEPT SELECT run_id FROM trials JOIN run_rows r ON r.id = run_id AND r.label = "
-      "entry "
+      "SELECT id FROM runs "
+      "EXCEPT SELECT run_id FROM trials JOIN run_rows r ON r.id = run_id AND r.label = entry "
       "EXCEPT SELECT run_id FROM secret_runs",
       {}, [&](const Json& run) { ids.push_back(run["id"]); });
   return ids;
