@@ -67,12 +67,16 @@ def resnet18():
     )
 
 
-@pytest.mark.parametrize(("name", "build"), [("mlp", Mlp), ("cnn", cnn), ("resnet18", resnet18)])
-def test_two_steps_and_the_score_match(gym, name, build):
+# With these seeds no input of a ReLU comes within 9e-6 of zero. Much nearer, its sign in fp32 depends on the
+# CPU's kernels, and one flipped sign moves the weights by 1e-4, in plain PyTorch too.
+@pytest.mark.parametrize(
+    ("name", "build", "seed"), [("mlp", Mlp, 0), ("cnn", cnn, 0), ("resnet18", resnet18, 478)]
+)
+def test_two_steps_and_the_score_match(gym, name, build, seed):
     training, test = pictures(12, (3, 32, 32), 10), pictures(31, (3, 32, 32), 10, seed=1)
     training[0][:, 1] //= 2  # so that the channels' statistics differ
     write(gym.folder / "set", {"data_batch_1.bin": cifar(*training), "test_batch.bin": cifar(*test)})
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     model = build()
     save_file(model.state_dict(), gym.folder / "start.safetensors")
     # The batch is the whole training set, so its order does not matter.
