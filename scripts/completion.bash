@@ -9,7 +9,7 @@ _locogym() {
     --strategy | --from) kind=strategies ;;
     --model) kind=models ;;
     --data) kind=data ;;
-    --suite) words="quick standard gpu" ;;
+    --suite) words="quick standard gpu quick@1 standard@1" ;;
     --network) words="datacenter lan cloud wan broadband link" ;;
     *)
       if [[ $word == -* ]]; then

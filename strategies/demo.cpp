@@ -23,9 +23,9 @@ class Demo final : public Strategy {
         chunk_(options.integer("chunk", 64, Range::between(1, 4096), "the longest side of a tile")),
         weight_decay_(options.number("weight_decay", 0, Range::at_least(0), "weight decay")),
         schedule_(options) {
-    options.search("lr", SearchRange::logarithmic(2e-4, 1e-2));
-    options.search("decay", SearchRange::among({"0.9", "0.99", "0.999"}));
-    options.search("topk", SearchRange::logarithmic(2, 256));
+    options.search("lr", SearchRange::logarithmic(3e-4, 2e-2));
+    options.search("decay", SearchRange::among({"0.5", "0.8", "0.9", "0.97", "0.99", "0.999"}));
+    options.search("topk", SearchRange::logarithmic(4, 512));
   }
 
   void init_node(Node& node) override {

@@ -31,7 +31,9 @@ class DesLoc final : public Strategy {
         clip_(options.optional_number("clip", 1, Range::above(0), "clip the gradient to this norm")),
         schedule_(options) {
     options.search("Kx", SearchRange::logarithmic(2, 100));
-    options.search("lr", SearchRange::logarithmic(2e-4, 1e-2));
+    options.search("lr", SearchRange::logarithmic(5e-4, 0.015));
+    options.search("betas", SearchRange::among({"[0,0.99]", "[0.3,0.99]", "[0.5,0.99]", "[0.7,0.99]",
+                                                "[0.85,0.99]", "[0.93,0.99]", "[0.98,0.99]"}));
     options.search("clip", SearchRange::among({"null", "1"}));
   }
 

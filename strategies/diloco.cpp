@@ -16,7 +16,7 @@ class Diloco final : public CommunicationModule {
       : period_(options.positive("H", 100, "local steps a round")),
         outer_(options, "sgd:lr=0.7,momentum=0.9,nesterov=true"),
         round_(options) {
-    options.search("H", SearchRange::logarithmic(2, 100));
+    options.search("H", SearchRange::logarithmic(1, 64));
   }
 
   void init_node(Node& node) override {

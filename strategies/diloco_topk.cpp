@@ -17,7 +17,7 @@ class DilocoTopK final : public CommunicationModule {
       : ratio_(options.number("k_ratio", 0.005, Range::share(), "share of each tensor that is sent")),
         period_(options, "10"),
         outer_(options, "sgd:lr=1") {
-    options.search("k_ratio", SearchRange::logarithmic(0.002, 0.3));
+    options.search("k_ratio", SearchRange::logarithmic(0.005, 0.5));
   }
 
   void init_node(Node& node) override {

@@ -31,9 +31,10 @@ class Dion final : public Strategy {
         fraction_(options.number("rank_fraction", 1, Range::share(), "rank as a share of the shorter side")),
         rest_spec_(options, "optimizer"),
         schedule_(options) {
-    options.search("lr", SearchRange::logarithmic(0.002, 0.1));
-    options.search("momentum", SearchRange::linear(0.8, 0.99));
+    options.search("lr", SearchRange::logarithmic(0.004, 0.2));
+    options.search("momentum", SearchRange::linear(0.4, 1));
     options.search("rank_fraction", SearchRange::logarithmic(0.02, 1));
+    options.search("optimizer.lr", SearchRange::logarithmic(0.002, 0.1));
   }
 
   void init_node(Node& node) override {

@@ -17,7 +17,7 @@ class Muloco final : public CommunicationModule {
       : period_(options.positive("H", 30, "local steps a round")),
         outer_(options, "sgd:lr=0.8,momentum=0.9,nesterov=true"),
         round_(options, /*default_error_decay=*/0.9) {
-    options.search("H", SearchRange::logarithmic(2, 100));
+    options.search("H", SearchRange::logarithmic(1, 64));
   }
 
   static StepDefaults step_defaults() { return {.optimizer = OptimSpec("muon-spectral")}; }

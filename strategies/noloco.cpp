@@ -22,8 +22,8 @@ class Noloco final : public CommunicationModule {
         gamma_(options.number("gamma", 0.7, Range::at_least(0), "γ, the pull towards the group's anchors")),
         mu_(options.number("outer_momentum", 0.5, Range::decay(), "μ")) {
     options.search("H", SearchRange::logarithmic(2, 100));
-    options.search("outer_lr", SearchRange::linear(0.2, 1.4));
-    options.search("outer_momentum", SearchRange::linear(0, 0.9));
+    options.search("outer_momentum",
+                   SearchRange::linear(0, 0.95));  // not η, which apart from γ doubles the bytes
   }
 
   static StepDefaults step_defaults() { return {.optimizer = OptimSpec("adam:lr=6e-4")}; }

@@ -23,7 +23,7 @@ class PowerSgd final : public CommunicationModule {
         start_step_(options.integer("start_step", 0, Range::at_least(0), "average plainly before this step")),
         random_queries_(options.choice("query_init", "random", {"random", "eye"}, "how Q starts") ==
                         "random") {
-    options.search("rank", SearchRange::logarithmic(1, 16));
+    options.search("rank", SearchRange::logarithmic(1, 32));
   }
 
   void init_node(Node& node) override {

@@ -27,8 +27,9 @@ class SignSgd final : public Strategy {
         weight_decay_(options.number("weight_decay", 0, Range::at_least(0), "weight decay")),
         codec_(read_ties(options)),
         schedule_(options) {
-    options.search("lr", SearchRange::logarithmic(1e-4, 1e-2));
+    options.search("lr", SearchRange::logarithmic(2e-4, 2e-2));
     options.search("momentum", SearchRange::linear(0, 0.99));
+    options.search("ties", SearchRange::among({"zero", "coin"}));
   }
 
   void init_node(Node& node) override {

@@ -20,7 +20,7 @@ class SparseAsymDiloco final : public CommunicationModule {
   explicit SparseAsymDiloco(Options& options)
       : ratio_(options.number("k_ratio", 0.005, Range::share(), "share of each tensor that is not zeroed")),
         period_(options, "4@0/12@20/40@60") {
-    options.search("k_ratio", SearchRange::logarithmic(0.002, 0.3));
+    options.search("k_ratio", SearchRange::logarithmic(0.002, 1));
     outer_.lr =
         options.number("outer_lr", 0.2, Range::at_least(0), "rate of the master copy, which changes no node");
   }

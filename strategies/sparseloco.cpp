@@ -24,9 +24,9 @@ class SparseLoco final : public CommunicationModule {
         by_senders_(options.choice("divisor", "senders", {"nodes", "senders"},
                                    "what a value's sum is divided by") == "senders"),
         outer_(options, "sgd:lr=1") {
-    options.search("H", SearchRange::logarithmic(2, 100));
-    options.search("topk", SearchRange::logarithmic(8, 1024));
-    options.search("error_decay", SearchRange::linear(0.8, 1));
+    options.search("H", SearchRange::logarithmic(1, 64));
+    options.search("topk", SearchRange::logarithmic(32, 4096));
+    options.search("error_decay", SearchRange::linear(0.6, 1));
   }
 
   void init_node(Node& node) override {

@@ -18,7 +18,7 @@ class Sparta final : public CommunicationModule {
       : share_(options.number("p", 0.005, Range::share(), "share of the weights averaged at each step")),
         selector_(options.choice("selector", "random", {"random", "sequential", "partitioned"},
                                  "each weight by chance; one shuffle in turn; or a new shuffle each cycle")) {
-    options.search("p", SearchRange::logarithmic(0.001, 0.5));
+    options.search("p", SearchRange::logarithmic(0.002, 1));
   }
 
   void init_node(Node& node) override {

@@ -22,13 +22,28 @@ std::string submitter_cell(const results::Entrant& entrant) {
                      entrant.versions == 1 ? "" : "s");
 }
 
+std::string name_cell(const results::Entrant& entrant) {
+  return entrant.name + (entrant.is_untuned ? " (untuned)" : "") + (entrant.outdated ? " (outdated)" : "");
+}
+
+std::string speedup_cell(const Standing& entry) {
+  return entry.speedup ? fmt::format("{:.2f}×", entry.speedup->mean) : "-";
+}
+
 Table table_of(const Board& board) {
   const bool has_submissions = std::ranges::any_of(
       board.entries, [](const Standing& entry) { return entry.entrant.versions.has_value(); });
-  std::vector<Column> columns{
-      {"rank"},         {"entry"},  {"simulated time to target", true}, {"final loss", true},
-      {"bytes", true},  {"Pareto"}, {"bytes to target", true},          {"wall samples/s", true},
-      {"own CPU", true}};
+  std::vector<Column> columns{{"rank"},
+                              {"entry"},
+                              {"optimizer"},
+                              {"simulated time to target", true},
+                              {"speed-up", true},
+                              {"final loss", true},
+                              {"bytes", true},
+                              {"Pareto"},
+                              {"bytes to target", true},
+                              {"wall samples/s", true},
+                              {"own CPU", true}};
   if (has_submissions) columns.push_back({"submitted"});
   if (board.failed_hurdles) columns.push_back({"hurdles"});
   Table table(columns);
@@ -36,8 +51,10 @@ Table table_of(const Board& board) {
     const results::Figures& figures = entry.figures;
     std::vector<std::string> row{
         rank_cell(entry),
-        entry.entrant.name + (entry.entrant.outdated ? " (outdated)" : ""),
+        name_cell(entry.entrant),
+        entry.entrant.optimizer.value_or("-"),
         time_cell(entry),
+        speedup_cell(entry),
         loss_cell(entry),
         estimate_cell(figures.bytes, format_bytes),
         entry.pareto ? "yes" : "",
@@ -58,18 +75,34 @@ std::string heading_of(const Board& board) {
   std::vector<std::string> targets;
   targets.reserve(board.suite.workloads.size());
   for (const results::SuiteWorkload& workload : board.suite.workloads)
-    targets.push_back(fmt::format("{} on {}{}", workload.target_loss, workload.name,
-                                  workload.target_is_measured ? "" : " (unmeasured)"));
-  return printable(fmt::format("Suite {}, version {}; network {}; {} {}seeds; target loss {}.{}",
-                               board.suite.name, board.suite.version, board.network.name,
-                               board.suite.seeds.size(), board.has_secret ? "secret " : "",
-                               fmt::join(targets, ", "),
-                               targets.size() > 1 ? " Figures are geometric means over the workloads." : ""));
+    targets.push_back(
+        fmt::format("{} on {}{}{}", workload.target_loss, workload.name,
+                    workload.budget_seconds ? fmt::format(" within {:g} s", *workload.budget_seconds) : "",
+                    workload.target_is_measured ? "" : " (unmeasured)"));
+  return printable(fmt::format(
+      "Suite {}, version {}{}; network {}; {} {}seeds; target loss {}.{}", board.suite.name,
+      board.suite.version, board.division.empty() ? "" : ", division " + board.division, board.network.name,
+      board.suite.seeds.size(), board.has_secret ? "secret " : "", fmt::join(targets, ", "),
+      targets.size() > 1 ? " Figures are geometric means over the workloads." : ""));
+}
+
+std::vector<std::string> marks_of(const Board& board) {
+  const auto line = [](std::string_view title, const std::optional<Standing>& mark) {
+    if (!mark) return fmt::format("{}: no such baseline has results.", title);
+    return printable(
+        fmt::format("{}: {}, {}{}.", title, shortened(name_cell(mark->entrant), 100), time_cell(*mark),
+                    mark->speedup && !mark->is_silent ? ", a speed-up of " + speedup_cell(*mark) : ""));
+  };
+  return {line("Best silent entry", board.marks.silent),
+          line("Best all-reduce on a free network", board.marks.free_allreduce)};
 }
 
 constexpr std::string_view kBoardKey =
-    "Intervals are 95% over seeds. ≈: paired seeds cannot tell it from the next entry. Bytes include the\n"
-    "final merge. Own CPU: the strategy's over the model's.";
+    "Intervals are 95% over seeds. ≈: paired seeds cannot tell it from the next entry. Speed-up: over the "
+    "best\n"
+    "silent entry. Final loss and bytes are after the suite's steps, and bytes include the final merge. Own "
+    "CPU:\n"
+    "the strategy's over the model's.";
 
 std::vector<std::string> remarks_on_board(const Board& board) {
   std::vector<std::string> remarks = remarks_on(board.entries);
@@ -86,9 +119,11 @@ std::string rank_cell(const Standing& entry) {
 
 std::string time_cell(const Standing& entry) {
   if (entry.result == Result::incomplete) return "not evaluated";
+  if (entry.result == Result::undecided) return "too early to tell";
   if (entry.result == Result::missed && entry.seeds_reached > 0)
     return fmt::format("missed in {} of {} seeds", std::ssize(entry.seeds) - *entry.seeds_reached,
                        entry.seeds.size());
+  if (const auto& loss = entry.figures.loss_at_budget) return fmt::format("missed, at {:.3f}", loss->mean);
   if (!entry.figures.seconds_to_target) return std::string(status_of(entry));
   const auto [mean, low, high] = *entry.figures.seconds_to_target;
   const int decimals = mean >= 100 ? 0 : mean >= 10 ? 1 : mean >= 1 ? 2 : 3;
@@ -110,7 +145,7 @@ std::vector<std::string> remarks_on(std::span<const Standing> entries) {
   std::vector<std::string> remarks;
   for (const Standing& entry : entries) {
     const std::string name = shortened(printable(entry.entrant.name), 100);
-    if (entry.result == Result::failed)
+    if (entry.result == Result::failed || entry.result == Result::undecided)
       remarks.push_back(fmt::format("{}: {}", name, shortened(printable(entry.reason), 400)));
     if (entry.entrant.outdated)
       remarks.push_back(
@@ -120,14 +155,30 @@ std::vector<std::string> remarks_on(std::span<const Standing> entries) {
 }
 
 std::string board_table(const Board& board) {
-  std::string text = fmt::format("{}\n\n{}\n{}\n", heading_of(board), table_of(board).text(), kBoardKey);
+  std::string text = fmt::format("{}\n{}\n\n{}\n{}\n", heading_of(board), fmt::join(marks_of(board), "\n"),
+                                 table_of(board).text(), kBoardKey);
   for (const std::string& remark : remarks_on_board(board)) text += remark + "\n";
   return text;
 }
 
+std::string evaluation_text(Board board, const std::vector<std::string>& asked_for) {
+  const size_t left_out =
+      std::erase_if(board.entries, [](const Standing& entry) { return entry.result == Result::incomplete; });
+  std::string text = board_table(board);
+  if (left_out > 0) text += fmt::format("`locogym evaluate` without a name runs the other {}.\n", left_out);
+  for (const Standing& entry : board.entries) {
+    if (!entry.rank || std::ranges::count(asked_for, entry.entrant.name) == 0) continue;
+    text += printable(fmt::format("{} takes place {} of the {} evaluated.",
+                                  shortened(entry.entrant.name, 100), *entry.rank, board.entries.size())) +
+            "\n";
+  }
+  return text;
+}
+
 std::string board_markdown(const Board& board) {
-  std::string text =
-      fmt::format("{}\n\n{}\n{}\n", markdown_text(heading_of(board)), table_of(board).markdown(), kBoardKey);
+  std::string text = markdown_text(heading_of(board)) + "\n\n";
+  for (const std::string& mark : marks_of(board)) text += fmt::format("- {}\n", markdown_text(mark));
+  text += fmt::format("\n{}\n{}\n", table_of(board).markdown(), kBoardKey);
   const char* gap = "\n";
   for (const std::string& remark : remarks_on_board(board))
     text += fmt::format("{}- {}\n", std::exchange(gap, ""), markdown_text(remark));
@@ -136,8 +187,8 @@ std::string board_markdown(const Board& board) {
 
 // The columns are the keys of the JSON.
 std::string board_csv(const Board& board) {
-  constexpr std::array kEstimates{"seconds_to_target", "final_loss",         "bytes",
-                                  "bytes_to_target",   "samples_per_second", "sim_seconds"};
+  constexpr std::array kEstimates{"seconds_to_target",  "final_loss",  "bytes",   "bytes_to_target",
+                                  "samples_per_second", "sim_seconds", "speedup", "loss_at_budget"};
   std::string text;
   const Json whole = json_of(board);
   for (const Json& entry : whole["entries"]) {

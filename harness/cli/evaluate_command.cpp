@@ -15,7 +15,8 @@ class EvaluateCommand final : public Subcommand {
                    "Run a suite's baselines and submitted entries that lack current results") {
     app().add_option("entries", request_.entries, "only these; by default all")->type_name("NAME");
     app()
-        .add_option("--suite", request_.suite, "quick, standard, gpu or a JSON file")
+        .add_option("--suite", request_.suite,
+                    "quick, standard, gpu, a former version such as quick@1, or a JSON file")
         ->type_name("SUITE")
         ->capture_default_str();
     app()
@@ -36,7 +37,7 @@ class EvaluateCommand final : public Subcommand {
   int run() override {
     const auto [board, exit_status] = evaluate(database(), request_);
     if (board) {
-      wants_json() ? print_json(json_of(*board)) : print_result(board_table(*board));
+      wants_json() ? print_json(json_of(*board)) : print_result(evaluation_text(*board, request_.entries));
     } else {
       print_message("locogym: interrupted; `locogym evaluate` carries on from here");
     }

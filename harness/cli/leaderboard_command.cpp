@@ -17,12 +17,13 @@ class LeaderboardCommand final : public Subcommand {
       : Subcommand(program, "leaderboard", "Rank a suite's entries by simulated time to the target loss") {
     app().add_option("entries", request_.entries, "show and judge only these")->type_name("NAME");
     app()
-        .add_option("--suite", request_.suite, "a name or a JSON file; by default the last evaluated")
+        .add_option("--suite", request_.suite,
+                    "NAME, NAME@VERSION or a JSON file; by default the last evaluated")
         ->type_name("SUITE");
     app()
         .add_option("--network", request_.network, fmt::format("in place of the suite's: {}", kNetworkHelp))
         ->type_name("NETWORK");
-    add_board_targets_flag(app(), request_.target_losses);
+    add_board_flags(app(), request_);
     app()
         .add_option("--format", format_, "by default table")
         ->check(CLI::IsMember({"table", "json", "csv", "markdown"}));

@@ -64,10 +64,11 @@ void Progress::show() {
   last_shown_ = Clock::now();
   const double seconds_left = std::chrono::duration<double>(last_shown_ - started_).count() *
                               static_cast<double>(steps_ - step_) / static_cast<double>(step_ - first_step_);
+  const std::string outlook = step_ > steps_ ? "in overtime" : format_seconds(seconds_left) + " left";
   const std::string figures =
-      fmt::format("step {}/{}  loss {:.3f}{}  sent {}  {} left", step_, steps_, train_loss_,
+      fmt::format("step {}/{}  loss {:.3f}{}  sent {}  {}", step_, steps_, train_loss_,
                   val_loss_ ? fmt::format("  val {:.3f}", *val_loss_) : "",
-                  format_bytes(static_cast<double>(wire_bytes_)), format_seconds(seconds_left));
+                  format_bytes(static_cast<double>(wire_bytes_)), outlook);
   if (!on_terminal_) {
     std::fputs(fmt::format("{}: {}\n", label_, figures).c_str(), stderr);
     return;
@@ -76,7 +77,7 @@ void Progress::show() {
   const int64_t width = terminal_width() - 1;
   const int64_t bar =
       std::clamp<int64_t>(width - std::ssize(figures) - std::min<int64_t>(std::ssize(label_), 16) - 4, 0, 24);
-  const int64_t filled = bar * step_ / steps_;
+  const int64_t filled = bar * std::min(step_, steps_) / steps_;
   const std::string line = fmt::format("{:.16} [{}{}] {}", label_, std::string(filled, '='),
                                        std::string(bar - filled, ' '), figures);
   std::fputs(fmt::format("\r{:.{}}\033[K", line, width).c_str(), stderr);

@@ -14,13 +14,13 @@ class ReportCommand final : public Subcommand {
     CLI::Option* ids =
         app().add_option("ids", request_.runs, "draw only these runs")->type_name("ID")->delimiter(',');
     CLI::Option* suite = app()
-                             .add_option("--suite", request_.suite, "draw only this suite's board")
+                             .add_option("--suite", request_.board.suite, "draw only this suite's board")
                              ->type_name("SUITE")
                              ->excludes(ids);
     app()
-        .add_option("--network", request_.network, fmt::format("price it all on {}", kNetworkHelp))
+        .add_option("--network", request_.board.network, fmt::format("price it all on {}", kNetworkHelp))
         ->type_name("NETWORK");
-    add_board_targets_flag(app(), request_.target_losses)->needs(suite);
+    for (CLI::Option* flag : add_board_flags(app(), request_.board)) flag->needs(suite);
     app().add_option("--out", folder_, "where to write it")->type_name("FOLDER")->capture_default_str();
     app().footer("By default it draws the board of each evaluated suite, and the runs that are no suite's.");
   }

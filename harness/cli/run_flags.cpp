@@ -29,8 +29,7 @@ RunFlags::RunFlags(CLI::App& app, const std::vector<std::string>& left_out) {
 Json RunFlags::request() const {
   Json request = Json::object();
   if (!config_file_.empty()) {
-    std::vector<std::string> keys;
-    keys.reserve(flags_.size());
+    std::vector<std::string> keys{"overtime"};
     for (const auto& [key, flag] : flags_) keys.push_back(key);
     request = read_config(config_file_, keys,
                           /*keeps_rule=*/!flags_.contains("strategy") || flags_.at("strategy")->count() == 0);

@@ -64,7 +64,8 @@ std::string run_table(const Json& runs, bool with_workload) {
 std::string run_summary(const Json& run) {
   std::string text = fmt::format("run {}: {}, {}\n", text_of(run["id"]), printable(text_of(run["label"])),
                                  text_of(run["status"]));
-  text += field("steps", fmt::format("{} of {}, on {} nodes of {} ({} parameters)", text_of(run["steps"]),
+  text += field("steps", fmt::format("{} {} {}, on {} nodes of {} ({} parameters)", text_of(run["steps"]),
+                                     run["steps"] > run["planned_steps"] ? "with overtime after" : "of",
                                      text_of(run["planned_steps"]), text_of(run["nodes"]),
                                      text_of(run["model"]), text_of(run["parameters"])));
   if (!run["val_loss"].is_null()) {
@@ -106,7 +107,7 @@ std::string run_details(results::Store& store, const Json& run) {
     text += field(key, text_of(run[key]));
   text += "\nconfiguration\n";
   for (const auto& [key, value] : run["config"].items()) {
-    text += field(key, value.is_object() ? spec_from_json(value, key).text() : text_of(value));
+    text += field(key, value.contains("name") ? spec_from_json(value, key).text() : text_of(value));
   }
   text += "\nmachine\n";
   for (const auto& [key, value] : run["environment"].items()) text += field(key, text_of(value));

@@ -36,12 +36,20 @@ void add_report_flags(CLI::App& app, std::string& folder, bool& skips_report) {
   app.add_flag("--no-report", skips_report, "print the table only")->excludes(out);
 }
 
-CLI::Option* add_board_targets_flag(CLI::App& app, std::vector<std::string>& targets) {
-  return app
-      .add_option("--target-loss", targets,
-                  "score the stored curves by this target; once for each of several workloads")
-      ->type_name("[WORKLOAD=]LOSS")
-      ->allow_extra_args(false);
+std::vector<CLI::Option*> add_board_flags(CLI::App& app, BoardRequest& board) {
+  return {app.add_option("--target-loss", board.target_losses,
+                         "score the stored curves by this target; once for each of several workloads")
+              ->type_name("[WORKLOAD=]LOSS")
+              ->allow_extra_args(false),
+          app.add_option("--budget", board.budgets, "and allow them this much simulated time, such as 600s")
+              ->type_name("[WORKLOAD=]TIME")
+              ->allow_extra_args(false),
+          app.add_option("--division", board.division,
+                         "rank only the entries with this optimizer, such as adamw or muon")
+              ->type_name("OPTIMIZER")
+              ->check([](const std::string& name) {
+                return name.empty() ? "it is empty; name an optimizer" : "";
+              })};
 }
 
 }  // namespace locogym::cli

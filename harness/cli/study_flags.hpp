@@ -3,6 +3,7 @@
 // Flags that several commands share.
 
 #include "harness/cli/command.hpp"
+#include "harness/studies/board.hpp"
 #include "harness/studies/run_pool.hpp"
 
 namespace locogym::cli {
@@ -15,7 +16,7 @@ void add_pool_flags(CLI::App& app, PoolSettings& pool);
 void add_pooling_flags(CLI::App& app, std::optional<int>& seeds, std::optional<double>& target_loss);
 // --out, whose default is the present `folder`, and --no-report.
 void add_report_flags(CLI::App& app, std::string& folder, bool& skips_report);
-// --target-loss, for a board.
-CLI::Option* add_board_targets_flag(CLI::App& app, std::vector<std::string>& targets);
+// --target-loss, --budget and --division, which it returns.
+std::vector<CLI::Option*> add_board_flags(CLI::App& app, BoardRequest& board);
 
 }  // namespace locogym::cli

@@ -89,7 +89,7 @@ std::string trials_text(const Sweep& sweep) {
                                is_finished ? format_fixed(run["node0_loss"], 4) : "-",
                                is_finished ? format_bytes(run["wire_bytes"]) : "-"});
     const std::optional<results::RunTiming>& timing = trial.timing;
-    if (is_priced) cells.push_back(timing ? format_precise_seconds(timing->total_seconds) : "-");
+    if (is_priced) cells.push_back(timing ? format_precise_seconds(timing->planned_seconds) : "-");
     if (sweep.target_loss)
       cells.push_back(!timing            ? "-"
                       : timing->crossing ? format_precise_seconds(timing->crossing->seconds)
@@ -128,11 +128,20 @@ std::string comparison_text(const Comparison& comparison) {
 
 std::string sweep_text(const Sweep& sweep) {
   std::string text = sweep.most_seeds() > 1 ? settings_text(sweep) : trials_text(sweep);
+  if (sweep.budget_seconds) {
+    text += fmt::format(
+        "A miss ran out of the suite's {:g} s. Losses, bytes and simulated time are after its steps.\n",
+        *sweep.budget_seconds);
+  }
   if (sweep.ranges.empty()) return text;
   text += "\nsearched:";
   for (const auto& [key, values] : sweep.ranges) text += printable(fmt::format(" {}={}", key, values));
   const std::optional<size_t> best = sweep.best_trial();
-  return text + "\n" + (best ? printable("best: " + sweep.trials[*best].strategy) + "\n" : "");
+  text += "\n";
+  for (const std::string& key : sweep.keys_at_edge)
+    text += printable(fmt::format("The best {} is at the edge of its range; widen that with --vary.", key)) +
+            "\n";
+  return text + (best ? printable("best: " + sweep.trials[*best].strategy) + "\n" : "");
 }
 
 }  // namespace locogym::cli

@@ -24,6 +24,17 @@ class SweepCommand final : public Subcommand {
     CLI::Option* tune = app().add_option(
         "--tune", request_.tune, "try this many points, spread over the ranges that the strategy declares");
     tune->type_name("N")->check(count)->excludes(trials);
+    app()
+        .add_option("--refine", request_.refine,
+                    "after --tune, try this many more points, each near the best so far")
+        ->type_name("N")
+        ->check(count)
+        ->needs(tune);
+    app()
+        .add_option("--start", request_.start,
+                    "the first point of --tune; an option left out is in the middle of its range")
+        ->type_name("KEY=VALUE,...")
+        ->needs(tune);
     app().add_flag("--no-early-stop", runs_out_, "let hopeless trials of --tune finish")->needs(tune);
     app()
         .add_option("--search-seed", request_.search_seed, "chooses the points of --trials or --tune [0]")
@@ -40,7 +51,7 @@ class SweepCommand final : public Subcommand {
     add_report_flags(app(), folder_, skips_report_);
     app().footer(
         "Examples:\n  locogym sweep --strategy diloco:H=10 --vary nodes=2,4,8 --seeds 3\n  locogym sweep "
-        "--suite quick --strategy mine.cpp --tune 16");
+        "--suite quick --strategy mine.cpp --tune 8 --refine 20");
   }
 
   int run() override {

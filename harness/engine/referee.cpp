@@ -63,9 +63,12 @@ void Referee::judge(const Muster& muster) {
 void Referee::decide_what_follows(bool interrupted) {
   const int64_t steps = mileage_.steps;
   const auto is_due = [&](int64_t period) { return period > 0 && steps % period == 0; };
-  if ((steps == plan_.steps || is_due(plan_.eval_every)) && !run_evaluation()) {
+  const bool has_done_plan = steps >= plan_.steps;
+  const bool evaluates = is_due(plan_.eval_every) || steps == plan_.steps ||
+                         (has_done_plan && plan_.eval_every == 0 && is_due(plan_.steps));
+  if (evaluates && !run_evaluation()) {
     outcome_ = {Status::diverged, fmt::format("the validation loss is not finite after {} steps", steps)};
-  } else if (steps == plan_.steps) {
+  } else if (evaluates && has_done_plan && !needs_more_steps()) {
     if (plan_.wants_mean) mean_ = merge_replicas(crew_.traffic, crew_.weights()).mean.to(at::kCPU);
     outcome_ = {Status::finished, "", weights_hash(crew_.traffic, crew_.scheduler, crew_.weights())};
   } else if (interrupted) {
@@ -94,6 +97,14 @@ bool Referee::run_evaluation() {
   reporter_.tell(
       [&](results::RunObserver& observer) { observer.on_evaluation(evaluation, mileage_.training_seconds); });
   return std::isfinite(evaluation.mean.loss);
+}
+
+// Only the first process has the run's record, so it decides for all.
+bool Referee::needs_more_steps() {
+  if (!plan_.may_take_overtime) return false;
+  bool is_needed = false;
+  reporter_.tell([&](results::RunObserver& observer) { is_needed = observer.needs_more_steps(); });
+  return crew_.traffic.all_gather(is_needed ? "more" : "").front() == "more";
 }
 
 std::optional<std::string> Referee::reason_to_give_up() {

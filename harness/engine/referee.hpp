@@ -38,6 +38,7 @@ class Referee {
   void decide_what_follows(bool interrupted);
   void report(const Muster& muster, bool resumed);
   bool run_evaluation();
+  bool needs_more_steps();
   std::optional<std::string> reason_to_give_up();
   std::optional<std::string> take_checkpoint();
 

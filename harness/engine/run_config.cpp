@@ -148,6 +148,8 @@ RunConfig::RunConfig(Json given) : request(std::move(given)) {
   fits_micro_batch = plain.contains("micro_batch") && plain["micro_batch"] == "auto";
   if (fits_micro_batch) plain.erase("micro_batch");
   for (const std::string_view key : kComponentKeys) plain.erase(key);
+  overtime = plain.value("overtime", Json());
+  plain.erase("overtime");
   Options options("run", settings_from_json(plain, "the configuration"));
   read(options);
   options.finish();
@@ -164,6 +166,7 @@ RunConfig::RunConfig(Json given) : request(std::move(given)) {
     if (!is_one_of(kDerivedKeys, option.key)) recorded[option.key] = typed_value(option, option.value);
   }
   recorded["batch"] = batch;
+  if (!overtime.is_null()) recorded["overtime"] = overtime;
   read_sharding(spec_from_json(request.value("sharding", Json("iid")), "'sharding'"));
 }
 

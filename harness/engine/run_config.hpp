@@ -23,7 +23,7 @@ struct RunConfig {
   // Throws UsageError for an unknown key or a bad value.
   explicit RunConfig(Json given);
 
-  // Every key of a request, for the command line to offer as flags.
+  // Every key of a request but `overtime`, for the command line to offer as flags.
   static std::vector<OptionInfo> keys();
 
   // The most validation samples to score: by default 256 of a text's, and all of a classifier's.
@@ -55,6 +55,7 @@ struct RunConfig {
   std::optional<double> timeout;
   bool sandbox = false;
   std::string network;  // empty for none
+  Json overtime;        // as results::Overtime reads it, or null
 
   // Those of the above that can change a run's results, apart from the three components.
   Json recorded;

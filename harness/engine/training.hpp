@@ -45,6 +45,8 @@ struct TrainingPlan {
   int64_t checkpoint_every = 0;
   std::optional<Mileage> resume_at{};  // of the checkpoint that the checkpointer loads
 
+  bool may_take_overtime = false;  // past `steps`, for as long as the observer needs more
+
   std::shared_ptr<Pacing> pacing{};  // by default LockStep
 };
 

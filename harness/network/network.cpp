@@ -71,6 +71,14 @@ Link Network::among_all(int nodes) const {
   return among(members);
 }
 
+Network Network::at_bandwidth(double bytes_per_second) const {
+  Network network = *this;
+  network.link.bytes_per_second = bytes_per_second;
+  for (auto& [regions, joining] : network.region_links) joining.bytes_per_second = bytes_per_second;
+  for (auto& [node, site] : network.sites) site.uplink.reset();
+  return network;
+}
+
 std::optional<double> Network::fixed_step(int nodes, double step_flops) const {
   if (!sites.empty() && sites.rbegin()->first >= nodes) {
     throw UsageError(

@@ -48,6 +48,8 @@ struct Network {
   // The worst of the paths among two or more nodes.
   [[nodiscard]] Link among(std::span<const int> members) const;
   [[nodiscard]] Link among_all(int nodes) const;
+  // With every link at one bandwidth. Latencies and slow nodes stay.
+  [[nodiscard]] Network at_bandwidth(double bytes_per_second) const;
 
   // The time that replaces a step's measured compute, if there is one. Throws UsageError if this
   // network cannot price a run of that many nodes, whose step takes `step_flops` (0: unknown) on each.

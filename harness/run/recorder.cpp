@@ -55,6 +55,10 @@ std::optional<std::string> Recorder::reason_to_give_up() {
   return run_.bar ? why_hopeless(results::StoredRun(*store_, writer_->id()), *run_.bar) : std::nullopt;
 }
 
+bool Recorder::needs_more_steps() {
+  return run_.overtime && run_.overtime->is_needed_by(results::StoredRun(*store_, writer_->id()));
+}
+
 void Recorder::on_doom(const std::string& cause) {
   writer_->on_doom(cause);
   progress_.on_doom(cause);

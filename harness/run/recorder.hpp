@@ -3,6 +3,7 @@
 #include "harness/checkpoint/file_checkpointer.hpp"
 #include "harness/run/resumption.hpp"
 #include "results/scoring/bar.hpp"
+#include "results/scoring/budget.hpp"
 
 namespace locogym {
 
@@ -16,6 +17,7 @@ class Recorder final : public results::RunObserver, public CheckpointKeeper {
     Json request;  // that a resume repeats
     const Resumption* resumption = nullptr;
     std::optional<results::Bar> bar;
+    std::optional<results::Overtime> overtime;
   };
 
   Recorder(results::Store* store, Subject run, results::RunObserver& progress);
@@ -25,6 +27,7 @@ class Recorder final : public results::RunObserver, public CheckpointKeeper {
   void on_doom(const std::string& cause) override;
   void on_interrupt(const std::string& waiting_for) override { progress_.on_interrupt(waiting_for); }
   std::optional<std::string> reason_to_give_up() override;
+  bool needs_more_steps() override;
 
   std::unique_ptr<CheckpointWriter> begin(const Mileage& mileage) override;
   void committed(int64_t step) override { folder_->keep_only_latest(step); }

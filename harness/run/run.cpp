@@ -48,6 +48,7 @@ struct PreparedRun::Parts {
   OpenWorkload opened;
   std::vector<at::Device> devices;
   std::optional<Weights> start;
+  std::optional<results::Overtime> overtime;
 };
 
 PreparedRun::PreparedRun(RunConfig config, Cluster* cluster)
@@ -66,6 +67,8 @@ PreparedRun::PreparedRun(RunConfig config, Cluster* cluster)
   description_.environment = describe_machine();
   open_model_and_data();
   describe_placement();
+  if (!config_.overtime.is_null())
+    parts_->overtime.emplace(config_.overtime, config_.nodes, description_.environment["step_flops"]);
   if (!config_.init.empty()) {
     parts_->start = parts_->opened.workload->initial_weights();
     description_.config["init"] = load_safetensors(config_.init, *parts_->start);
@@ -141,7 +144,7 @@ PreparedRun::Ended PreparedRun::execute(results::Store* store, results::RunObser
   Json request = config_.request;
   if (config_.fits_micro_batch)
     request["micro_batch"] = config_.micro_batch;  // a resume must not choose anew
-  Recorder recorder(store, {description_, code_, request, resumption, bar}, progress);
+  Recorder recorder(store, {description_, code_, request, resumption, bar, parts_->overtime}, progress);
   const TrainingPlan plan{
       .nodes = config_.nodes,
       .steps = config_.steps,
@@ -158,7 +161,8 @@ PreparedRun::Ended PreparedRun::execute(results::Store* store, results::RunObser
       .checkpointer =
           file_checkpointer(&recorder, resumption != nullptr ? resumption->checkpoint.get() : nullptr),
       .checkpoint_every = config_.checkpoint_every,
-      .resume_at = resumption != nullptr ? std::optional(mileage_of(*resumption)) : std::nullopt};
+      .resume_at = resumption != nullptr ? std::optional(mileage_of(*resumption)) : std::nullopt,
+      .may_take_overtime = parts_->overtime.has_value()};
   try {
     TrainingResult result = train(plan, parts_->opened.workload, parts_->strategy.make, recorder);
     if (cluster_ != nullptr && result.outcome.status == results::Status::finished) {

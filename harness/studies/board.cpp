@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "harness/base/messages.hpp"
+#include "harness/base/units.hpp"
 #include "harness/network/topology.hpp"
 #include "harness/run/identity.hpp"
 #include "harness/studies/secret.hpp"
@@ -12,18 +13,32 @@
 namespace locogym {
 namespace {
 
-void set_targets(results::Suite& suite, const std::vector<std::string>& targets) {
-  std::set<std::string> seen;
-  for (const std::string& text : targets) {
+// Each of a flag's `texts` is VALUE or WORKLOAD=VALUE. Gives each workload named, with its value.
+std::map<results::SuiteWorkload*, std::string> by_workload(results::Suite& suite,
+                                                           const std::vector<std::string>& texts,
+                                                           std::string_view flag, std::string_view value) {
+  std::map<results::SuiteWorkload*, std::string> values;
+  for (const std::string& text : texts) {
     const size_t equals = text.rfind('=');
     results::SuiteWorkload& workload =
         workload_named(suite, equals == std::string::npos ? "" : text.substr(0, equals),
-                       "write --target-loss WORKLOAD=LOSS");
-    if (!seen.insert(workload.name).second)
-      throw UsageError(fmt::format("--target-loss sets '{}' twice; keep one", workload.name));
-    workload.target_loss = Options("the board", {{"--target-loss", text.substr(equals + 1)}})
-                               .number("--target-loss", 1, Range::above(0), "");
-    workload.target_is_measured = true;  // the user vouches for it
+                       fmt::format("write {} WORKLOAD={}", flag, value));
+    if (!values.emplace(&workload, text.substr(equals + 1)).second)
+      throw UsageError(fmt::format("{} sets '{}' twice; keep one", flag, workload.name));
+  }
+  return values;
+}
+
+void set_goals(results::Suite& suite, const BoardRequest& request) {
+  for (const auto& [workload, text] : by_workload(suite, request.target_losses, "--target-loss", "LOSS")) {
+    workload->target_loss =
+        Options("the board", {{"--target-loss", text}}).number("--target-loss", 1, Range::above(0), "");
+    workload->target_is_measured = true;  // the user vouches for it
+  }
+  for (const auto& [workload, text] : by_workload(suite, request.budgets, "--budget", "TIME")) {
+    workload->budget_seconds = parse_duration(text, "--budget");
+    if (workload->budget_seconds <= 0)
+      throw UsageError("--budget is 0; give a time above zero, such as 200s");
   }
 }
 
@@ -47,8 +62,8 @@ class Inspector {
 
  private:
   const Identity& of_strategy(const results::Entry& entry) {
-    if (!strategies_.contains(entry.name)) strategies_.emplace(entry.name, glance_at(entry));
-    return strategies_.at(entry.name);
+    if (!strategies_.contains(entry.definition)) strategies_.emplace(entry.definition, glance_at(entry));
+    return strategies_.at(entry.definition);
   }
 
   Identity glance_at(const results::Entry& entry) {
@@ -88,7 +103,8 @@ std::string write_submission(results::Store& store, const results::Entry& entry,
 
 results::Board read_board(results::Store& store, const BoardRequest& request) {
   const Json remembered = results::Trials(store).remembered_suites();
-  if (!request.suite.empty()) return read_board(store, open_suite(request.suite, remembered), request);
+  if (!request.suite.empty())
+    return read_board(store, open_evaluated_suite(request.suite, remembered), request);
   if (remembered.empty()) {
     throw UsageError(fmt::format("no suite has been evaluated in '{}'; run `locogym evaluate` first",
                                  store.database().path().string()));
@@ -98,12 +114,19 @@ results::Board read_board(results::Store& store, const BoardRequest& request) {
 
 results::Board read_board(results::Store& store, results::Suite suite, const BoardRequest& request) {
   const std::vector<results::Entry> shown = entries_named(store, suite, request.entries);
-  set_targets(suite, request.target_losses);
+  set_goals(suite, request);
   const Network network =
       request.network.empty() ? suite.network : network_from(topology_of(request.network), request.network);
   Inspector inspector(store);
-  results::Board board = leaderboard(store, suite, network, request.detail,
+  results::Board board = leaderboard(store, suite, network, request.detail, request.division,
                                      std::bind_front(&Inspector::why_outdated, &inspector));
+  for (const std::string& name : request.entries) {
+    if (std::ranges::none_of(board.entries,
+                             [&](const results::Standing& entry) { return entry.entrant.name == name; })) {
+      throw UsageError(fmt::format("'{}' has no results in the division '{}'; leave out one or the other",
+                                   name, request.division));
+    }
+  }
   std::erase_if(board.entries, [&](const results::Standing& entry) {
     return std::ranges::count(shown, entry.entrant.name, &results::Entry::name) == 0;
   });

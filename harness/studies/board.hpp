@@ -15,6 +15,8 @@ struct BoardRequest {
   // In place of the suite's targets: each a loss, or WORKLOAD=LOSS.
   std::vector<std::string> target_losses{};
   results::BoardDetail detail = results::BoardDetail::scores;
+  std::vector<std::string> budgets{};  // in place of the suite's: each a time, or WORKLOAD=TIME
+  std::string division{};              // an optimizer, whose entries alone make the board
 };
 
 // Both warn of each entry that is outdated, or of which that cannot be told.

@@ -28,8 +28,7 @@ class Evaluator {
         settings = with_secret_vocabulary(trials_.secret(), settings);
         description = planner_.plan(settings).workload;
       }
-      stages_.push_back(
-          {workload.name, settings, trials_.enter_contest(suite, workload, description.data_hash)});
+      stages_.push_back({workload, settings, trials_.enter_contest(suite, workload, description.data_hash)});
     }
     trials_.remember(suite);
   }
@@ -41,8 +40,9 @@ class Evaluator {
     std::vector<PlannedRun> plans;
     for (const Stage& stage : stages_) {
       for (const int64_t seed : suite_.seeds) {
-        PlannedRun plan = plan_trial(entry, stage, seed);
-        const std::optional<results::Trial> trial = trials_.find(stage.contest, entry, seed);
+        PlannedRun plan = plan_trial(entry.on(stage.workload), stage, seed);
+        const std::optional<results::Trial> trial =
+            trials_.find(stage.contest, entry.on(stage.workload), seed);
         const Json run = trial && trial->run ? store_.run(*trial->run) : Json();
         const bool has_result = !run.is_null() && !results::is_mishap(run);
         const bool is_current = has_result && !timed_out_under_another_limit(run) &&
@@ -76,7 +76,7 @@ class Evaluator {
 
  private:
   struct Stage {
-    std::string name;
+    results::SuiteWorkload workload;
     Json settings;
     results::Contest contest;
   };
@@ -108,7 +108,7 @@ class Evaluator {
       trials_.hide_seed(request["seed"]);
     }
     PlannedRun plan = entry.is_baseline() ? planner_.plan(request) : plan_submission(entry, request);
-    plan.title = fmt::format("{} on {}, seed {}", entry.name, stage.name, seed);
+    plan.title = fmt::format("{} on {}, seed {}", entry.name, stage.workload.name, seed);
     return plan;
   }
 
@@ -145,10 +145,11 @@ class Evaluator {
     if (task.is_outdated && !is_whole && !has_lost) return;
     store_.database().transaction([&] {
       for (const Slot& each : task.slots) {
+        const results::Entry entry = task.entry.on(each.stage->workload);
         if (each.successor) {
-          trials_.record(each.stage->contest, task.entry, each.seed, *each.successor);
+          trials_.record(each.stage->contest, entry, each.seed, *each.successor);
         } else if (task.is_outdated) {
-          trials_.forget(each.stage->contest, task.entry, each.seed);
+          trials_.forget(each.stage->contest, entry, each.seed);
         }
       }
     });

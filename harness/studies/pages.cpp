@@ -44,13 +44,13 @@ Json content_of_runs(results::Store& store, const std::vector<int64_t>& runs,
 
 std::filesystem::path draw_report(const std::filesystem::path& database, const std::filesystem::path& folder,
                                   const ReportRequest& request) {
-  const results::Pricing pricing(request.network);
+  const results::Pricing pricing(request.board.network);
   results::Store store = results::Store::open(database);
-  const BoardRequest board{
-      request.suite, {}, request.network, request.target_losses, results::BoardDetail::figures};
-  const bool draws_all = request.suite.empty() && request.runs.empty();
+  BoardRequest board = request.board;
+  board.detail = results::BoardDetail::figures;
+  const bool draws_all = board.suite.empty() && request.runs.empty();
   Json content = content_of_runs(store, draws_all ? store.runs_of_no_suite() : request.runs, pricing);
-  if (!request.suite.empty()) content["boards"].push_back(json_of(read_board(store, board)));
+  if (!board.suite.empty()) content["boards"].push_back(json_of(read_board(store, board)));
   for (const Json& definition : draws_all ? results::Trials(store).remembered_suites() : Json::array())
     content["boards"].push_back(
         json_of(read_board(store, suite_from(definition, "an evaluated suite"), board)));

@@ -12,11 +12,9 @@
 namespace locogym {
 
 struct ReportRequest {
-  // With neither: each evaluated suite's board, and the runs that are no suite's.
+  // With neither runs nor a suite: each evaluated suite's board, and the runs that are no suite's.
   std::vector<int64_t> runs{};
-  std::string suite{};
-  std::string network{};
-  std::vector<std::string> target_losses{};  // with a suite; see BoardRequest
+  BoardRequest board{};  // its network prices the runs too
 };
 
 std::filesystem::path draw_report(const std::filesystem::path& database, const std::filesystem::path& folder,

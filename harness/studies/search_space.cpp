@@ -1,6 +1,7 @@
 #include "harness/studies/search_space.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <boost/random/sobol.hpp>
 
 #include <algorithm>
@@ -13,8 +14,6 @@
 
 namespace locogym {
 namespace {
-
-double as_share(uint64_t bits) { return static_cast<double>(bits >> 11U) * 0x1p-53; }
 
 // Splits at commas, except those inside [ ] and those that a backslash precedes.
 std::vector<std::string> listed_values(std::string_view text) {
@@ -91,6 +90,65 @@ std::string SearchSpace::Axis::value_at(double share) const {
   return fmt::format("{}", std::clamp(std::stod(fmt::format("{:.{}g}", value, digits)), low, high));
 }
 
+double SearchSpace::Axis::share_of(double value) const {
+  const double end = is_whole ? high + 1 : high;
+  const double middle = is_whole ? value + 0.5 : value;
+  return is_logarithmic ? std::log(middle / low) / std::log(end / low) : (middle - low) / (end - low);
+}
+
+SweepPoint SearchSpace::point_with(const Settings& values, const char* flag) const {
+  SweepPoint point;
+  std::vector<std::string> keys;
+  for (const Axis& axis : axes_) {
+    keys.push_back(axis.key);
+    const auto given = values.find(axis.key);
+    std::string value = given == values.end() ? axis.value_at(0.5) : given->second;
+    const Json number = Json::parse(value, nullptr, /*allow_exceptions=*/false);
+    const bool is_in_range = (axis.is_whole ? number.is_number_integer() : number.is_number()) &&
+                             number >= axis.low && number <= axis.high;
+    if (axis.values.empty() ? !is_in_range : std::ranges::count(axis.values, value) == 0) {
+      throw UsageError(
+          fmt::format("{} gives {}={}, which is not searched; give one of {}, or widen that with --vary",
+                      flag, axis.key, value,
+                      axis.values.empty() ? fmt::format("{}..{}", axis.low, axis.high)
+                                          : fmt::to_string(fmt::join(axis.values, ","))));
+    }
+    // Spelt as value_at spells it, so that no point is tried twice.
+    if (axis.values.empty()) value = fmt::format("{}", number.get<double>());
+    point.emplace_back(axis.key, value);
+  }
+  for (const auto& [key, value] : values) {
+    if (!varies(key))
+      throw UsageError(
+          fmt::format("{} gives '{}', which is not searched. {}", flag, key, suggest(key, keys)));
+  }
+  return point;
+}
+
+void SearchSpace::shift(SweepPoint& point, size_t axis, double share) const {
+  const Axis& along = axes_[axis];
+  std::string& value = point[axis].second;
+  if (!along.values.empty()) {
+    const auto next = std::ranges::find(along.values, value) - along.values.begin() + (share > 0 ? 1 : -1);
+    if (next >= 0 && next < std::ssize(along.values)) value = along.values[next];
+    return;
+  }
+  const double now = along.share_of(std::stod(value));
+  value = along.value_at(std::clamp(now + share, now / 2, (now + 1) / 2));
+}
+
+std::optional<SweepPoint> SearchSpace::past_near_end(SweepPoint point, size_t axis) const {
+  constexpr double kEdge = 0.05;
+  const Axis& along = axes_[axis];
+  if (!along.values.empty()) return std::nullopt;
+  const double value = std::stod(point[axis].second);
+  const bool is_low = value == along.low || along.share_of(value) < kEdge;
+  if (!is_low && value != along.high && along.share_of(value) <= 1 - kEdge) return std::nullopt;
+  const double hair = along.is_whole ? 1 : 1e-6 * (along.is_logarithmic ? along.low : along.high - along.low);
+  point[axis].second = fmt::format("{}", is_low ? along.low - hair : along.high + hair);
+  return point;
+}
+
 std::vector<SweepPoint> SearchSpace::grid() const {
   std::vector<SweepPoint> points(1);
   for (const Axis& axis : axes_) {
@@ -131,7 +189,7 @@ std::vector<SweepPoint> SearchSpace::draw_points(int count, const char* flag,
 }
 
 std::vector<SweepPoint> SearchSpace::sample(int count, uint64_t seed) const {
-  std::mt19937_64 generator(seed);  // the standard fixes its output, though not that of the distributions
+  std::mt19937_64 generator(seed);
   return draw_points(count, "--trials", [&] { return as_share(generator()); });
 }
 

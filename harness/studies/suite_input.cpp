@@ -3,14 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "harness/base/installation.hpp"
 #include "harness/base/json_input.hpp"
+#include "harness/base/messages.hpp"
 #include "harness/base/units.hpp"
 #include "harness/engine/run_config.hpp"
 #include "harness/network/topology.hpp"
 #include "harness/plugins/compiler.hpp"
+#include "results/scoring/budget.hpp"
 
 namespace locogym {
 namespace {
@@ -33,13 +36,40 @@ std::optional<double> optional_limit(const Json& object, const char* key, const 
   return required(object, key, is_positive, "a number above zero", what).get<double>();
 }
 
-results::SuiteWorkload workload_from(const Json& object, const std::string& suite) {
+std::string versioned_name(const Json& definition) {
+  return fmt::format("{}@{}", definition["name"].get<std::string>(), definition["version"].get<int64_t>());
+}
+
+// `what` is the place that names it.
+void require_baseline(const results::Suite& suite, const std::string& name, const std::string& what) {
+  std::vector<std::string> names(suite.baselines.size());
+  std::ranges::transform(suite.baselines, names.begin(), &results::Baseline::name);
+  if (std::ranges::count(names, name) == 0)
+    throw UsageError(fmt::format("{} names '{}', which is no baseline of the suite. {}", what, name,
+                                 suggest(name, names)));
+}
+
+void read_budget(const Json& object, const Json& topology, results::SuiteWorkload& workload,
+                 const std::string& what) {
+  const char* wanted = "a simulated time above zero, such as \"200s\"";
+  const double seconds = parse_duration(required(object, "budget", is_name, wanted, what).get<std::string>(),
+                                        "'budget' of " + what);
+  if (seconds <= 0) throw UsageError(fmt::format("'budget' of {} is 0; give {}", what, wanted));
+  if (workload.step_seconds <= 0)
+    throw UsageError(
+        fmt::format("{} has a 'budget', which a 'step' of 0 may never spend; raise the step", what));
+  workload.budget_seconds = seconds;
+  workload.settings["overtime"] =
+      results::Overtime::setting(workload.target_loss, seconds, priced_topology(topology, workload));
+}
+
+results::SuiteWorkload workload_from(const Json& object, const Json& topology, const std::string& suite) {
   const std::set<std::string> set_by_evaluate{"strategy", "seed", "label", "network", "sandbox", "timeout"};
   std::set<std::string> run_keys;
   for (const OptionInfo& option : RunConfig::keys()) {
     if (!set_by_evaluate.contains(option.key)) run_keys.insert(option.key);
   }
-  std::vector<std::string> keys{"name", "step", "target_loss", "target_measured"};
+  std::vector<std::string> keys{"name", "step", "target_loss", "target_measured", "budget", "baselines"};
   keys.insert(keys.end(), run_keys.begin(), run_keys.end());
   require_known_keys(object, keys, "a workload of " + suite);
 
@@ -65,6 +95,11 @@ results::SuiteWorkload workload_from(const Json& object, const std::string& suit
   for (const char* key : {"nodes", "batch", "steps", "eval_every", "eval_samples"}) require(key);
   for (const std::string& key : run_keys) {
     if (object.contains(key)) workload.settings[key] = object[key];
+  }
+  if (object.contains("budget")) read_budget(object, topology, workload, what);
+  if (object.contains("baselines")) {
+    for (const auto& [name, strategy] : strategies_in(object, "baselines", what))
+      workload.strategies[name] = strategy;
   }
   try {
     static_cast<void>(RunConfig(workload.settings));
@@ -99,7 +134,7 @@ std::vector<results::Baseline> strategies_in(const Json& object, const char* key
 results::Suite suite_from(Json definition, const std::string& what) {
   require_known_keys(definition,
                      {"name", "version", "description", "seeds", "tuning_seed", "network",
-                      "max_strategy_cost", "timeout", "workloads", "baselines"},
+                      "max_strategy_cost", "timeout", "workloads", "baselines", "untuned"},
                      what);
   results::Suite suite;
   suite.name = required(definition, "name", is_name, "a name", what);
@@ -113,6 +148,13 @@ results::Suite suite_from(Json definition, const std::string& what) {
   suite.max_strategy_cost = optional_limit(definition, "max_strategy_cost", what);
   suite.timeout = optional_limit(definition, "timeout", what);
   suite.baselines = strategies_in(definition, "baselines", what);
+  if (definition.contains("untuned")) {
+    const JsonTest are_names = [](const Json& value) {
+      return value.is_array() && std::ranges::all_of(value, is_name);
+    };
+    suite.untuned = required(definition, "untuned", are_names, "a list of baselines' names", what);
+  }
+  for (const std::string& name : suite.untuned) require_baseline(suite, name, "'untuned' of " + what);
 
   const Json network = required(
       definition, "network", [](const Json& value) { return is_name(value) || value.is_object(); },
@@ -130,7 +172,9 @@ results::Suite suite_from(Json definition, const std::string& what) {
 
   const JsonTest is_list = [](const Json& value) { return value.is_array() && !value.empty(); };
   for (const Json& object : required(definition, "workloads", is_list, "a list of one or more", what)) {
-    results::SuiteWorkload workload = workload_from(object, what);
+    results::SuiteWorkload workload = workload_from(object, topology, what);
+    for (const auto& [name, strategy] : workload.strategies)
+      require_baseline(suite, name, fmt::format("workload '{}' of {}", workload.name, what));
     if (std::ranges::count(suite.workloads, workload.name, &results::SuiteWorkload::name) > 0) {
       throw UsageError(fmt::format("{} has two workloads named '{}'; rename one", what, workload.name));
     }
@@ -147,19 +191,44 @@ results::Suite open_suite(const std::string& text, const Json& remembered) {
   };
   std::error_code absent;
   if (std::filesystem::is_regular_file(text, absent)) return from_file(text);
-  std::vector<std::string> names;
+  std::set<std::string> names;
+  // A shipped suite's former versions lie beside it, as NAME@1.json.
   for (const auto& shipped : std::filesystem::directory_iterator(Installation::shared() / "suites", absent)) {
-    if (shipped.path().stem() == text) return from_file(shipped.path());
-    names.push_back(shipped.path().stem());
+    const std::string stem = shipped.path().stem();
+    const bool is_named = stem == text || (text.starts_with(stem + "@") &&
+                                           versioned_name(read_json(shipped.path(), "suite file")) == text);
+    if (is_named) return from_file(shipped.path());
+    names.insert(stem);
   }
-  std::ranges::sort(names);
-  for (const Json& definition : remembered) {
-    if (definition["name"] == text) return suite_from(definition, fmt::format("suite '{}'", text));
-    if (std::ranges::count(names, definition["name"].get<std::string>()) == 0)
-      names.push_back(definition["name"]);
+  for (const Json& definition : remembered | std::views::reverse) {
+    if (definition["name"] == text || versioned_name(definition) == text)
+      return suite_from(definition, fmt::format("suite '{}'", text));
+    names.insert(text.find('@') == std::string::npos ? definition["name"].get<std::string>()
+                                                     : versioned_name(definition));
   }
   if (text.find_first_of("/.") != std::string::npos) return from_file(text);
-  throw UsageError(fmt::format("unknown suite '{}'. {} Or name a JSON file.", text, suggest(text, names)));
+  throw UsageError(fmt::format("unknown suite '{}'. {} Or name a JSON file.", text,
+                               suggest(text, {names.begin(), names.end()})));
+}
+
+results::Suite open_evaluated_suite(const std::string& text, const Json& remembered) {
+  results::Suite newest = open_suite(text, remembered);
+  const Json* stored = nullptr;
+  for (const Json& definition : remembered) {
+    if (versioned_name(definition) == versioned_name(newest.definition)) return newest;
+    if (definition["name"] == text) stored = &definition;
+  }
+  if (stored == nullptr) return newest;
+  print_message(fmt::format("locogym: this is {}, as {} has not been evaluated in this database",
+                            versioned_name(*stored), versioned_name(newest.definition)));
+  return suite_from(*stored, fmt::format("suite '{}'", text));
+}
+
+Json priced_topology(const Json& network, const results::SuiteWorkload& workload) {
+  Json topology = network.is_string() ? topology_of(network) : network;
+  if (topology.is_object() && !topology.contains("step") && !topology.contains("tflops"))
+    topology["step"] = fmt::format("{}s", workload.step_seconds);
+  return topology;
 }
 
 Json remembered_suites(const std::filesystem::path& database) {

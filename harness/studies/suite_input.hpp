@@ -11,8 +11,16 @@ namespace locogym {
 
 inline constexpr const char* kDefaultSuite = "quick";
 
-// A suite's file, the name of a shipped suite, or the name of one among the `remembered` definitions.
+// A suite's file, the name of a shipped suite, or the name of one among the `remembered` definitions. A name
+// means the newest version, and NAME@2 that one.
 results::Suite open_suite(const std::string& text, const Json& remembered = Json::array());
+
+// The same, for reading a board: a name whose newest version is not among the `remembered` means the latest
+// that is. It says so.
+results::Suite open_evaluated_suite(const std::string& text, const Json& remembered);
+
+// `network`, a name or a topology, as a topology with the workload's step unless it has a compute time.
+Json priced_topology(const Json& network, const results::SuiteWorkload& workload);
 
 // Trials::remembered_suites of a database that need not exist.
 Json remembered_suites(const std::filesystem::path& database);

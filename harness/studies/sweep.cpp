@@ -1,65 +1,124 @@
 #include "harness/studies/sweep.hpp"
 
+#include <fmt/format.h>
+
+#include <ranges>
+
 #include "harness/base/exit_status.hpp"
+#include "harness/base/messages.hpp"
 #include "harness/base/signals.hpp"
+#include "harness/studies/refinement.hpp"
 #include "harness/studies/sweep_plan.hpp"
 #include "results/scoring/score_json.hpp"
 
 namespace locogym {
 namespace {
 
-// Of the first `count` settings.
-std::vector<results::Standing> rank_settings(results::Store& store, const Sweep& sweep,
-                                             std::span<const Answer> answers, size_t count) {
-  std::vector<results::Standing> standings;
-  for (const SweepSetting& setting : std::span(sweep.settings).first(count)) {
-    const SweepTrial& first = sweep.trials[setting.trials.front()];
-    results::Leg leg{"", sweep.target_loss, first.network};
-    for (const size_t trial : setting.trials)
-      leg.attempts.push_back(answers[trial].as_attempt(sweep.trials[trial].seed));
-    standings.push_back(score(store, {setting.name, first.strategy}, {leg}));
+// Runs a sweep's settings a wave at a time, and keeps their ranking.
+class Waves {
+ public:
+  Waves(results::Store& store, const SweepRequest& request, const Sweep& sweep,
+        std::vector<PlannedRun>& plans)
+      : store_(store), request_(request), sweep_(sweep), plans_(plans), pool_(store, request.pool) {
+    pool_.expect(plans.size() + static_cast<size_t>(request.refine) * request.seeds.value_or(1));
   }
-  return rank(std::move(standings));
-}
 
-// From the settings tried so far. A run is held against the leader's worst seed. None until one has finished.
-std::optional<results::Bar> bar_from(results::Store& store, const std::vector<results::Standing>& ranking,
-                                     std::optional<double> target_loss) {
-  if (ranking.empty() || !ranking.front().is_ranked()) return std::nullopt;
-  const results::Standing& leader = ranking.front();
-  std::vector<int64_t> finished;
-  for (const results::Standing& entry : ranking)
-    std::ranges::copy(entry.legs.front().runs, std::back_inserter(finished));
-  results::Bar bar{std::max(std::ranges::max(leader.final_losses), target_loss.value_or(-INFINITY)),
-                   results::median_losses(store, finished)};
-  if (leader.result == results::Result::reached) {
-    bar.goal_loss = *target_loss;
-    bar.leader_seconds = std::exp(std::ranges::max(leader.log_seconds));
-  }
-  return bar;
-}
+  void run_all_at_once() { answers_ = pool_.run(plans_); }
 
-// In waves of 4, 4, 8, 16 and so on settings, each held against all the waves before it. So what is given up
-// depends neither on how many run at once, nor on how many follow.
-std::vector<Answer> run_in_waves(results::Store& store, RunPool& pool, const Sweep& sweep,
-                                 std::span<PlannedRun> plans) {
-  constexpr size_t kFirstWave = 4;
-  pool.expect(plans.size());
-  std::vector<Answer> answers;
-  for (size_t done = 0; done < sweep.settings.size();) {
-    const std::vector<results::Standing> ranking = rank_settings(store, sweep, answers, done);
-    const std::optional<results::Bar> bar = bar_from(store, ranking, sweep.target_loss);
-    done = std::min(std::max(kFirstWave, 2 * done), sweep.settings.size());
-    const size_t end = sweep.settings[done - 1].trials.back() + 1;
-    for (size_t trial = answers.size(); bar && trial < end; ++trial) {
-      plans[trial].bar = bar;
-      if (ranking.front().result == results::Result::reached)
-        plans[trial].bar->topology = sweep.trials[trial].topology;
+  // Runs the settings before `end` that have not been, each held against all the waves before it. So what is
+  // given up depends neither on how many run at once, nor on how many follow.
+  void run_up_to(size_t end) {
+    const std::optional<results::Bar> bar = request_.stops_early ? next_bar() : std::nullopt;
+    const size_t first = answers_.size();
+    const size_t count = sweep_.settings[end - 1].trials.back() + 1 - first;
+    for (size_t trial = first; bar && trial < first + count; ++trial) {
+      plans_[trial].bar = bar;
+      if (bar->leader_seconds > 0) plans_[trial].bar->topology = sweep_.trials[trial].topology;
     }
-    std::ranges::move(pool.run(plans.subspan(answers.size(), end - answers.size())),
-                      std::back_inserter(answers));
+    std::ranges::move(pool_.run(std::span(plans_).subspan(first, count)), std::back_inserter(answers_));
+    ranking_ = rank_settings(end);
   }
-  return answers;
+
+  // Of the waves so far; null until a setting has finished.
+  [[nodiscard]] const results::Standing* leader() const {
+    return !ranking_.empty() && ranking_.front().is_ranked() ? &ranking_.front() : nullptr;
+  }
+  std::vector<Answer>& answers() { return answers_; }
+
+  // Of the first `count` settings.
+  [[nodiscard]] std::vector<results::Standing> rank_settings(size_t count) const {
+    std::vector<results::Standing> standings;
+    for (const SweepSetting& setting : std::span(sweep_.settings).first(count)) {
+      const SweepTrial& first = sweep_.trials[setting.trials.front()];
+      results::Leg leg{"", sweep_.target_loss, first.network, sweep_.budget_seconds};
+      for (const size_t trial : setting.trials)
+        leg.attempts.push_back(answers_[trial].as_attempt(sweep_.trials[trial].seed));
+      standings.push_back(score(store_, {setting.name, first.strategy}, {leg}));
+    }
+    return rank(std::move(standings));
+  }
+
+ private:
+  // A run is held against the leader's worst seed.
+  [[nodiscard]] std::optional<results::Bar> next_bar() const {
+    if (leader() == nullptr) return std::nullopt;
+    std::vector<int64_t> finished;
+    for (const results::Standing& entry : ranking_)
+      std::ranges::copy(entry.legs.front().runs, std::back_inserter(finished));
+    results::Bar bar{std::max(std::ranges::max(leader()->losses), sweep_.target_loss.value_or(-INFINITY)),
+                     results::median_losses(store_, finished), sweep_.budget_seconds.value_or(0)};
+    if (leader()->result == results::Result::reached) {
+      bar.goal_loss = *sweep_.target_loss;
+      // Runs near the leader differ too little for a guess to tell them apart. Only the clock ends those.
+      if (ranking_.size() >= static_cast<size_t>(*request_.tune)) bar.median_loss.clear();
+      bar.leader_seconds = std::exp(std::ranges::max(leader()->log_seconds));
+    }
+    return bar;
+  }
+
+  results::Store& store_;
+  const SweepRequest& request_;
+  const Sweep& sweep_;
+  std::vector<PlannedRun>& plans_;
+  RunPool pool_;
+  std::vector<Answer> answers_;
+  std::vector<results::Standing> ranking_;
+};
+
+void refine(Waves& waves, SweepPlanner& planner, const SweepRequest& request, const Sweep& sweep) {
+  Refinement refinement(planner.space(), request.search_seed);
+  const size_t total = sweep.settings.size() + request.refine;
+  while (sweep.settings.size() < total && !catch_interrupts()) {
+    std::set<SweepPoint> tried;
+    for (const SweepSetting& setting : sweep.settings) tried.insert(setting.point);
+    const results::Standing* leader = waves.leader();
+    const std::vector<SweepPoint> points =
+        leader == nullptr ? std::vector<SweepPoint>()
+                          : refinement.around(sweep.settings[leader->given_place].point, tried);
+    if (points.empty()) {
+      print_warning(
+          fmt::format("--refine ends {} points early, as {}", total - sweep.settings.size(),
+                      leader == nullptr ? "no trial has finished" : "all near the best have been tried"));
+      return;
+    }
+    for (const SweepPoint& point : points | std::views::take(total - sweep.settings.size()))
+      planner.add(point);
+    waves.run_up_to(sweep.settings.size());
+  }
+}
+
+// The first wave runs whole, and each later one is as large as all before it.
+void tune(Waves& waves, SweepPlanner& planner, const SweepRequest& request, const Sweep& sweep) {
+  const size_t count = sweep.settings.size();
+  // Under a budget, a poor trial that runs whole is a long one.
+  const size_t first_wave = !request.stops_early                          ? count
+                            : sweep.budget_seconds || request.has_start() ? 1
+                                                                          : 4;
+  for (size_t done = 0; done < count;) {
+    done = std::min(std::max(first_wave, 2 * done), count);
+    waves.run_up_to(done);
+  }
+  refine(waves, planner, request, sweep);
 }
 
 // A search is expected to find settings that diverge, or are hopeless.
@@ -87,7 +146,7 @@ Json trial_json(const SweepTrial& trial) {
           {"val_loss", is_current ? of_run("val_loss") : Json()},
           {"node0_loss", is_current ? of_run("node0_loss") : Json()},
           {"wire_bytes", of_run("wire_bytes")},
-          {"sim_seconds", timing ? Json(timing->total_seconds) : Json()},
+          {"sim_seconds", timing ? Json(timing->planned_seconds) : Json()},
           {"seconds_to_target", timing && timing->crossing ? Json(timing->crossing->seconds) : Json()},
           {"seed", trial.seed}};
 }
@@ -106,25 +165,28 @@ size_t Sweep::most_seeds() const {
 
 Sweep sweep(const std::filesystem::path& database, const SweepRequest& request) {
   Sweep sweep;
-  std::vector<PlannedRun> plans = plan_sweep(database, request, sweep);
+  SweepPlanner planner(database, request, sweep);
   results::Store store = results::Store::open_or_create(database);
-  RunPool pool(store, request.pool);
-  std::vector<Answer> answers =
-      request.tune && request.stops_early ? run_in_waves(store, pool, sweep, plans) : pool.run(plans);
-  RunPool::mark_outdated(plans, answers);
+  Waves waves(store, request, sweep, planner.plans());
+  request.tune ? tune(waves, planner, request, sweep) : waves.run_all_at_once();
+  RunPool::mark_outdated(planner.plans(), waves.answers());
 
-  sweep.entries = rank_settings(store, sweep, answers, sweep.settings.size());
+  sweep.entries = waves.rank_settings(sweep.settings.size());
   for (const results::Standing& entry : sweep.entries) {
     const std::vector<results::RunTiming>& timings = entry.legs.front().timings;
     for (const size_t index : sweep.settings[entry.given_place].trials) {
       SweepTrial& trial = sweep.trials[index];
-      trial.answer = std::move(answers[index]);
+      trial.answer = std::move(waves.answers()[index]);
+      if (trial.answer.kind == Answer::Kind::finished)
+        trial.answer.run = store.without_overtime(trial.answer.run);
       if (!is_expected(trial.answer.kind)) sweep.exit_status = kFailed;
       if (trial.answer.kind != Answer::Kind::finished || !trial.network) continue;
       trial.timing =
           *std::ranges::find(timings, trial.answer.run["id"].get<int64_t>(), &results::RunTiming::run);
     }
   }
+  if (request.tune && sweep.best_trial())
+    sweep.keys_at_edge = planner.keys_at_edge(sweep.trials[*sweep.best_trial()].point);
   if (!sweep.best_trial() || catch_interrupts()) sweep.exit_status = kFailed;
   return sweep;
 }
@@ -143,6 +205,8 @@ Json json_of(const Sweep& sweep) {
              {"trials", Json::array()},
              {"seeds", sweep.most_seeds()},
              {"search", sweep.ranges.empty() ? Json() : values_json(sweep.ranges)},
+             {"at_edge", sweep.keys_at_edge},
+             {"budget_seconds", json_or_null(sweep.budget_seconds)},
              {"entries", Json::array()}};
   for (const SweepTrial& trial : sweep.trials) whole["trials"].push_back(trial_json(trial));
   for (const results::Standing& entry : sweep.entries) {

@@ -9,17 +9,22 @@
 namespace locogym {
 
 struct SweepRequest {
-  Json settings;                    // a run's request, laid over the suite's workload
-  std::vector<std::string> vary{};  // each as SearchSpace takes it
-  std::optional<int> trials{};      // points at random, in place of the grid
-  std::optional<int> tune{};        // points spread over `vary` and the strategy's declared ranges
-  bool stops_early = true;          // when tuning
+  Json settings;                       // a run's request, laid over the suite's workload
+  std::vector<std::string> vary{};     // each as SearchSpace takes it
+  std::optional<int> trials{};         // points at random, in place of the grid
+  std::optional<int> tune{};           // points spread over `vary` and the strategy's declared ranges
+  std::optional<std::string> start{};  // the first of those: key=value,...
+  int refine = 0;                      // further points, each near the best so far
+  bool stops_early = true;             // when tuning
   uint64_t search_seed = 0;
   std::optional<int> seeds{};  // for each point
   std::string suite{};
   std::string workload{};
   std::optional<double> target_loss{};
   PoolSettings pool{};
+
+  // Whether tuning begins at `start`, or else in the middle of the ranges.
+  [[nodiscard]] bool has_start() const { return start || refine > 0; }
 };
 
 // One run of a sweep.
@@ -43,7 +48,9 @@ struct SweepSetting {
 
 struct Sweep {
   std::optional<double> target_loss{};
-  SweepPoint ranges{};  // by key, when tuning
+  std::optional<double> budget_seconds{};   // the suite's
+  SweepPoint ranges{};                      // by key, when tuning
+  std::vector<std::string> keys_at_edge{};  // whose best value suggests that the range was too narrow
   std::vector<SweepTrial> trials{};
   std::vector<SweepSetting> settings{};
   std::vector<results::Standing> entries{};  // the best first; given_place is its setting's

@@ -16,6 +16,14 @@ LocalStep::LocalStep(Options& options, const StepDefaults& defaults)
       max_norm_(options.optional_number("max_norm", defaults.max_norm, Range::above(0),
                                         "clip the gradient to this norm")),
       schedule_(options) {
+  // Between rounds, far less momentum than usual can be best.
+  if (spec_.name.starts_with("adam")) {
+    options.search("optimizer.betas",
+                   SearchRange::among({"[0,0.99]", "[0.3,0.99]", "[0.5,0.99]", "[0.7,0.99]", "[0.85,0.99]",
+                                       "[0.93,0.99]", "[0.98,0.99]"}));
+  } else if (spec_.name.starts_with("muon")) {
+    options.search("optimizer.momentum", SearchRange::linear(0, 0.99));
+  }
   options.search("max_norm", SearchRange::among({"null", "1"}));
 }
 

@@ -13,8 +13,9 @@ bool is_muon(const OptimSpec& spec) { return spec.name == "muon" || spec.name ==
 // Small models bear higher rates than the defaults, which come from large ones. Plain SGD's bear far higher.
 SearchRange rates_around(double usual, const OptimSpec& spec) {
   const auto short_form = [](double rate) { return std::stod(fmt::format("{:.2g}", rate)); };
-  const double most = spec.name == "sgd" ? std::max(1.0, 2 * usual) : (is_muon(spec) ? 5 : 10) * usual;
-  return SearchRange::logarithmic(short_form(usual / 5), short_form(most));
+  if (is_muon(spec)) return SearchRange::logarithmic(short_form(usual / 6), short_form(4 * usual));
+  if (spec.name == "sgd") return SearchRange::logarithmic(short_form(usual / 5), std::max(1.0, 2 * usual));
+  return SearchRange::logarithmic(short_form(usual / 2), short_form(15 * usual));
 }
 
 }  // namespace
@@ -42,6 +43,9 @@ OptimSpec::OptimSpec(Options& options, std::string_view key, const OptimSpec& de
   read(own);
   if (usual_lr > 0) own.search("lr", rates_around(usual_lr, *this));
   if (name == "muon-spectral") own.search("auxiliary.lr", std::nullopt);  // it follows the main rate
+  // Embeddings and vectors alone bear several times the rate that hidden matrices do.
+  if (name == "muon" && auxiliary->name == "adamw")
+    own.search("auxiliary.lr", SearchRange::logarithmic(0.002, 0.1));
 }
 
 // From the members' initial values, which are Adam's, to this optimizer's defaults.
@@ -127,7 +131,7 @@ double Schedule::factor(const Node& node) const {
   if (step < warmup_steps_) return static_cast<double>(step) / static_cast<double>(warmup_steps_);
   const double progress = static_cast<double>(step - warmup_steps_) /
                           static_cast<double>(std::max<int64_t>(1, node.max_steps() - warmup_steps_));
-  return min_factor_ + (1 - min_factor_) * (1 + std::cos(std::numbers::pi * progress)) / 2;
+  return min_factor_ + (1 - min_factor_) * (1 + std::cos(std::numbers::pi * std::min(progress, 1.0))) / 2;
 }
 
 }  // namespace locogym

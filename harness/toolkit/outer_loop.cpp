@@ -5,7 +5,8 @@ namespace locogym {
 OptimSpec outer_optimizer_spec(Options& options, std::string_view default_optimizer) {
   OptimSpec spec(options, "outer_optimizer", OptimSpec(default_optimizer));
   if (spec.name != "sgd") return spec;
-  options.search("outer_optimizer.lr", SearchRange::linear(0.2, 1.4));
+  // Momentum lengthens a step, so without it the rate must be higher.
+  options.search("outer_optimizer.lr", SearchRange::logarithmic(0.4, spec.momentum > 0 ? 2 : 4));
   if (spec.momentum > 0) options.search("outer_optimizer.momentum", SearchRange::linear(0.1, 0.95));
   return spec;
 }
@@ -18,6 +19,8 @@ void OuterLoop::init_node(Node& node) {
 RoundAverage::RoundAverage(Options& options, double default_error_decay)
     : codec_name_(
           options.choice("codec", "none", {"none", "2bit", "2bit-uniform"}, "how a round is compressed")) {
+  // With an error_decay set, there must be a codec.
+  if (!options.given("error_decay")) options.search("codec", SearchRange::among({"none", "2bit"}));
   if (codec_name_ != "none") {
     error_decay_ = options.number("error_decay", default_error_decay, Range::between(0, 1),
                                   "share of the codec's error that is carried over");

@@ -8,7 +8,7 @@ It comes as one JSON object with these keys, all optional:
     timings      a TIMING for each of them
     target_loss  a line in their loss figures
     boards       as `locogym leaderboard --json` prints them, with `timings` in each entry's workloads, and
-                 `bandwidth_scan`: [{bits_per_second, seconds (by entry), winner (an entry's index)}]
+                 `bandwidth_scan`: [{bits_per_second, seconds (by entry, or null), winner (an entry's index)}]
     comparison   {network or null, seeds, target_loss or null, t95 (Student's factor; null for one seed),
                   entries (best first, each with one workload), pairs: [{a, b, figure, effect, p_value,
                   differs}]}. The effect is an ESTIMATE of b/a if the figure is "seconds_to_target", and of
@@ -23,13 +23,14 @@ An ESTIMATE is {mean, low, high}, a 95% t-interval over seeds. With one seed `lo
 
 An ENTRY is an element of a board's `entries`:
 
-    status         "reached"; "missed", with no time to target; "failed", with a `reason`; and outside boards
+    status         "reached"; "missed", with no time to target; "failed", with a `reason`; "undecided", if
+                   a run ended short of both target and budget; and outside boards
                    "finished" (there was no target) or "stopped" (a search gave it up)
-    rank           null if it failed, was stopped or lacks runs; `tied_with_next` may be null with one seed
+    rank           null unless it reached, missed or finished; `tied_with_next` may be null with one seed
     outdated       null, or a sentence that says why the result is stale. It keeps its rank
     seeds          how many; `seeds_reached` of them reached the target (null with no target)
-    seconds_to_target, sim_seconds, final_loss, bytes, bytes_to_target, samples_per_second
-                   each an ESTIMATE, or null
+    seconds_to_target, sim_seconds, final_loss, bytes, bytes_to_target, samples_per_second, speedup,
+    loss_at_budget each an ESTIMATE, or null
     workloads      [{runs (the ids of the finished ones, by seed), timings (only with a network)}]
 
 A TIMING is {run, steps, seconds, compute_seconds, waiting_seconds, scored, merge_seconds, seconds_to_target}.

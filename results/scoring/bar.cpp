@@ -9,28 +9,11 @@
 #include "harness/network/topology.hpp"
 
 namespace locogym::results {
-namespace {
-
-// By step, the lowest loss so far of the mean replica or node 0, either of which may be scored.
-std::map<int64_t, double> lowest_losses(const Json& evaluations) {
-  std::map<int64_t, double> curve;
-  double lowest = INFINITY;
-  for (const Json& row : evaluations) {
-    for (const char* column : {"val_loss", "node0_loss"}) {
-      if (row[column].is_number()) lowest = std::min(lowest, row[column].get<double>());
-    }
-    curve[row["step"]] = lowest;
-  }
-  return curve;
-}
-
-}  // namespace
 
 std::map<int64_t, double> median_losses(Store& store, const std::vector<int64_t>& runs) {
   std::map<int64_t, std::vector<double>> by_step;
   for (const int64_t id : runs) {
-    for (const auto& [step, loss] : lowest_losses(store.evaluations(store.run(id))))
-      by_step[step].push_back(loss);
+    for (const auto& [step, loss] : StoredRun(store, id).lowest_losses()) by_step[step].push_back(loss);
   }
   std::map<int64_t, double> medians;
   for (auto& [step, losses] : by_step) {
@@ -41,26 +24,30 @@ std::map<int64_t, double> median_losses(Store& store, const std::vector<int64_t>
 }
 
 std::optional<std::string> why_hopeless(const StoredRun& run, const Bar& bar) {
-  const std::map<int64_t, double> curve = lowest_losses(run.evaluations());
+  const std::map<int64_t, double> curve = run.lowest_losses();
   if (curve.size() < 2) return std::nullopt;
   const auto [step, loss] = *curve.rbegin();
   if (loss <= bar.goal_loss) return std::nullopt;
+  auto last_step = run.row()["planned_steps"].get<double>();
   if (!bar.topology.is_null()) {
     const double seconds = run.timeline(network_from(bar.topology, "the sweep's"), step).seconds();
     if (seconds > bar.leader_seconds) {
       return fmt::format(
-          "after {} steps and {:.4g} s it is short of the target, which the leader reached in {:.4g} s", step,
-          seconds, bar.leader_seconds);
+          "after {} steps and {:.4g} s it is short of {:.4g}, which the leader reached in {:.4g} s", step,
+          seconds, bar.goal_loss, bar.leader_seconds);
     }
+    if (run.row()["config"].contains("overtime"))
+      last_step = static_cast<double>(step) * bar.leader_seconds / seconds;
   }
-  const auto steps = run.row()["planned_steps"].get<int64_t>();
+  const double steps_left = last_step - static_cast<double>(step);
   const auto median = bar.median_loss.find(step);
-  if (4 * step < steps || median == bar.median_loss.end() || loss <= median->second) return std::nullopt;
+  if (4 * steps_left > 3 * last_step || median == bar.median_loss.end() || loss <= median->second)
+    return std::nullopt;
   // Loss curves flatten, so a straight line through the later half of one is a hopeful guess.
   const auto [earlier_step, earlier_loss] =
       *std::prev(curve.upper_bound(std::max(step / 2, curve.begin()->first)));
   const double pace = (earlier_loss - loss) / static_cast<double>(step - earlier_step);
-  if (loss - pace * static_cast<double>(steps - step) <= bar.goal_loss) return std::nullopt;
+  if (loss - pace * steps_left <= bar.goal_loss) return std::nullopt;
   return fmt::format(
       "after {} steps its loss, {:.4f}, is above the median and falls too slowly to reach {:.4f}", step, loss,
       bar.goal_loss);

@@ -12,9 +12,9 @@ namespace locogym::results {
 
 // What earlier trials have shown. It travels to a run's process as JSON.
 struct Bar {
-  double goal_loss = 0;                     // the target, or the leader's final loss if that is higher
+  double goal_loss = 0;                     // the target, or the leader's loss if that is higher
   std::map<int64_t, double> median_loss{};  // by step
-  // If the leader has reached the target: its time, and the topology that prices this run.
+  // If time decides: when the leader had that loss, and the topology that prices this run.
   double leader_seconds = 0;
   Json topology{};
 

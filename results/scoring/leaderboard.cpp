@@ -6,6 +6,9 @@
 #include <cmath>
 #include <cstring>
 
+#include "locogym/options.hpp"
+#include "results/scoring/division.hpp"
+
 namespace locogym::results {
 namespace {
 
@@ -19,30 +22,95 @@ std::string cause_of(const Trial& trial, const Json& run, bool may_quote) {
                      outlook);
 }
 
-Standing standing_of(Store& store, const Board& board, const Entry& entry,
-                     const StalenessTest& why_outdated) {
+// An entry with its stored runs, not yet scored.
+struct Contender {
+  Entrant entrant;
+  std::vector<Leg> legs{};
+  bool is_allreduce = true;  // the built-in, in every run
+};
+
+Contender contender_of(Store& store, const Board& board, const Entry& entry,
+                       const StalenessTest& why_outdated) {
   Trials trials(store);
-  Entrant entrant{entry.name, entry.definition};
+  Contender contender{{entry.name, entry.definition}};
+  Entrant& entrant = contender.entrant;
+  entrant.is_untuned = entry.is_baseline() && board.suite.untuned.contains(entry.name);
   if (!entry.is_baseline()) {
     entrant.versions = entry.submission["version"];
     if (entry.submission["author"].is_string()) entrant.author = entry.submission["author"];
   }
-  std::vector<Leg> legs;
   for (const SuiteWorkload& workload : board.suite.workloads) {
-    Leg& leg = legs.emplace_back(Leg{workload.name, workload.target_loss, workload.priced_on(board.network)});
+    Leg& leg = contender.legs.emplace_back(
+        Leg{workload.name, workload.target_loss, workload.priced_on(board.network), workload.budget_seconds});
     const std::optional<Contest> contest = trials.current_contest(board.suite, workload);
     for (const int64_t seed : board.suite.seeds) {
       Attempt& attempt = leg.attempts.emplace_back(Attempt{seed});
-      const std::optional<Trial> trial = contest ? trials.find(*contest, entry, seed) : std::nullopt;
+      const std::optional<Trial> trial =
+          contest ? trials.find(*contest, entry.on(workload), seed) : std::nullopt;
       if (!trial) continue;
       const Json run = trial->run ? store.run(*trial->run) : Json();
-      if (trial->run && !entrant.outdated) entrant.outdated = why_outdated(entry, workload, run);
       attempt = trial->run && run["status"] == "finished"
                     ? Attempt{seed, trial->run}
                     : Attempt{seed, {}, Result::failed, cause_of(*trial, run, !board.has_secret)};
+      if (!trial->run) continue;
+      if (!entrant.outdated) entrant.outdated = why_outdated(entry.on(workload), workload, run);
+      const std::string division = division_of(run["config"]["strategy"]);
+      entrant.optimizer = entrant.optimizer.value_or(division) == division ? division : kOtherDivision;
+      contender.is_allreduce = contender.is_allreduce && run["strategy"] == "allreduce";
     }
   }
-  return score(store, std::move(entrant), legs, {board.suite.max_strategy_cost, board.bandwidths});
+  return contender;
+}
+
+void keep_division(std::vector<Contender>& contenders, const std::string& division) {
+  std::set<std::string> divisions;
+  for (const Contender& contender : contenders) {
+    if (contender.entrant.optimizer) divisions.insert(*contender.entrant.optimizer);
+  }
+  if (!divisions.contains(division)) {
+    throw UsageError(fmt::format("no evaluated entry is in the division '{}'. {}", division,
+                                 divisions.empty()
+                                     ? "Run `locogym evaluate` first."
+                                     : suggest(division, {divisions.begin(), divisions.end()})));
+  }
+  std::erase_if(contenders,
+                [&](const Contender& contender) { return contender.entrant.optimizer != division; });
+}
+
+// Slow nodes and the compute time stay.
+std::vector<Leg> on_free_network(std::vector<Leg> legs) {
+  constexpr double kBoundless = 1e30;  // bytes a second
+  for (Leg& leg : legs) {
+    leg.network = leg.network->at_bandwidth(kBoundless);
+    leg.network->link.latency = 0;
+    leg.network->region_links.clear();
+  }
+  return legs;
+}
+
+std::optional<Standing> best_of(std::vector<Standing> candidates) {
+  if (candidates.empty()) return std::nullopt;
+  return rank(std::move(candidates)).front();
+}
+
+// Only baselines count, so that no submission can move another's figures. `standings` go with `contenders`.
+Marks marks_of(Store& store, const std::vector<Contender>& contenders,
+               const std::vector<Standing>& standings) {
+  std::vector<Standing> silent;
+  std::vector<Standing> free;
+  for (size_t i = 0; i < contenders.size(); ++i) {
+    const Contender& contender = contenders[i];
+    if (contender.entrant.versions || standings[i].result > Result::undecided) continue;
+    if (standings[i].is_silent) silent.push_back(standings[i]);
+    if (contender.is_allreduce)
+      free.push_back(score(store, contender.entrant, on_free_network(contender.legs)));
+  }
+  return {best_of(std::move(silent)), best_of(std::move(free))};
+}
+
+void set_speedup(Standing& entry, const Marks& marks) {
+  const std::optional<Pairing> pairing = marks.silent ? pair_up(entry, *marks.silent) : std::nullopt;
+  if (pairing && pairing->by_time) entry.speedup = pairing->effect;
 }
 
 // From 100 kbit/s to 100 Gbit/s.
@@ -66,7 +134,7 @@ bool is_mishap(const Json& run) {
 }
 
 Board leaderboard(Store& store, const Suite& suite, const Network& network, BoardDetail detail,
-                  const StalenessTest& why_outdated) {
+                  const std::string& division, const StalenessTest& why_outdated) {
   Trials trials(store);
   Board board{suite, network, detail, !trials.secret().empty()};
   if (detail == BoardDetail::figures) board.bandwidths = scanned_bandwidths();
@@ -78,7 +146,20 @@ Board leaderboard(Store& store, const Suite& suite, const Network& network, Boar
   }
   std::vector<Entry> entries = entries_of(store, suite);
   std::ranges::stable_sort(entries, {}, &Entry::name);
-  for (const Entry& entry : entries) board.entries.push_back(standing_of(store, board, entry, why_outdated));
+  std::vector<Contender> contenders;
+  contenders.reserve(entries.size());
+  for (const Entry& entry : entries) contenders.push_back(contender_of(store, board, entry, why_outdated));
+  board.division = division;
+  if (!division.empty()) keep_division(contenders, division);
+
+  for (const Contender& contender : contenders)
+    board.entries.push_back(
+        score(store, contender.entrant, contender.legs, {suite.max_strategy_cost, board.bandwidths}));
+  board.marks = marks_of(store, contenders, board.entries);
+  for (Standing& entry : board.entries) set_speedup(entry, board.marks);
+  for (std::optional<Standing>* mark : {&board.marks.silent, &board.marks.free_allreduce}) {
+    if (*mark) set_speedup(**mark, board.marks);
+  }
   board.entries = rank(std::move(board.entries));
   return board;
 }

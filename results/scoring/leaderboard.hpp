@@ -16,6 +16,12 @@ enum class BoardDetail : uint8_t {
   figures,  // also the time to target at many bandwidths, and in JSON each run's timing
 };
 
+// What frames a board. Each is the best of its kind among the baselines that have been evaluated, if any.
+struct Marks {
+  std::optional<Standing> silent;          // it sends nothing
+  std::optional<Standing> free_allreduce;  // priced as if transfers took no time
+};
+
 struct Board {
   Suite suite;
   Network network;
@@ -23,7 +29,9 @@ struct Board {
   bool has_secret = false;
   std::vector<std::optional<std::string>> data_hashes{};  // by workload; none under a secret
   std::vector<double> bandwidths{};                       // of Standing::seconds_by_bandwidth
+  std::string division{};                                 // empty for all
   std::vector<Standing> entries{};
+  Marks marks{};
   std::optional<std::map<size_t, std::vector<std::string>>>
       failed_hurdles{};  // by given_place, if any were set
 };
@@ -32,8 +40,10 @@ struct Board {
 using StalenessTest =
     std::function<std::optional<std::string>(const Entry&, const SuiteWorkload&, const Json& run)>;
 
+// With a `division`, it has only the entries of that optimizer, and their own ranks and marks. Throws
+// UsageError if there are none.
 Board leaderboard(Store& store, const Suite& suite, const Network& network, BoardDetail detail,
-                  const StalenessTest& why_outdated);
+                  const std::string& division, const StalenessTest& why_outdated);
 
 struct Hurdles {
   std::optional<double> max_loss;

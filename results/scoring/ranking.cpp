@@ -25,19 +25,21 @@ std::optional<Pairing> pair_up(const Standing& a, const Standing& b) {
   if (!a.is_ranked() || !b.is_ranked() || a.seeds != b.seeds || a.seeds.size() < 2) return std::nullopt;
   const bool by_time = a.result == Result::reached && b.result == Result::reached;
   const PairedTest test =
-      by_time ? test_in_pairs(a.log_seconds, b.log_seconds) : test_in_pairs(a.final_losses, b.final_losses);
+      by_time ? test_in_pairs(a.log_seconds, b.log_seconds) : test_in_pairs(a.losses, b.losses);
   const auto [mean, low, high] = test.difference;
   return Pairing{
       a.entrant.name, b.entrant.name,
       by_time,        by_time ? Estimate{std::exp(mean), std::exp(low), std::exp(high)} : test.difference,
-      test.p_value,   test.differs()};
+      test.p_value,   test.differs(),
+      a.has_budget};
 }
 
 std::vector<Standing> rank(std::vector<Standing> standings) {
   for (size_t place = 0; place < standings.size(); ++place) standings[place].given_place = place;
   std::ranges::sort(standings, {}, [](const Standing& entry) {
-    const auto& figure =
-        entry.result == Result::reached ? entry.figures.seconds_to_target : entry.figures.final_loss;
+    const Figures& figures = entry.figures;
+    const auto& loss = figures.loss_at_budget ? figures.loss_at_budget : figures.final_loss;
+    const auto& figure = entry.result == Result::reached ? figures.seconds_to_target : loss;
     return std::tuple(entry.result, entry.is_ranked() ? figure->mean : 0, entry.given_place);
   });
   const std::span ranked(standings.begin(), std::ranges::find(standings, false, &Standing::is_ranked));

@@ -22,27 +22,39 @@ Json figures_json(const Figures& figures) {
           {"strategy_cost", json_or_null(figures.strategy_cost)}};
 }
 
-// `seconds` is by entry, for those that reached the target, which come first.
+// `seconds` is by entry, and null for one that never got to the target.
 Json bandwidth_scan(const Board& board) {
   Json scan = Json::array();
   for (size_t i = 0; i < board.bandwidths.size(); ++i) {
-    std::vector<double> seconds;
+    Json seconds = Json::array();
+    std::optional<size_t> winner;
     for (const Standing& entry : board.entries) {
-      if (entry.result == Result::reached) seconds.push_back(entry.seconds_by_bandwidth[i]);
+      seconds.push_back(entry.seconds_by_bandwidth.empty() ? Json() : Json(entry.seconds_by_bandwidth[i]));
+      if (!seconds.back().is_null() && (!winner || seconds.back() < seconds[*winner]))
+        winner = seconds.size() - 1;
     }
-    if (seconds.empty()) break;
-    scan.push_back({{"bits_per_second", 8 * board.bandwidths[i]},
-                    {"seconds", seconds},
-                    {"winner", std::ranges::min_element(seconds) - seconds.begin()}});
+    if (!winner) break;
+    scan.push_back({{"bits_per_second", 8 * board.bandwidths[i]}, {"seconds", seconds}, {"winner", *winner}});
   }
   return scan;
+}
+
+Json mark_json(const std::optional<Standing>& mark) {
+  if (!mark) return {};
+  const Json whole = json_of(*mark, BoardDetail::scores);
+  Json part;
+  for (const char* key :
+       {"name", "optimizer", "status", "reason", "seconds_to_target", "speedup", "outdated"})
+    part[key] = whole[key];
+  return part;
 }
 
 }  // namespace
 
 std::string_view status_of(const Standing& entry) {
   return std::array{
-      "reached", "finished", "missed", "missed", "stopped", "failed"}[static_cast<size_t>(entry.result)];
+      "reached", "finished", "missed", "undecided", "missed", "stopped", "failed"}[static_cast<size_t>(
+      entry.result)];
 }
 
 Json json_of(const RunTiming& timing) {
@@ -82,14 +94,20 @@ Json json_of(const Standing& entry, BoardDetail detail) {
   line.update({{"sim_seconds", estimate_json(entry.figures.sim_seconds)},
                {"seeds", entry.seeds.size()},
                {"seeds_reached", json_or_null(entry.seeds_reached)},
-               {"outdated", entrant.outdated ? Json("it " + *entrant.outdated) : Json()}});
+               {"outdated", entrant.outdated ? Json("it " + *entrant.outdated) : Json()},
+               {"optimizer", json_or_null(entrant.optimizer)},
+               {"speedup", estimate_json(entry.speedup)},
+               {"loss_at_budget", estimate_json(entry.figures.loss_at_budget)},
+               {"untuned", entrant.is_untuned}});
   return line;
 }
 
 Json json_of(const Pairing& pairing) {
   return {{"a", pairing.a},
           {"b", pairing.b},
-          {"figure", pairing.by_time ? "seconds_to_target" : "final_loss"},
+          {"figure", pairing.by_time     ? "seconds_to_target"
+                     : pairing.at_budget ? "loss_at_budget"
+                                         : "final_loss"},
           {"effect", estimate_json(pairing.effect)},
           {"p_value", pairing.p_value},
           {"differs", pairing.differs}};
@@ -105,7 +123,11 @@ Json json_of(const Board& board) {
              {"has_secret", board.has_secret},
              {"max_strategy_cost", json_or_null(board.suite.max_strategy_cost)},
              {"workloads", Json::array()},
-             {"entries", Json::array()}};
+             {"entries", Json::array()},
+             {"division", board.division.empty() ? Json() : Json(board.division)},
+             {"marks",
+              {{"silent", mark_json(board.marks.silent)},
+               {"free_allreduce", mark_json(board.marks.free_allreduce)}}}};
   for (size_t i = 0; i < board.suite.workloads.size(); ++i) {
     const SuiteWorkload& workload = board.suite.workloads[i];
     whole["workloads"].push_back(
@@ -114,7 +136,9 @@ Json json_of(const Board& board) {
          {"step_seconds", json_or_null(workload.priced_on(board.network).step_seconds)},
          {"target_loss", workload.target_loss},
          {"target_measured", workload.target_is_measured},
-         {"data_hash", json_or_null(board.data_hashes[i])}});
+         {"data_hash", json_or_null(board.data_hashes[i])},
+         {"budget_seconds", json_or_null(workload.budget_seconds)},
+         {"baselines", workload.strategies}});
   }
   for (const Standing& entry : board.entries) {
     Json line = json_of(entry, board.detail);

@@ -11,7 +11,7 @@ Json json_of(const Standing& entry, BoardDetail detail);
 Json json_of(const Pairing& pairing);
 Json json_of(const Board& board);
 
-// reached, finished, missed, stopped or failed. An entry that lacks a run has missed.
+// reached, finished, missed, undecided, stopped or failed. An entry that lacks a run has missed.
 std::string_view status_of(const Standing& entry);
 
 }  // namespace locogym::results

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "results/scoring/budget.hpp"
+
 namespace locogym::results {
 namespace {
 
@@ -13,29 +15,54 @@ struct RunScore {
   double seconds_to_target = NAN;
   double bytes_to_target = NAN;
   double final_loss = NAN;
+  double ranking_loss = NAN;  // at the budget, or else the final loss
   double bytes = NAN;
   double samples_per_second = NAN;
   double sim_seconds = NAN;
   double strategy_cpu_seconds = 0;
   double model_cpu_seconds = 0;
   std::vector<double> seconds_by_bandwidth{};
+  bool is_silent = true;
+  Result result = Result::reached;  // the best, so it lowers no entry's
+  std::string reason{};
 };
 
 // By leg, then by seed.
 using Scores = std::span<const std::vector<RunScore>>;
 
-// `network` with every link at one bandwidth. Latencies and slow nodes stay.
-Network at_bandwidth(Network network, double bytes_per_second) {
-  network.link.bytes_per_second = bytes_per_second;
-  for (auto& [regions, link] : network.region_links) link.bytes_per_second = bytes_per_second;
-  for (auto& [node, site] : network.sites) site.uplink.reset();
-  return network;
+// A crossing after the budget is none: beside it, runs that ended at the budget would rank unfairly.
+void hold_to_target(const StoredRun& run, const Leg& leg, RunTiming& timing, RunScore& score) {
+  const double target = *leg.target_loss;
+  if (!leg.budget_seconds) {
+    if (timing.crossing) return;
+    score.result = Result::missed;
+    score.reason = fmt::format("did not reach {}", target);
+    return;
+  }
+  const double budget = *leg.budget_seconds;
+  const Verdict verdict = verdict_on(timing, budget);
+  score.ranking_loss = std::max(target, loss_within(run, timing, budget));
+  if (verdict == Verdict::reached) return;
+  if (verdict == Verdict::out_of_time) {
+    score.result = Result::missed;
+    score.reason = fmt::format("did not reach {} within {:g} s", target, budget);
+    if (timing.crossing) score.reason += fmt::format(", but after {:.4g} s", timing.crossing->seconds);
+  } else {
+    score.result = Result::undecided;
+    score.reason = fmt::format("stopped too early to tell, short of {} after {:.4g} s of the {:g} s allowed",
+                               target, timing.total_seconds, budget);
+  }
+  timing.crossing.reset();
 }
 
-RunScore score_run(const StoredRun& run, const Leg& leg, const ScoringRules& rules, LegStanding& standing) {
-  const Json& row = run.row();
+RunScore score_run(Store& store, int64_t id, const Leg& leg, const ScoringRules& rules,
+                   LegStanding& standing) {
+  const StoredRun run(store, id);
+  const Json row = store.without_overtime(run.row());
   RunScore score{.final_loss = row["val_loss"],
-                 .bytes = row["wire_bytes"].get<double>() + row["merge_bytes"].get<double>()};
+                 .ranking_loss = row["val_loss"],
+                 .bytes = row["wire_bytes"].get<double>() + row["merge_bytes"].get<double>(),
+                 .is_silent = run.row()["wire_bytes"] == 0};
   if (!row["step_ms"].is_null())
     score.samples_per_second =
         1000 * row["nodes"].get<double>() * row["batch"].get<double>() / row["step_ms"].get<double>();
@@ -46,17 +73,17 @@ RunScore score_run(const StoredRun& run, const Leg& leg, const ScoringRules& rul
   standing.runs.push_back(row["id"]);
   if (!leg.network) return score;
 
-  const RunTiming& timing =
-      standing.timings.emplace_back(run.timing(timeline, *leg.network, leg.target_loss));
-  score.sim_seconds = timing.total_seconds;
-  if (!timing.crossing) return score;
-  score.seconds_to_target = timing.crossing->seconds;
-  score.bytes_to_target = timing.crossing->bytes;
-  for (const double bandwidth : rules.bandwidths) {
-    const Network scaled = at_bandwidth(*leg.network, bandwidth);
+  RunTiming& timing = standing.timings.emplace_back(run.timing(timeline, *leg.network, leg.target_loss));
+  score.sim_seconds = timing.planned_seconds;
+  for (size_t i = 0; timing.crossing && i < rules.bandwidths.size(); ++i) {
+    const Network scaled = leg.network->at_bandwidth(rules.bandwidths[i]);
     score.seconds_by_bandwidth.push_back(
         run.crossing(*leg.target_loss, run.timeline(scaled), scaled).value().seconds);
   }
+  if (leg.target_loss) hold_to_target(run, leg, timing, score);
+  if (!timing.crossing) return score;
+  score.seconds_to_target = timing.crossing->seconds;
+  score.bytes_to_target = timing.crossing->bytes;
   return score;
 }
 
@@ -87,11 +114,11 @@ std::optional<double> strategy_cost_of(Scores scores) {
   return largest;
 }
 
-Figures pooled(Scores scores, Result result) {
+Figures pooled(Scores scores, const Standing& standing) {
   const auto estimate = [&](double RunScore::* figure, Estimate (*over_seeds)(std::span<const double>)) {
     const std::vector<double> samples = by_seed(scores, figure);
     const bool is_whole = std::ranges::none_of(samples, [](double sample) { return std::isnan(sample); });
-    return is_whole && result != Result::failed ? std::optional(over_seeds(samples)) : std::nullopt;
+    return is_whole && standing.result != Result::failed ? std::optional(over_seeds(samples)) : std::nullopt;
   };
   return {.seconds_to_target = estimate(&RunScore::seconds_to_target, estimate_geometric_mean),
           .final_loss = estimate(&RunScore::final_loss, estimate_mean),
@@ -99,7 +126,26 @@ Figures pooled(Scores scores, Result result) {
           .bytes_to_target = estimate(&RunScore::bytes_to_target, estimate_mean),
           .samples_per_second = estimate(&RunScore::samples_per_second, estimate_mean),
           .sim_seconds = estimate(&RunScore::sim_seconds, estimate_mean),
+          .loss_at_budget = standing.has_budget && standing.result == Result::missed
+                                ? estimate(&RunScore::ranking_loss, estimate_mean)
+                                : std::nullopt,
           .strategy_cost = strategy_cost_of(scores)};
+}
+
+// Empty unless every run has them.
+std::vector<double> pooled_by_bandwidth(Scores scores, size_t bandwidths) {
+  std::vector<double> means;
+  for (size_t i = 0; i < bandwidths; ++i) {
+    std::vector<double> seconds;
+    for (const std::vector<RunScore>& leg : scores) {
+      for (const RunScore& run : leg) {
+        if (run.seconds_by_bandwidth.empty()) return {};
+        seconds.push_back(run.seconds_by_bandwidth[i]);
+      }
+    }
+    means.push_back(geometric_mean(seconds));
+  }
+  return means;
 }
 
 void lower_to(Standing& standing, Result result, std::string reason) {
@@ -114,15 +160,13 @@ std::vector<RunScore> score_leg(Store& store, const Leg& leg, const ScoringRules
   for (const Attempt& attempt : leg.attempts) {
     const std::string place =
         fmt::format("{}{}seed {}", leg.name, leg.name.empty() ? "" : ", ", attempt.seed);
-    scores.push_back(attempt.finished_run
-                         ? score_run(StoredRun(store, *attempt.finished_run), leg, rules, own)
-                         : RunScore());
-    if (!attempt.finished_run) {
-      lower_to(standing, attempt.shortfall, fmt::format("{}: {}", place, attempt.reason));
-    } else if (leg.target_loss && std::isnan(scores.back().seconds_to_target)) {
-      lower_to(standing, Result::missed, fmt::format("{}: did not reach {}", place, *leg.target_loss));
-    }
+    const RunScore& run = scores.emplace_back(
+        attempt.finished_run ? score_run(store, *attempt.finished_run, leg, rules, own)
+                             : RunScore{.result = attempt.shortfall, .reason = attempt.reason});
+    lower_to(standing, run.result, fmt::format("{}: {}", place, run.reason));
+    standing.is_silent = standing.is_silent && run.is_silent;
   }
+  standing.has_budget = standing.has_budget || leg.budget_seconds;
   return scores;
 }
 
@@ -139,25 +183,20 @@ Standing score(Store& store, Entrant entrant, const std::vector<Leg>& legs, cons
              fmt::format("its own CPU time is {:.3g} times the model's; the suite allows {}", *cost,
                          *rules.max_strategy_cost));
   }
-  standing.figures = pooled(scores, standing.result);
+  standing.figures = pooled(scores, standing);
   for (size_t leg = 0; leg < legs.size(); ++leg)
-    standing.legs[leg].figures = pooled(Scores(scores).subspan(leg, 1), standing.result);
+    standing.legs[leg].figures = pooled(Scores(scores).subspan(leg, 1), standing);
 
   for (const Attempt& attempt : legs.front().attempts) standing.seeds.push_back(attempt.seed);
-  standing.final_losses = by_seed(scores, &RunScore::final_loss);
+  standing.losses = by_seed(scores, &RunScore::ranking_loss);
   for (const double seconds : by_seed(scores, &RunScore::seconds_to_target)) {
     // A target that the untrained model meets takes no time at all.
     if (!std::isnan(seconds))
       standing.log_seconds.push_back(std::log(std::max(seconds, std::numeric_limits<double>::min())));
   }
   if (has_target) standing.seeds_reached = standing.log_seconds.size();
-  for (size_t i = 0; standing.result == Result::reached && i < rules.bandwidths.size(); ++i) {
-    std::vector<double> seconds;
-    for (const std::vector<RunScore>& leg : scores) {
-      for (const RunScore& run : leg) seconds.push_back(run.seconds_by_bandwidth[i]);
-    }
-    standing.seconds_by_bandwidth.push_back(geometric_mean(seconds));
-  }
+  if (standing.is_ranked())
+    standing.seconds_by_bandwidth = pooled_by_bandwidth(scores, rules.bandwidths.size());
   return standing;
 }
 

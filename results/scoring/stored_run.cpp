@@ -11,6 +11,18 @@ StoredRun::StoredRun(Store& store, int64_t id) {
   evaluations_ = store.evaluations(row_);
 }
 
+std::map<int64_t, double> StoredRun::lowest_losses() const {
+  std::map<int64_t, double> curve;
+  double lowest = INFINITY;
+  for (const Json& row : evaluations_) {
+    for (const char* column : {"val_loss", "node0_loss"}) {
+      if (row[column].is_number()) lowest = std::min(lowest, row[column].get<double>());
+    }
+    curve[row["step"]] = lowest;
+  }
+  return curve;
+}
+
 Timeline StoredRun::timeline(const Network& network, size_t steps) const {
   Timeline timeline = replay_trace(trace_, network, row_["environment"].value("step_flops", 0.0), steps);
   if (timeline.seconds_by_step.size() != steps + 1)
@@ -69,6 +81,8 @@ RunTiming StoredRun::timing(const Timeline& timeline, const Network& network,
                    timeline.waiting_seconds(),
                    0,
                    target ? crossing(*target, timeline, network) : std::nullopt};
+  timing.planned_seconds =
+      timeline.seconds_by_step.at(std::min(row_["steps"], row_["planned_steps"]).get<size_t>());
   for (const Json& evaluation : evaluations_) {
     timing.steps.push_back(evaluation["step"]);
     timing.seconds.push_back(timeline.seconds_by_step.at(timing.steps.back()));

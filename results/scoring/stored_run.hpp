@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,6 +28,7 @@ struct RunTiming {
   double waiting_seconds = 0;
   double last_merge_seconds = 0;
   std::optional<Crossing> crossing;
+  double planned_seconds = 0;  // `total_seconds` without any overtime
 };
 
 // A run, read once so that it can be priced on many networks.
@@ -38,6 +40,8 @@ class StoredRun {
   [[nodiscard]] const Json& row() const { return row_; }
   // Its rows of the view `evaluations`.
   [[nodiscard]] const Json& evaluations() const { return evaluations_; }
+  // By step, the lowest loss so far of the mean replica or node 0, either of which may be scored.
+  [[nodiscard]] std::map<int64_t, double> lowest_losses() const;
   [[nodiscard]] Timeline timeline(const Network& network) const { return timeline(network, row_["steps"]); }
   // As if the run had ended after that many steps.
   [[nodiscard]] Timeline timeline(const Network& network, size_t steps) const;

@@ -109,6 +109,8 @@ class RunObserver {
   // Asked after each evaluation but the last. A reason ends the run as interrupted, with no checkpoint. Only
   // a run in one process may give one.
   virtual std::optional<std::string> reason_to_give_up() { return std::nullopt; }
+  // Of a run that may take overtime, asked after each evaluation once its planned steps are done.
+  virtual bool needs_more_steps() { return false; }
 };
 
 }  // namespace locogym::results

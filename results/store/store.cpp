@@ -130,6 +130,17 @@ Json Store::evaluations(const Json& run) {
                         {run["id"].get<int64_t>(), run["steps"].get<int64_t>()});
 }
 
+Json Store::without_overtime(Json run) {
+  if (run["status"] != "finished" || run["steps"] == run["planned_steps"]) return run;
+  run.update(
+      database_
+          .rows("SELECT step AS steps, val_loss, val_accuracy, node0_loss, drift, wire_bytes, merge_bytes "
+                "FROM evaluations WHERE run_id = ? AND step = ?",
+                {run["id"].get<int64_t>(), run["planned_steps"].get<int64_t>()})
+          .at(0));
+  return run;
+}
+
 Json Store::traffic_by_operation(int64_t id) {
   return database_.rows(
       "SELECT operation, sum(calls) AS calls, sum(bytes) AS bytes FROM traffic WHERE run_id = ? GROUP BY "

@@ -29,6 +29,8 @@ class Store {
   std::vector<int64_t> runs_of_no_suite();
   // Rows of the view `evaluations`, by step, up to the steps that `run`, its row, has completed.
   Json evaluations(const Json& run);
+  // A finished run's row with the losses and bytes that it had after its planned steps.
+  Json without_overtime(Json run);
   // Rows {operation, calls, bytes}, summed over the nodes.
   Json traffic_by_operation(int64_t id);
   // The model's further figures at the end of a finished run, by name. `run` is its row.

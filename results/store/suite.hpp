@@ -3,6 +3,8 @@
 // What a leaderboard holds fixed (docs/leaderboard.md).
 
 #include <cstdint>
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,8 @@ struct SuiteWorkload {
   double step_seconds = 0;
   double target_loss = 0;
   bool target_is_measured = true;
+  std::optional<double> budget_seconds;           // simulated; `settings` then has `overtime`
+  std::map<std::string, std::string> strategies;  // by baseline, in place of the suite's
 
   // `network` with this workload's step time, unless it states a compute time of its own.
   [[nodiscard]] Network priced_on(Network network) const {
@@ -40,7 +44,8 @@ struct Suite {
   std::optional<double> timeout;            // seconds, for each run
   std::vector<SuiteWorkload> workloads;
   std::vector<Baseline> baselines;
-  Json definition;  // the file's content, needing no other file
+  std::set<std::string> untuned;  // baselines whose settings were not tuned on this suite
+  Json definition;                // the file's content, needing no other file
 };
 
 }  // namespace locogym::results

@@ -2,6 +2,11 @@
 
 namespace locogym::results {
 
+Entry Entry::on(const SuiteWorkload& workload) const {
+  const auto own = workload.strategies.find(name);
+  return is_baseline() && own != workload.strategies.end() ? Entry{name, own->second} : *this;
+}
+
 std::vector<Entry> entries_of(Store& store, const Suite& suite) {
   std::vector<Entry> entries;
   entries.reserve(suite.baselines.size());
@@ -28,8 +33,13 @@ void Trials::hide_seed(int64_t seed) {
 }
 
 void Trials::remember(const Suite& suite) {
-  database_.execute("INSERT OR REPLACE INTO suite_rows (name, definition) VALUES (?, ?)",
-                    {suite.name, dump(suite.definition)});
+  // The column `name` is only a key. Format 1 filled it without the version.
+  database_.transaction([&] {
+    database_.execute("DELETE FROM suite_rows WHERE name = ? AND json_extract(definition, '$.version') = ?",
+                      {suite.name, suite.version});
+    database_.execute("INSERT OR REPLACE INTO suite_rows (name, definition) VALUES (?, ?)",
+                      {dump(Json::array({suite.name, suite.version})), dump(suite.definition)});
+  });
 }
 
 Json Trials::remembered_suites() {

@@ -18,6 +18,8 @@ struct Entry {
   Json submission{};       // its row of the view `submissions`, without the source; null for a baseline
 
   [[nodiscard]] bool is_baseline() const { return submission.is_null(); }
+  // With the strategy that the workload gives this baseline, if it does.
+  [[nodiscard]] Entry on(const SuiteWorkload& workload) const;
 };
 
 std::vector<Entry> entries_of(Store& store, const Suite& suite);
@@ -45,7 +47,7 @@ class Trials {
   void hide_seed(int64_t seed);
 
   void remember(const Suite& suite);
-  // The definitions of the suites that were evaluated here, the latest last.
+  // The definitions of the suites that were evaluated here, one for each version, the latest last.
   Json remembered_suites();
 
   // It has whatever trials it had before, and is current only while none has been made so.

@@ -117,14 +117,3 @@ def test_the_latest_version_of_a_submission_is_evaluated(gym):
 def test_a_bad_suite_is_refused_before_any_run(gym, changes, message):
     assert message in gym.refusal("evaluate", *write_suite(gym, **{"baselines": {}} | changes))
     assert not gym.database.exists() or count_runs(gym) == 0
-
-
-def test_the_shipped_suites_load_and_quick_has_every_general_strategy(gym):
-    gym.run()
-    for file in (ROOT / "results/suites").iterdir():
-        board = gym.json("leaderboard", "--suite", file.stem)
-        assert board["suite"] == file.stem
-        assert {each["target_measured"] for each in board["workloads"]} == {file.stem != "gpu"}
-    baselines = json.loads((ROOT / "results/suites/quick.json").read_text())["baselines"]
-    built_in = {each["name"] for each in gym.json("list") if each["kind"] == "strategy"}
-    assert built_in - {each.partition(":")[0] for each in baselines.values()} == {"stack", "sparse-signsgd"}

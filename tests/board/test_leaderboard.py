@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 from gym import Gym, probe
-from suites import by_name, change, write_suite
+from suites import by_name, change, set_losses, write_suite
 
 MARKUP = '=1+1|<img src=x onerror="alert(1)">$x_$ \x1b[2J[a](https://a.example)'
 BASELINES = {
@@ -20,18 +20,6 @@ BASELINES = {
 TARGET = [{"target_loss": 2}]
 T95 = 4.302653  # for three seeds
 ALL_REDUCE = 2 * 21072  # bytes
-
-
-def set_losses(gym, entry, mean, node0=None, seeds=(1, 2, 3), workload="text"):
-    """The losses at steps 0, 2, 4 and 6."""
-    for seed in seeds:
-        for step, losses in zip((0, 2, 4, 6), zip(mean, node0 or mean, strict=True), strict=True):
-            change(
-                gym,
-                "UPDATE evaluation_rows SET val_loss = ?, node0_loss = ? WHERE step = ? AND run_id IN"
-                " (SELECT run_id FROM trials WHERE entry = ? AND seed = ? AND workload = ?)",
-                *(*losses, step, entry, seed, workload),
-            )
 
 
 @pytest.fixture(scope="module")

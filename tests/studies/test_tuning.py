@@ -1,16 +1,19 @@
 """Declared search ranges, and `sweep --tune`."""
 
 import math
+import re
 
 import pytest
 from gym import probe
 from suites import NETWORK, count_runs, study
 
 RATE = "strategy.optimizer.lr"
+BETAS = "[0,0.99],[0.3,0.99],[0.5,0.99],[0.7,0.99],[0.85,0.99],[0.93,0.99],[0.98,0.99]"
+SET_BETAS = "optimizer.betas=[0.9,0.999]"
 
 
 def ends_of(search):
-    return search.removeprefix("log:").split("..") if ".." in search else search.split(",")
+    return search.removeprefix("log:").split("..") if ".." in search else re.findall(r"\[.*?\]|[^,]+", search)
 
 
 def test_every_built_in_declares_ranges_that_it_accepts(gym):
@@ -37,17 +40,19 @@ def test_points_cover_every_range_evenly_and_extend(gym):
     four, eight = tune(4), tune(8)
     assert eight["trials"][:4] == four["trials"] and count_runs(gym) == 8
     assert eight["search"] == {
-        RATE: "log:0.0002..0.01",
+        RATE: "log:0.0005..0.015",
+        "strategy.optimizer.betas": BETAS,
         "strategy.max_norm": "null,1",
-        "strategy.outer_optimizer.lr": "0.2..1.4",
+        "strategy.outer_optimizer.lr": "log:0.4..2.0",
         "strategy.outer_optimizer.momentum": "0.1..0.95",
-        "strategy.H": "log:2..100",
+        "strategy.H": "log:1..64",
+        "strategy.codec": "none,2bit",
     }
     points = [trial["values"] for trial in eight["trials"]]
     # One in each eighth of a range, which eight independent draws would manage once in 400 times.
     for shares in (
-        [math.log(float(point[RATE]) / 2e-4, 50) for point in points],
-        [(float(point["strategy.outer_optimizer.lr"]) - 0.2) / 1.2 for point in points],
+        [math.log(float(point[RATE]) / 5e-4, 30) for point in points],
+        [(float(point["strategy.outer_optimizer.momentum"]) - 0.1) / 0.85 for point in points],
     ):
         assert sorted(int(8 * share) for share in shares) == list(range(8))
     assert sum(point["strategy.max_norm"] == "1" for point in points) == 4
@@ -55,7 +60,9 @@ def test_points_cover_every_range_evenly_and_extend(gym):
 
 
 def test_a_set_option_stays_and_a_varied_one_replaces_its_range(gym):
-    arguments = study("sweep", "--tune", 1, "--vary", f"{RATE}=0.5..0.6", strategy="fedavg:H=3,max_norm=2")
+    arguments = study(
+        "sweep", "--tune", 1, "--vary", f"{RATE}=0.5..0.6", strategy=f"fedavg:H=3,max_norm=2,{SET_BETAS}"
+    )
     result = gym.json(*arguments)
     assert result["search"] == {RATE: "0.5..0.6"} and "H=3" in result["trials"][0]["strategy"]
 
@@ -64,6 +71,7 @@ def test_a_set_option_stays_and_a_varied_one_replaces_its_range(gym):
 def test_a_strangers_ranges_are_tuned_alike(gym, sandbox):
     result = gym.json(*study("sweep", "--tune", 1, strategy=probe("searches"), sandbox=sandbox))
     assert result["search"] == {
+        "strategy.optimizer.betas": BETAS,
         "strategy.max_norm": "null,1",
         RATE: "log:0.001..0.1",
         "strategy.every": "1..3",
@@ -73,9 +81,13 @@ def test_a_strangers_ranges_are_tuned_alike(gym, sandbox):
 @pytest.mark.parametrize(
     ("arguments", "strategy", "message"),
     [
-        ([], "local:optimizer.lr=0.1,max_norm=1", "nothing to search"),
-        ([], "local:optimizer.lr=0.1", "only 2 different points"),
+        ([], f"local:optimizer.lr=0.1,max_norm=1,{SET_BETAS}", "nothing to search"),
+        ([], f"local:optimizer.lr=0.1,{SET_BETAS}", "only 2 different points"),
         (["--trials", 3], "local", "excludes"),
+        (["--start", "optimizer.lr=0.5"], "local", "give one of 0.0005..0.015"),
+        (["--start", "max_norm=2"], "local", "give one of null,1"),
+        (["--start", "H=2.5"], "fedavg", "H=2.5, which is not searched"),
+        (["--start", "optimizer.rl=0.001"], "local", "Did you mean 'strategy.optimizer.lr'?"),
         (["--vary", "strategy=local,fedavg"], None, "once for each"),
         ([], probe("searches", slip="unread"), "which it has not read"),
         ([], probe("searches", slip="falling"), "it must rise"),
@@ -93,7 +105,14 @@ def test_hopeless_trials_stop_early_whatever_the_jobs_and_the_best_is_not_among_
     def tune(*more):
         arguments = ["--tune", 8, "--vary", f"{RATE}=log:1e-6..3e-2", *target, *more]
         return gym.json(
-            *study("sweep", *arguments, strategy="local:max_norm=1", nodes=1, steps=80, eval_every=10)
+            *study(
+                "sweep",
+                *arguments,
+                strategy=f"local:max_norm=1,{SET_BETAS}",
+                nodes=1,
+                steps=80,
+                eval_every=10,
+            )
         )
 
     def outcomes(result):
@@ -110,3 +129,41 @@ def test_hopeless_trials_stop_early_whatever_the_jobs_and_the_best_is_not_among_
 
     whole = tune("--no-early-stop")
     assert whole["best"] == early["best"] and count_runs(gym) == 8 + len(stopped)
+
+
+def tune_sgd(gym, rates, *more):
+    arguments = ["--vary", f"{RATE}={rates}", *more]
+    return gym.json(*study("sweep", *arguments, strategy="local:optimizer=sgd,max_norm=null", nodes=1))
+
+
+def test_refining_closes_in_on_the_best_of_a_fine_grid_and_extends(gym):
+    def rates_of(result):
+        return [float(trial["values"][RATE]) for trial in result["trials"]]
+
+    def best_loss(result):
+        return result["trials"][result["best"]]["val_loss"]
+
+    start = ["--tune", 1, "--start", "optimizer.lr=0.02"]
+    short = tune_sgd(gym, "log:0.01..30", *start, "--refine", 3)
+    long = tune_sgd(gym, "log:0.01..30", *start, "--refine", 16)
+    assert long["trials"][:4] == short["trials"] and count_runs(gym) == len(set(rates_of(long))) == 17
+    first, one_side, other_side = rates_of(long)[:3]
+    assert first == 0.02 and (one_side - first) * (other_side - first) < 0
+    assert all(0.01 <= rate <= 30 for rate in rates_of(long))
+
+    grid = tune_sgd(gym, ",".join(f"{0.01 * 2**power:g}" for power in range(11)))
+    gap_at_start = long["trials"][0]["val_loss"] - best_loss(grid)
+    assert best_loss(long) - best_loss(grid) < 0.05 * gap_at_start and long["at_edge"] == []
+
+
+def test_a_best_value_at_the_edge_is_reported_unless_the_option_ends_there(gym):
+    assert tune_sgd(gym, "log:0.001..0.01", "--tune", 2, "--refine", 16)["at_edge"] == [RATE]
+    arguments = ["--tune", 1, "--start", "optimizer.lr=0.015,p=1"]
+    text = gym(*study("sweep", *arguments, strategy="sparta")).stdout
+    assert f"The best {RATE} is at the edge" in text and "The best strategy.p" not in text
+
+
+def test_refining_says_when_it_has_nothing_left_to_try(gym):
+    result = gym(*study("sweep", "--tune", 1, "--refine", 4, strategy=f"local:optimizer.lr=0.1,{SET_BETAS}"))
+    assert "--refine ends 3 points early" in result.stderr and count_runs(gym) == 2
+    assert "requires --tune" in gym.refusal(*study("sweep", "--refine", 4))

@@ -51,5 +51,17 @@ def change(gym, statement, *values):
         connection.execute(statement, values)
 
 
+def set_losses(gym, entry, mean, node0=None, seeds=(1, 2, 3), workload="text"):
+    """The losses at steps 0, 2, 4 and 6."""
+    for seed in seeds:
+        for step, losses in zip((0, 2, 4, 6), zip(mean, node0 or mean, strict=True), strict=True):
+            change(
+                gym,
+                "UPDATE evaluation_rows SET val_loss = ?, node0_loss = ? WHERE step = ? AND run_id IN"
+                " (SELECT run_id FROM trials WHERE entry = ? AND seed = ? AND workload = ?)",
+                *(*losses, step, entry, seed, workload),
+            )
+
+
 def by_name(board):
     return {entry["name"]: entry for entry in board["entries"]}

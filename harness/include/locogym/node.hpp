@@ -47,6 +47,7 @@ class Node {
   [[nodiscard]] virtual int rank() const = 0;
   [[nodiscard]] virtual int num_nodes() const = 0;
   [[nodiscard]] virtual int64_t local_step() const = 0;  // counts from 0
+  // The planned steps. Under a suite's budget, a run that is short of its target goes on past them.
   [[nodiscard]] virtual int64_t max_steps() const = 0;
 
   // In the order of the flat buffers, which have no padding: dense parameters, then row-sparse

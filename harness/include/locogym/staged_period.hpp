@@ -25,7 +25,7 @@ class StagedPeriod {
       }
       periods_[first] = period;
     }
-    options.search("H", SearchRange::logarithmic(2, 100));
+    options.search("H", SearchRange::logarithmic(1, 64));
   }
 
   [[nodiscard]] int64_t at(int64_t step) const { return std::prev(periods_.upper_bound(step))->second; }

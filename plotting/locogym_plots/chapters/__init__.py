@@ -12,7 +12,12 @@ from . import board, comparison, history, sweep
 def computed_chapters(content: Json, runs: Mapping[int, Run]) -> list[Outline]:
     """`runs` holds, by id, those that the content names. A sweep's need no histories."""
     boards = content.get("boards", [])
-    slugs = [slug(each["suite"]) for each in boards]
+    # The version of a suite that was evaluated last has the plain name.
+    latest = {each["suite"]: each["suite_version"] for each in boards}
+    slugs = [
+        slug(each["suite"]) + f"-v{each['suite_version']}" * (each["suite_version"] != latest[each["suite"]])
+        for each in boards
+    ]
     if len(set(slugs)) < len(slugs):
         slugs = [f"{name}{number}" for number, name in enumerate(slugs, 1)]
     chapters = [board.outline(each, runs, f"board-{name}-") for each, name in zip(boards, slugs, strict=True)]

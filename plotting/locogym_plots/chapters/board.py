@@ -9,10 +9,10 @@ from ..description import describe_model, short_name
 from ..grouping import Workload
 from ..records import Run
 from ..styles import Styles
-from ..text import counted, format_rate, shorten
+from ..text import counted, format_rate, format_simulated, shorten
 from . import board_figures, entry_curves, entry_table
 from .board_table import board_table
-from .entries import entry_series
+from .entries import entry_series, marks_of, suffix
 
 _CURVES = ("loss-steps", "loss-bytes", "drift")
 
@@ -22,10 +22,13 @@ def outline(board: Json, runs: Mapping[int, Run], prefix: str) -> Outline:
     styles = Styles(workloads)
     looks = [styles[series] for series in workloads[0].series]
     title = f"Suite {board['suite']}, version {board['suite_version']}"
+    if board.get("division"):
+        title += f", division {board['division']}"
     trained = workloads[0].title if len(workloads) == 1 else counted(len(workloads), "workload")
     sections: dict[str, Iterable[Block]] = {
         "Leaderboard": [
             Paragraph(_setting(board, workloads)),
+            *(Paragraph(_mark(title, mark)) for title, mark in marks_of(board)),
             board_table(board, looks),
             Paragraph(_key(board)),
         ],
@@ -67,17 +70,32 @@ def _setting(board: Json, workloads: Sequence[Workload]) -> str:
         step = (
             "" if each["step_seconds"] is None else f", {1000 * each['step_seconds']:g} ms of compute a step"
         )
+        budget = f", within {each['budget_seconds']:g} s" if each.get("budget_seconds") else ""
         parts.append(
-            f"Workload {each['name']}: {workload.title}{step}; "
-            f"target loss {each['target_loss']:g}{'' if each['target_measured'] else ' (unmeasured)'}."
+            f"Workload {each['name']}: {workload.title}{step}; target loss {each['target_loss']:g}"
+            f"{'' if each['target_measured'] else ' (unmeasured)'}{budget}."
         )
     return " ".join(parts)
 
 
+def _mark(title: str, mark: Json) -> str:
+    time = mark["seconds_to_target"]
+    outcome = (
+        format_simulated(time["mean"])
+        if time
+        else "too early to tell"
+        if mark["status"] == "undecided"
+        else "missed"
+    )
+    return f"The {title}: {shorten(mark['name'], 100)}{suffix(mark)}, {outcome}."
+
+
 def _key(board: Json) -> str:
     cap = board["max_strategy_cost"]
+    has_budget = any(each.get("budget_seconds") for each in board["workloads"])
     return (
-        "Entries are ranked by simulated time to the target loss; those that miss it follow, by final loss. "
+        f"Entries are ranked by simulated time to the target loss; {entry_table.misses_follow(has_budget)}. "
+        "The speed-up is over the best silent entry. Final loss and bytes are after the suite's steps. "
         f"{entry_table.KEY} No entry beats one on the Pareto front in both final loss and bytes. "
         "Own CPU is the strategy's time over the model's" + (f"; the suite allows {cap:g}×." if cap else ".")
     )

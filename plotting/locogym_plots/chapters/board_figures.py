@@ -15,7 +15,7 @@ from ..point_labels import Point, label_points
 from ..scales import LogScale
 from ..styles import Style
 from ..text import format_bytes, format_rate, format_simulated, shorten
-from .entries import distinct_names, interval, suffix
+from .entries import distinct_names, interval, marks_of, suffix
 from .entry_rows import TIME_LABEL, time_to_target
 
 # Besides every winner, this many of the board's first entries keep their colour against bandwidth.
@@ -30,7 +30,9 @@ def build(board: Json, looks: Sequence[Style], subtitle: str) -> Iterator[Block]
     reached = [entry for entry in ranked if entry["status"] == "reached"]
     takes_time = bool(reached) and all(entry["seconds_to_target"]["mean"] > 0 for entry in reached)
     if takes_time:
-        yield time_to_target(board["entries"], looks, subtitle)
+        times = [(title, mark["seconds_to_target"]) for title, mark in marks_of(board)]
+        marks = [(title, time["mean"]) for title, time in times if time and time["mean"] > 0]
+        yield time_to_target(board["entries"], looks, subtitle, marks)
     if ranked:
         yield _pareto(ranked, looks, subtitle)
     if takes_time:
@@ -82,20 +84,19 @@ def _bandwidth(board: Json, looks: Sequence[Style], subtitle: str) -> Plot:
     scan, entries = board["bandwidth_scan"], board["entries"]
     figure, axes = new_axes(title, subtitle, "Bandwidth of every link (log scale)", TIME_LABEL)
     rates = np.array([point["bits_per_second"] for point in scan])
-    seconds = np.array([point["seconds"] for point in scan]).T
+    seconds = np.array([point["seconds"] for point in scan], np.float64).T
+    drawn = [index for index, times in enumerate(seconds) if np.isfinite(times).all()]
     winners = [point["winner"] for point in scan]
 
-    labels = _labels(
-        entries, [each for each in range(len(seconds)) if each in winners or each < _NAMED_LINES], 30
-    )
+    labels = _labels(entries, [each for each in drawn if each in winners or each < _NAMED_LINES], 30)
     legend: list[tuple[Artist, str]] = []
-    for index, times in enumerate(seconds):
+    for index, times in zip(drawn, seconds[drawn], strict=True):
         if index in labels:
             look = looks[index].line(linewidth=1.9 if index in winners else 1, markevery=(index % 4, 4))
             legend.append((axes.plot(rates, times, **look)[0], labels[index]))
         else:
             axes.plot(rates, times, color=MUTED, linewidth=0.6, alpha=0.4, zorder=1.8)
-    if len(legend) < len(seconds):
+    if len(legend) < len(drawn):
         legend.append((Line2D([], [], color=MUTED, linewidth=0.6, alpha=0.4), "the other entries"))
     legend.append(
         (axes.axvline(board["bits_per_second"], color=MUTED, linewidth=0.8, dashes=(1, 3)), "this board")
@@ -111,10 +112,12 @@ def _bandwidth(board: Json, looks: Sequence[Style], subtitle: str) -> Plot:
     LogScale(rates[0], rates[-1], None).apply(axes, "x", format_rate)
     axes.tick_params(axis="x", labelsize=8)
     # Fitted to the winners: the slowest entries would leave them a sliver.
-    best = seconds.min(axis=0)
-    top = min(1.1 * seconds.max(), 8 * best.max())
+    best = seconds[drawn].min(axis=0)
+    top = min(1.1 * seconds[drawn].max(), 8 * best.max())
     bottom = best.min() / max(1.3, (top / best.min()) ** (2.5 * _STRIP))  # Clear of the strip.
     LogScale(bottom, top, None).apply(axes, "y", format_simulated)
     add_legend(figure, axes, legend)
     caption = f"Latency is as on the board. The strip shows the winner: {'; '.join(stretches)}."
+    if len(drawn) < len(entries):
+        caption += " An entry whose runs did not all get to the target is left out."
     return Plot("bandwidth", figure, title, caption)

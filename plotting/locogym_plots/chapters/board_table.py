@@ -14,8 +14,9 @@ def board_table(board: Json, looks: Sequence[Style]) -> Table:
     names = [
         Cell(each["name"], _origin(each), look.colour) for each, look in zip(entries, looks, strict=True)
     ]
+    optimizers = [Cell(each.get("optimizer") or "–") for each in entries]
     columns = [
-        *entry_columns(entries, [Column("Entry", names)]),
+        *entry_columns(entries, [Column("Entry", names), Column("Optimizer", optimizers)]),
         Column("Own CPU", [_cost(entry["strategy_cost"]) for entry in entries], is_numeric=True),
         Column("Pareto front", [Cell("yes" if entry["pareto"] else "") for entry in entries]),
     ]
@@ -24,7 +25,7 @@ def board_table(board: Json, looks: Sequence[Style]) -> Table:
 
 def _origin(entry: Json) -> str:
     if entry["kind"] == "baseline":
-        return "baseline"
+        return "baseline" + ", untuned" * bool(entry.get("untuned"))
     author = f"by {shorten(entry['author'], 100)}, " if entry["author"] else ""
     return author + counted(entry["versions"], "version")
 

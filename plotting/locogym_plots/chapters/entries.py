@@ -13,6 +13,7 @@ from ..records import Run
 ABSENCES: dict[str, dict[str, Any]] = {
     "missed": {"marker": "^", "markerfacecolor": "white", "markeredgewidth": 1.2},
     "stopped": {"marker": "v", "markerfacecolor": "white", "markeredgewidth": 1.2},
+    "too early to tell": {"marker": "d", "markerfacecolor": "white", "markeredgewidth": 1.2},
     "failed": {"marker": "X", "markeredgewidth": 0},
     "not evaluated": {"marker": "_", "markeredgewidth": 1.5},
 }
@@ -33,11 +34,12 @@ class EntrySeries(Series):
 def entry_series(
     entries: Sequence[Json], workload: int, runs: Mapping[int, Run], network: str | None
 ) -> tuple[EntrySeries, ...]:
-    """A series for each entry, in order. One without a rank has no runs, as its seeds are incomplete."""
+    """A series for each entry, in order. One whose seeds are incomplete has no runs."""
     variants: Counter[str] = Counter()
     series = []
     for entry, name in zip(entries, distinct_names(entries), strict=True):
-        part = entry["workloads"][workload] if entry["rank"] else {"runs": []}
+        is_whole = entry["rank"] or entry["status"] == "undecided"
+        part = entry["workloads"][workload] if is_whole else {"runs": []}
         if network and part.get("timings"):
             own = timed(runs, part["timings"], network)
         else:
@@ -45,6 +47,12 @@ def entry_series(
         series.append(EntrySeries(entry["name"], variants[entry["name"]], name, tuple(own), entry))
         variants[entry["name"]] += 1
     return tuple(series)
+
+
+def marks_of(board: Json) -> list[tuple[str, Json]]:
+    """The marks that a board has, each with what it is."""
+    titles = {"silent": "best silent entry", "free_allreduce": "best all-reduce on a free network"}
+    return [(titles[key], mark) for key, mark in board.get("marks", {}).items() if mark]
 
 
 def distinct_names(entries: Sequence[Json]) -> list[str]:
@@ -60,7 +68,9 @@ def distinct_names(entries: Sequence[Json]) -> list[str]:
 
 
 def result(entry: Json) -> str:
-    """The status, but a miss for lack of runs is "not evaluated"."""
+    """The status in words. A miss for lack of runs is "not evaluated"."""
+    if entry["status"] == "undecided":
+        return "too early to tell"
     return "not evaluated" if entry["status"] == "missed" and not entry["rank"] else str(entry["status"])
 
 
@@ -77,7 +87,7 @@ def is_outdated(entry: Json) -> bool:
 
 def suffix(entry: Json) -> str:
     """What follows an entry's name in a figure."""
-    return " (outdated)" * is_outdated(entry)
+    return " (untuned)" * bool(entry.get("untuned")) + " (outdated)" * is_outdated(entry)
 
 
 def interval(estimate: Json) -> tuple[float, float, float]:

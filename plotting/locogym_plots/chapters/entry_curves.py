@@ -56,6 +56,8 @@ def _how_to_read(workload: Workload, ranked: int, t95: float | None) -> str:
         text = "A line is the mean over seeds, and its band runs from the lowest seed to the highest."
     else:
         text = "A line is the mean over seeds, and its band is the 95% t-interval of that mean."
+    if any(len({run.steps for run in series.runs}) > 1 for series in workload.series):
+        text += " Where seeds end at different steps, it is the mean of those that go on."
     text += " The loss axes are fitted to what follows the first steps."
     if ranked > _MOST_PANELS:
         text += f" These figures show only the first {_MOST_PANELS} of {ranked:,} ranked entries."

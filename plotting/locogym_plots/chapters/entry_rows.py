@@ -20,9 +20,12 @@ _MOST_ROWS = 100
 _NOTE_SIZE, _NOTE_GAP = 8, 9  # In points.
 
 
-def time_to_target(entries: Sequence[Json], looks: Sequence[Style], subtitle: str) -> Plot:
+def time_to_target(
+    entries: Sequence[Json], looks: Sequence[Style], subtitle: str, marks: Sequence[tuple[str, float]] = ()
+) -> Plot:
+    """Each of `marks` is a name and a time, drawn as a line across the rows."""
     title = "Time to the target loss"
-    figure = _draw(entries, looks, "seconds_to_target", title, subtitle, TIME_LABEL)
+    figure = _draw(entries, looks, "seconds_to_target", title, subtitle, TIME_LABEL, marks)
     caption = _caption(entries, "seconds_to_target", "geometric mean")
     return Plot("time-to-target", figure, title, caption)
 
@@ -48,7 +51,13 @@ def _caption(entries: Sequence[Json], key: str, mean: str) -> str:
 
 
 def _draw(
-    entries: Sequence[Json], looks: Sequence[Style], key: str, title: str, subtitle: str, label: str
+    entries: Sequence[Json],
+    looks: Sequence[Style],
+    key: str,
+    title: str,
+    subtitle: str,
+    label: str,
+    marks: Sequence[tuple[str, float]] = (),
 ) -> Figure:
     names, entries = distinct_names(entries)[:_MOST_ROWS], entries[:_MOST_ROWS]
     figure, axes = new_row_axes(title, subtitle, label, names, [suffix(entry) for entry in entries])
@@ -57,7 +66,9 @@ def _draw(
     if not rows:
         axes.set_xticks([])
     elif key == "seconds_to_target" and values.any():
-        scale = LogScale.covering(values)
+        scale = LogScale.covering(np.append(values, [seconds for _, seconds in marks]))
+        for name, seconds in marks:
+            _draw_mark(axes, name, seconds)
         scale.apply(axes, "x", format_simulated)
         values = scale.place(values)
     for row, (low, mean, high) in zip(rows, values, strict=True):
@@ -65,6 +76,22 @@ def _draw(
         axes.plot(mean, row, **looks[row].line(linestyle="none", markersize=7))
     _annotate(figure, axes, entries, looks, set(rows))
     return figure
+
+
+def _draw_mark(axes: Axes, name: str, seconds: float) -> None:
+    axes.axvline(seconds, color=MUTED, linewidth=0.8, dashes=(5, 3), zorder=1)
+    place = {"xycoords": axes.get_xaxis_transform(), "textcoords": "offset points"}
+    axes.annotate(
+        name,
+        (seconds, 0),
+        (-3, 4),
+        rotation=90,
+        ha="right",
+        va="bottom",
+        size=_NOTE_SIZE,
+        color=MUTED,
+        **place,
+    )
 
 
 def _annotate(

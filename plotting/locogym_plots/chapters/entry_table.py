@@ -10,6 +10,8 @@ from .entries import interval, is_outdated, verdict
 # Heading, the entry's key, and how to spell it.
 _ESTIMATES: list[tuple[str, str, Callable[[float], str]]] = [
     ("Simulated time to target", "seconds_to_target", format_simulated),
+    ("Speed-up", "speedup", "{:.2f}×".format),
+    ("Loss when out of time", "loss_at_budget", "{:.3f}".format),
     ("Final loss", "final_loss", "{:.3f}".format),
     ("Bytes", "bytes", format_bytes),
     ("Bytes to target", "bytes_to_target", format_bytes),
@@ -23,10 +25,14 @@ KEY = (
 )
 
 
-def ranking(target: float | None) -> str:
+def misses_follow(has_budget: bool) -> str:
+    return "misses follow, by " + ("their loss when the time ran out" if has_budget else "final loss")
+
+
+def ranking(target: float | None, has_budget: bool = False) -> str:
     if target is None:
         return "The rank is by final loss."
-    return f"The rank is by simulated time to the target loss, {target:g}; misses follow, by final loss."
+    return f"The rank is by simulated time to the target loss, {target:g}; {misses_follow(has_budget)}."
 
 
 def entry_columns(entries: Sequence[Json], names: Sequence[Column]) -> list[Column]:

@@ -86,7 +86,7 @@ class Strategy(LogModule):
         if not settings.get("cosine_anneal"):
             return 1.0
         fall = max(1, min(self.max_steps, settings.get("max_steps", math.inf)) - rise)
-        return 0.55 + 0.45 * math.cos(math.pi * (step - rise) / fall)
+        return 0.55 + 0.45 * math.cos(math.pi * (min(step, self.max_steps) - rise) / fall)
 
     def __config__(self, remove_keys: Any = None) -> dict[str, Any]:
         return super().__config__(remove_keys) | {"strategy": type(self).__name__}
