@@ -165,7 +165,7 @@ std::string evaluation_text(Board board, const std::vector<std::string>& asked_f
   const size_t left_out =
       std::erase_if(board.entries, [](const Standing& entry) { return entry.result == Result::incomplete; });
   std::string text = board_table(board);
-  if (left_out > 0) text += fmt::format("`locogym evaluate` without a name runs the other {}.\n", left_out);
+  if (left_out > 0) text += fmt::format("Without names, this command runs the other {} too.\n", left_out);
   for (const Standing& entry : board.entries) {
     if (!entry.rank || std::ranges::count(asked_for, entry.entrant.name) == 0) continue;
     text += printable(fmt::format("{} takes place {} of the {} evaluated.",

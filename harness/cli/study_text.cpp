@@ -93,7 +93,8 @@ std::string trials_text(const Sweep& sweep) {
     if (sweep.target_loss)
       cells.push_back(!timing            ? "-"
                       : timing->crossing ? format_precise_seconds(timing->crossing->seconds)
-                                         : "missed");
+                                         : time_cell(*std::ranges::find(sweep.entries, trial.setting,
+                                                                        &results::Standing::given_place)));
     cells.emplace_back(sweep.best_trial() == index ? "best" : "");
     table.add_row(std::move(cells));
   }

@@ -50,6 +50,7 @@ void Referee::judge(const Muster& muster) {
     outcome_ = {Status::diverged, *divergence};
     return;
   }
+  // Not after overtime, whose end no strategy can foresee.
   if (mileage_.steps == plan_.steps) crew_.exchange.require_all_met();
   completed_steps_ = mileage_.steps;
   has_begun_ = true;

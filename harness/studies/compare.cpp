@@ -8,6 +8,7 @@
 namespace locogym {
 
 Comparison compare(const std::filesystem::path& database, const CompareRequest& request) {
+  refuse_overtime(request.settings);
   const RunConfig shared(request.settings);
   Comparison comparison{results::Pricing(shared.network, request.target_loss),
                         seeds_from(shared.seed, request.seeds.value_or(1))};

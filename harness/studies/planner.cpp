@@ -58,6 +58,12 @@ PlannedRun Planner::plan(const Json& request, const std::optional<Code>& unopene
   return run;
 }
 
+void refuse_overtime(const Json& settings) {
+  if (settings.contains("overtime"))
+    throw UsageError(
+        "the config file has 'overtime', which only `run` takes; remove it, or use a suite with a budget");
+}
+
 std::vector<int64_t> seeds_from(int64_t first, int count, const std::vector<int64_t>& reserved) {
   std::vector<int64_t> seeds;
   for (int64_t seed = first; std::ssize(seeds) < count; ++seed) {

@@ -44,6 +44,9 @@ class Planner {
   std::map<std::pair<std::string, bool>, Provenance> strategies_;
 };
 
+// Throws UsageError if a study's settings have `overtime`, by which it would not score.
+void refuse_overtime(const Json& settings);
+
 // `count` seeds from `first` upwards, without those that are `reserved`.
 std::vector<int64_t> seeds_from(int64_t first, int count, const std::vector<int64_t>& reserved = {});
 

@@ -34,14 +34,18 @@ Refinement::Move Refinement::draw_move() {
   return move;
 }
 
-std::vector<SweepPoint> Refinement::around(const SweepPoint& leader, const std::set<SweepPoint>& tried) {
+std::vector<SweepPoint> Refinement::around(const SweepPoint& leader,
+                                           const std::function<bool(const SweepPoint&)>& is_open) {
   constexpr int kMostDraws = 200;
   const std::map<SweepPoint, Move> before = std::exchange(last_moves_, {});
   std::vector<SweepPoint> points;
   const auto propose = [&](const Move& move) {
     SweepPoint point = leader;
-    for (const auto& [axis, share] : move) space_.shift(point, axis, share);
-    if (!tried.contains(point) && last_moves_.emplace(point, move).second) points.push_back(std::move(point));
+    bool is_whole = true;
+    for (const auto& [axis, share] : move) is_whole = space_.shift(point, axis, share) && is_whole;
+    if (std::ranges::count(points, point) > 0 || !is_open(point)) return;
+    if (is_whole) last_moves_.emplace(point, move);
+    points.push_back(std::move(point));
   };
   if (const auto gained = before.find(leader); gained != before.end()) propose(gained->second);
   for (int draw = 0; draw < kMostDraws && points.empty(); ++draw) {

@@ -4,7 +4,6 @@
 
 #include <map>
 #include <random>
-#include <set>
 
 #include "harness/studies/search_space.hpp"
 
@@ -14,10 +13,11 @@ class Refinement {
  public:
   Refinement(const SearchSpace& space, uint64_t seed) : space_(space), generator_(~seed) {}
 
-  // The next points to try near `leader`, none of them among `tried`; empty if it can find none. A move that
-  // has just gained is made again. Otherwise there are two, on opposite sides of the leader where they can
-  // be, so that on a slope one of them gains.
-  std::vector<SweepPoint> around(const SweepPoint& leader, const std::set<SweepPoint>& tried);
+  // The next points to try near `leader`, each of which `is_open`; empty if it can find none. A move that
+  // has just gained is made again, if it had its full length. Otherwise there are two, on opposite sides of
+  // the leader where they can be, so that on a slope one of them gains.
+  std::vector<SweepPoint> around(const SweepPoint& leader,
+                                 const std::function<bool(const SweepPoint&)>& is_open);
 
  private:
   using Move = std::map<size_t, double>;  // by axis, a share of its range

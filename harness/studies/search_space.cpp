@@ -125,16 +125,18 @@ SweepPoint SearchSpace::point_with(const Settings& values, const char* flag) con
   return point;
 }
 
-void SearchSpace::shift(SweepPoint& point, size_t axis, double share) const {
+bool SearchSpace::shift(SweepPoint& point, size_t axis, double share) const {
   const Axis& along = axes_[axis];
   std::string& value = point[axis].second;
   if (!along.values.empty()) {
     const auto next = std::ranges::find(along.values, value) - along.values.begin() + (share > 0 ? 1 : -1);
     if (next >= 0 && next < std::ssize(along.values)) value = along.values[next];
-    return;
+    return true;
   }
   const double now = along.share_of(std::stod(value));
-  value = along.value_at(std::clamp(now + share, now / 2, (now + 1) / 2));
+  const double reached = std::clamp(now + share, now / 2, (now + 1) / 2);
+  value = along.value_at(reached);
+  return reached == now + share;
 }
 
 std::optional<SweepPoint> SearchSpace::past_near_end(SweepPoint point, size_t axis) const {

@@ -39,8 +39,8 @@ class SearchSpace {
   // The point with these values, by key, and in the middle of every other axis. `flag` gave them.
   [[nodiscard]] SweepPoint point_with(const Settings& values, const char* flag) const;
   // Moves a point along an axis by a share of its range, or else halfway to its end; in a list, to the next
-  // value if there is one.
-  void shift(SweepPoint& point, size_t axis, double share) const;
+  // value if there is one. False if the end of a range cut the move short.
+  bool shift(SweepPoint& point, size_t axis, double share) const;
   // If the point lies in the outer twentieth of that axis's range: the point, just beyond that end.
   [[nodiscard]] std::optional<SweepPoint> past_near_end(SweepPoint point, size_t axis) const;
 

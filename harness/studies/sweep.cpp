@@ -87,14 +87,13 @@ class Waves {
 
 void refine(Waves& waves, SweepPlanner& planner, const SweepRequest& request, const Sweep& sweep) {
   Refinement refinement(planner.space(), request.search_seed);
+  const auto is_open = [&](const SweepPoint& point) { return !planner.has(point) && planner.accepts(point); };
   const size_t total = sweep.settings.size() + request.refine;
   while (sweep.settings.size() < total && !catch_interrupts()) {
-    std::set<SweepPoint> tried;
-    for (const SweepSetting& setting : sweep.settings) tried.insert(setting.point);
     const results::Standing* leader = waves.leader();
     const std::vector<SweepPoint> points =
         leader == nullptr ? std::vector<SweepPoint>()
-                          : refinement.around(sweep.settings[leader->given_place].point, tried);
+                          : refinement.around(sweep.settings[leader->given_place].point, is_open);
     if (points.empty()) {
       print_warning(
           fmt::format("--refine ends {} points early, as {}", total - sweep.settings.size(),

@@ -23,6 +23,7 @@ std::string label_of(const std::string& strategy, const SweepPoint& point) {
 
 SweepPlanner::SweepPlanner(const std::filesystem::path& database, const SweepRequest& request, Sweep& sweep)
     : request_(request), sweep_(sweep), space_(request.vary) {
+  refuse_overtime(request.settings);
   sweep.target_loss = request.target_loss;
   if (!request.suite.empty()) start_from_suite(database);
   base_.update(request.settings);
@@ -61,16 +62,20 @@ void SweepPlanner::add(const SweepPoint& point) {
   }
 }
 
+bool SweepPlanner::accepts(const SweepPoint& point) {
+  try {
+    planner_.plan(request_at(base_, point));
+    return true;
+  } catch (const UsageError&) {
+    return false;
+  }
+}
+
 std::vector<std::string> SweepPlanner::keys_at_edge(const SweepPoint& point) {
   std::vector<std::string> keys;
   for (size_t axis = 0; axis < point.size(); ++axis) {
     const std::optional<SweepPoint> beyond = space_.past_near_end(point, axis);
-    if (!beyond) continue;
-    try {
-      planner_.plan(request_at(base_, *beyond));
-      keys.push_back(point[axis].first);
-    } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch): the range ends where the option does
-    }
+    if (beyond && accepts(*beyond)) keys.push_back(point[axis].first);
   }
   return keys;
 }
@@ -94,8 +99,11 @@ std::vector<SweepPoint> SweepPlanner::tuning_points() {
   if (!request_.has_start()) return points;
   const Settings given = request_.start ? Spec::parse("--start:" + *request_.start).settings : Settings();
   Settings values;
-  for (const auto& [key, value] : given)
-    values[space_.varies(key) || key.starts_with(kOfStrategy) ? key : std::string(kOfStrategy) + key] = value;
+  for (const auto& [key, value] : given) {
+    const bool is_whole_key = space_.varies(key) || key.starts_with(kOfStrategy);
+    if (!values.emplace(is_whole_key ? key : std::string(kOfStrategy) + key, value).second)
+      throw UsageError(fmt::format("--start gives '{}' twice; keep one", key));
+  }
   const SweepPoint start = space_.point_with(values, "--start");
   std::erase(points, start);
   points.insert(points.begin(), start);
@@ -111,7 +119,10 @@ std::vector<std::string> SweepPlanner::tuned_axes() {
   std::vector<std::string> axes = request_.vary;
   for (const SearchInfo& search : planner_.strategy(config.strategy, config.sandbox).searches) {
     const std::string key = std::string(kOfStrategy) + search.key;
-    if (!search.is_set && !space_.varies(key)) axes.push_back(fmt::format("{}={}", key, search.values));
+    // A range for optimizer.lr is of one optimizer, and not for a sweep over several.
+    const std::string group = key.substr(0, key.find('.', kOfStrategy.size()));
+    if (!search.is_set && !space_.varies(key) && !space_.varies(group) && !space_.varies(group + ".name"))
+      axes.push_back(fmt::format("{}={}", key, search.values));
   }
   if (axes.empty()) {
     throw UsageError(

@@ -12,6 +12,9 @@ class SweepPlanner {
   SweepPlanner(const std::filesystem::path& database, const SweepRequest& request, Sweep& sweep);
 
   void add(const SweepPoint& point);
+  [[nodiscard]] bool has(const SweepPoint& point) const { return setting_places_.contains(point); }
+  // Whether a run can have these values.
+  bool accepts(const SweepPoint& point);
   // The keys whose values lie at an end of their range, where the option would allow more.
   std::vector<std::string> keys_at_edge(const SweepPoint& point);
 

@@ -13,7 +13,7 @@ bool is_muon(const OptimSpec& spec) { return spec.name == "muon" || spec.name ==
 // Small models bear higher rates than the defaults, which come from large ones. Plain SGD's bear far higher.
 SearchRange rates_around(double usual, const OptimSpec& spec) {
   const auto short_form = [](double rate) { return std::stod(fmt::format("{:.2g}", rate)); };
-  if (is_muon(spec)) return SearchRange::logarithmic(short_form(usual / 6), short_form(4 * usual));
+  if (is_muon(spec)) return SearchRange::logarithmic(short_form(usual / 4), short_form(13 * usual));
   if (spec.name == "sgd") return SearchRange::logarithmic(short_form(usual / 5), std::max(1.0, 2 * usual));
   return SearchRange::logarithmic(short_form(usual / 2), short_form(15 * usual));
 }
@@ -45,7 +45,7 @@ OptimSpec::OptimSpec(Options& options, std::string_view key, const OptimSpec& de
   if (name == "muon-spectral") own.search("auxiliary.lr", std::nullopt);  // it follows the main rate
   // Embeddings and vectors alone bear several times the rate that hidden matrices do.
   if (name == "muon" && auxiliary->name == "adamw")
-    own.search("auxiliary.lr", SearchRange::logarithmic(0.002, 0.1));
+    own.search("auxiliary.lr", SearchRange::logarithmic(0.003, 0.15));
 }
 
 // From the members' initial values, which are Adam's, to this optimizer's defaults.

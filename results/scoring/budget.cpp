@@ -12,7 +12,9 @@ namespace locogym::results {
 
 Verdict verdict_on(const RunTiming& timing, double budget_seconds) {
   const double slack = 1e-9 * budget_seconds;  // a sum of steps of 0.1 s is not exact
-  if (timing.crossing && timing.crossing->seconds <= budget_seconds + slack) return Verdict::reached;
+  // While the mean replica's merge is under way, node 0 may still get there first.
+  if (timing.crossing && timing.crossing->seconds <= std::min(budget_seconds, timing.total_seconds) + slack)
+    return Verdict::reached;
   return timing.total_seconds >= budget_seconds - slack ? Verdict::out_of_time : Verdict::too_early_to_tell;
 }
 

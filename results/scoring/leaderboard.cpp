@@ -88,9 +88,26 @@ std::vector<Leg> on_free_network(std::vector<Leg> legs) {
   return legs;
 }
 
+// A time to the target that the entry cannot beat.
+double least_seconds(const Standing& entry) {
+  std::vector<double> seconds;
+  for (const LegStanding& leg : entry.legs) {
+    for (const RunTiming& run : leg.timings)
+      seconds.push_back(run.crossing ? run.crossing->seconds : run.total_seconds);
+  }
+  return geometric_mean(seconds);
+}
+
+// An undecided candidate, if that may yet be the best.
 std::optional<Standing> best_of(std::vector<Standing> candidates) {
   if (candidates.empty()) return std::nullopt;
-  return rank(std::move(candidates)).front();
+  candidates = rank(std::move(candidates));
+  const Standing& best = candidates.front();
+  const auto rival = std::ranges::find_if(candidates, [&](const Standing& entry) {
+    return entry.result == Result::undecided &&
+           (best.result != Result::reached || least_seconds(entry) < least_seconds(best));
+  });
+  return rival == candidates.end() ? best : *rival;
 }
 
 // Only baselines count, so that no submission can move another's figures. `standings` go with `contenders`.

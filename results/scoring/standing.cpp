@@ -49,8 +49,9 @@ void hold_to_target(const StoredRun& run, const Leg& leg, RunTiming& timing, Run
     if (timing.crossing) score.reason += fmt::format(", but after {:.4g} s", timing.crossing->seconds);
   } else {
     score.result = Result::undecided;
-    score.reason = fmt::format("stopped too early to tell, short of {} after {:.4g} s of the {:g} s allowed",
-                               target, timing.total_seconds, budget);
+    score.reason = fmt::format("stopped too early to tell, after {:.4g} s of the {:g} s allowed",
+                               timing.total_seconds, budget);
+    if (timing.crossing) score.reason += fmt::format("; it needs at most {:.4g} s", timing.crossing->seconds);
   }
   timing.crossing.reset();
 }

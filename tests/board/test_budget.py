@@ -175,3 +175,26 @@ def test_overtime_needs_a_clock_that_is_sure_to_advance(gym):
     suite = write_suite(gym, {}, WORKLOADS)
     sweep = ["sweep", *suite, "--vary", "batch=1,2", "--network", f"{NETWORK},step=0"]
     assert "fixed time" in gym.refusal(*sweep)
+
+
+def test_only_run_takes_overtime_from_a_config_file(gym):
+    for command in (["compare", "local"], ["sweep", "--vary", "batch=1,2"]):
+        assert "only `run` takes" in gym.refusal(*command, "--config", with_overtime(gym))
+
+
+def test_a_run_outlasts_the_merge_in_case_node_0_is_sooner(gym):
+    def seconds(name, steps):
+        workload = {"nodes": 4, "steps": steps, "target_loss": 3.45, "budget": "200s"}
+        baselines = {"alone": "local:optimizer.lr=0.01"}
+        suite = write_suite(gym, baselines, [workload], name=name, network="link:bandwidth=1000B/s")
+        return gym.json("evaluate", *suite)["entries"][0]["seconds_to_target"]
+
+    assert seconds("short", 6) == pytest.approx(seconds("long", 80))
+    assert gym.query("SELECT max(steps) FROM runs WHERE planned_steps = 6")[0][0] < 80
+
+
+def test_a_mark_is_undecided_while_an_undecided_baseline_may_be_the_best(board):
+    assert board.json("leaderboard")["marks"]["free_allreduce"]["name"] == "hasty"  # `stuck` cannot be
+    strict = board.json("leaderboard", "--target-loss", 1, "--budget", "10s")
+    assert {each["status"] for each in strict["entries"]} == {"missed"}
+    assert strict["marks"]["free_allreduce"]["status"] == "undecided"  # `hasty` has had only 6 s there

@@ -167,3 +167,26 @@ def test_refining_says_when_it_has_nothing_left_to_try(gym):
     result = gym(*study("sweep", "--tune", 1, "--refine", 4, strategy=f"local:optimizer.lr=0.1,{SET_BETAS}"))
     assert "--refine ends 3 points early" in result.stderr and count_runs(gym) == 2
     assert "requires --tune" in gym.refusal(*study("sweep", "--refine", 4))
+
+
+def test_refining_skips_what_the_strategy_refuses_and_does_not_creep(gym):
+    arguments = ["--tune", 1, "--refine", 8, "--vary", "strategy.H=4..20", "--start", "H=8"]
+    trials = gym.json(*study("sweep", *arguments, strategy="streaming-diloco"))["trials"]
+    assert len(trials) == 9 and all(int(trial["values"]["strategy.H"]) % 2 == 0 for trial in trials)
+
+    # A higher rate always gains here, and would take every trial if each gain were followed up.
+    arguments = ["--tune", 1, "--refine", 12, "--start", "optimizer.lr=0.009"]
+    others = [f"--vary=strategy.optimizer.{key}=log:1e-9..1e-8" for key in ("eps", "weight_decay")]
+    strategy = f"local:max_norm=1,{SET_BETAS}"
+    result = gym.json(
+        *study("sweep", *arguments, "--vary", f"{RATE}=0.001..0.01", *others, strategy=strategy)
+    )
+    for key in result["search"]:
+        assert len({trial["values"][key] for trial in result["trials"]}) >= 5
+
+
+def test_varying_the_optimizer_withdraws_the_ranges_of_its_options(gym):
+    result = gym.json(
+        *study("sweep", "--tune", 2, "--vary", "strategy.optimizer=adamw,muon", strategy="local")
+    )
+    assert list(result["search"]) == ["strategy.optimizer", "strategy.max_norm"]

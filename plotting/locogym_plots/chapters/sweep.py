@@ -64,7 +64,9 @@ def _settings(sweep: Json, entries: Sequence[Json], best: int | None, setting: s
         Column("Best", [Cell("best" * (index == best)) for index in range(len(shown))]),
     ]
     yield Table(columns, is_sortable=True)
-    key = entry_table.ranking(sweep.get("target_loss")) + f" {entry_table.KEY}" * (sweep.get("seeds", 1) > 1)
+    key = entry_table.ranking(
+        sweep.get("target_loss"), bool(sweep.get("budget_seconds"))
+    ) + f" {entry_table.KEY}" * (sweep.get("seeds", 1) > 1)
     yield Paragraph(key + _cut(len(entries), "setting"))
 
 
