@@ -24,7 +24,7 @@ class Demo final : public Strategy {
         weight_decay_(options.number("weight_decay", 0, Range::at_least(0), "weight decay")),
         schedule_(options) {
     options.search("lr", SearchRange::logarithmic(3e-4, 2e-2));
-    options.search("decay", SearchRange::among({"0.5", "0.8", "0.9", "0.97", "0.99", "0.999"}));
+    options.search("decay", SearchRange::among({"0.5", "0.8", "0.9", "0.97", "0.99", "0.999", "0.9999"}));
     options.search("topk", SearchRange::logarithmic(4, 512));
   }
 

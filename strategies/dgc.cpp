@@ -29,7 +29,7 @@ class Dgc final : public Strategy {
         max_norm_(options.optional_number("max_norm", std::nullopt, Range::above(0),
                                           "clip each node's gradient to this/√N")),
         schedule_(options) {
-    options.search("lr", SearchRange::logarithmic(0.02, 3));
+    options.search("lr", SearchRange::logarithmic(0.1, 20));
     options.search("momentum", SearchRange::linear(0.1, 0.99));
     options.search("k_ratio", SearchRange::logarithmic(0.001, 0.3));
     options.search("max_norm", SearchRange::among({"null", "1"}));

@@ -17,7 +17,7 @@ class QuantisedGradients final : public CommunicationModule {
       : codec_{static_cast<int>(options.integer("levels", 7, Range::between(1, 127),
                                                 "steps between 0 and a bucket's norm")),
                options.positive("bucket", 128, "values that share a norm")} {
-    options.search("levels", SearchRange::among({"1", "3", "7", "15"}));
+    options.search("levels", SearchRange::among({"1", "3", "7", "15", "31", "63", "127"}));
   }
 
   void exchange_gradients(Node& node) override {

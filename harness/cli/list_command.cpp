@@ -54,7 +54,10 @@ std::string brief_text(const Listing& listing) {
 }
 
 std::string full_text(const Listing& listing) {
-  Table table({{"  option"}, {"default"}, {"tuned over"}, {.title = "meaning", .is_prose = true}});
+  Table table({{"  option"},
+               {"default"},
+               {.title = "tuned over", .is_prose = true},
+               {.title = "meaning", .is_prose = true}});
   for (const OptionInfo& option : listing.options) {
     table.add_row(
         {"  " + option.key, option.fallback, search_of(listing, option).value_or(""),

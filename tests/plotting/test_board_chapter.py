@@ -130,6 +130,18 @@ def test_an_outdated_entry_keeps_its_rank_and_is_marked_everywhere(database, the
         assert {"old (outdated)", "new"} <= {text.get_text() for text in texts}, name
 
 
+def test_a_mark_with_a_time_is_a_line_in_view(database, themed):
+    board = board_of(database, ["one", "two"])
+    board["marks"] = {
+        "silent": {"name": "alone", "status": "reached", "seconds_to_target": estimate(900)},
+        "free_allreduce": {"name": "pooled", "status": "missed", "seconds_to_target": None},
+    }
+    axes = Drawn(database, {"boards": [board]}).axes["time-to-target"]
+    assert [line.get_xdata()[0] for line in axes.lines if line.is_dashed()] == [900]
+    assert axes.get_xlim()[0] < 10 and axes.get_xlim()[1] > 900
+    assert [text.get_text() for text in axes.texts] == ["best silent entry"]
+
+
 def test_the_pareto_figure_shows_whole_bars_and_keeps_names_off_its_lines(database, themed):
     board = board_of(database, [f"method-{index}" for index in range(9)])
     for index, each in enumerate(board["entries"]):

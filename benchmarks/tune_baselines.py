@@ -1,0 +1,65 @@
+"""Gives baselines of a shipped suite the same tuning (docs/boards.md), and prints the best of each as a
+line for the suite's "baselines". Run it again to carry on."""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from measure import PROGRAM
+
+QUICK = json.loads((Path(__file__).parents[1] / "results/suites/quick.json").read_text())["baselines"]
+
+# Ranges in place of those that a strategy declares, by workload and baseline.
+RANGES = {("text", "sparse-asym-diloco"): ["optimizer.lr=log:0.0002..0.015"]}
+
+
+def method_of(name: str) -> str:
+    """The strategy of a baseline, with nothing set but what the name says."""
+    if name.endswith("-muon"):
+        return name.removesuffix("-muon") + ":optimizer=muon"
+    return "noloco:optimizer=adamw" if name == "noloco" else name
+
+
+def trials_of(name: str, suite: str, workload: str) -> list[str]:
+    """The larger GPT is slow, so its search is shorter, and starts at the best for the small one."""
+    if (suite, workload) == ("standard", "text"):
+        start = re.sub(r"optimizer=\w+,", "", QUICK[name].partition(":")[2])
+        return ["--tune", "2", "--refine", "14", "--start", start]
+    return ["--tune", "8", "--refine", "20"]
+
+
+def tune(name: str, arguments: argparse.Namespace) -> bool:
+    """Whether its best values all lie inside their ranges."""
+    command = [str(PROGRAM), "sweep", "--suite", arguments.suite, "--workload", arguments.workload]
+    command += ["--strategy", method_of(name), *trials_of(name, arguments.suite, arguments.workload)]
+    command += [f"--vary=strategy.{each}" for each in RANGES.get((arguments.workload, name), [])]
+    command += ["--db", arguments.db, "--cores", "1", "--no-report", "--json"]
+    sweep = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    best = sweep["trials"][sweep["best"]]
+    print(f'"{name}": "{best["strategy"]}",', flush=True)
+    seconds = best["seconds_to_target"]
+    outcome = "missed" if seconds is None else f"{seconds:.1f} s"
+    print(f"{name}: {outcome}; at the edge of their ranges: {sweep['at_edge']}", file=sys.stderr, flush=True)
+    return not sweep["at_edge"]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(QUICK), help="by default all")
+    parser.add_argument("--suite", choices=["quick", "standard"], default="quick")
+    parser.add_argument("--workload", default="text")
+    parser.add_argument("--db", default="tuning.db")
+    arguments = parser.parse_args()
+    # A search runs few trials at a time, so each has a core to itself.
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        are_inside = list(pool.map(lambda name: tune(name, arguments), arguments.names))
+    return 0 if all(are_inside) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
