@@ -14,8 +14,14 @@ from measure import PROGRAM
 
 QUICK = json.loads((Path(__file__).parents[1] / "results/suites/quick.json").read_text())["baselines"]
 
-# Ranges in place of those that a strategy declares, by workload and baseline.
-RANGES = {("text", "sparse-asym-diloco"): ["optimizer.lr=log:0.0002..0.015"]}
+
+def ranges_of(name: str, workload: str) -> list[str]:
+    """In place of those that the strategy declares. The CNN needs lower rates than the GPTs."""
+    if workload == "images" and name == "muloco":
+        return ["optimizer.lr=log:0.001..0.1"]
+    if workload == "images" and name.endswith("-muon"):
+        return ["optimizer.lr=log:0.001..0.1", "optimizer.auxiliary.lr=log:0.001..0.05"]
+    return ["optimizer.lr=log:0.0002..0.015"] if name == "sparse-asym-diloco" else []
 
 
 def method_of(name: str) -> str:
@@ -37,7 +43,7 @@ def tune(name: str, arguments: argparse.Namespace) -> bool:
     """Whether its best values all lie inside their ranges."""
     command = [str(PROGRAM), "sweep", "--suite", arguments.suite, "--workload", arguments.workload]
     command += ["--strategy", method_of(name), *trials_of(name, arguments.suite, arguments.workload)]
-    command += [f"--vary=strategy.{each}" for each in RANGES.get((arguments.workload, name), [])]
+    command += [f"--vary=strategy.{each}" for each in ranges_of(name, arguments.workload)]
     command += ["--db", arguments.db, "--cores", "1", "--no-report", "--json"]
     sweep = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     best = sweep["trials"][sweep["best"]]
