@@ -14,14 +14,21 @@ from measure import PROGRAM
 
 QUICK = json.loads((Path(__file__).parents[1] / "results/suites/quick.json").read_text())["baselines"]
 
+# By suite, workload and baseline: ranges that were widened because the best value lay at an edge.
+WIDENED = {
+    ("quick", "text", "sparse-asym-diloco"): ["optimizer.lr=log:0.0002..0.015"],
+    ("standard", "images", "sparta-diloco-muon"): ["outer_optimizer.momentum=0.01..0.95"],
+}
 
-def ranges_of(name: str, workload: str) -> list[str]:
-    """In place of those that the strategy declares. The CNN needs lower rates than the GPTs."""
-    if workload == "images" and name == "muloco":
-        return ["optimizer.lr=log:0.001..0.1"]
+
+def ranges_of(name: str, suite: str, workload: str) -> list[str]:
+    """In place of those that the strategy declares. The CNN needs lower rates of Muon than the GPTs."""
+    ranges = []
+    if workload == "images" and (name == "muloco" or name.endswith("-muon")):
+        ranges.append("optimizer.lr=log:0.001..0.1")
     if workload == "images" and name.endswith("-muon"):
-        return ["optimizer.lr=log:0.001..0.1", "optimizer.auxiliary.lr=log:0.001..0.05"]
-    return ["optimizer.lr=log:0.0002..0.015"] if name == "sparse-asym-diloco" else []
+        ranges.append("optimizer.auxiliary.lr=log:0.001..0.05")
+    return ranges + WIDENED.get((suite, workload, name), [])
 
 
 def method_of(name: str) -> str:
@@ -43,7 +50,7 @@ def tune(name: str, arguments: argparse.Namespace) -> bool:
     """Whether its best values all lie inside their ranges."""
     command = [str(PROGRAM), "sweep", "--suite", arguments.suite, "--workload", arguments.workload]
     command += ["--strategy", method_of(name), *trials_of(name, arguments.suite, arguments.workload)]
-    command += [f"--vary=strategy.{each}" for each in ranges_of(name, arguments.workload)]
+    command += [f"--vary=strategy.{each}" for each in ranges_of(name, arguments.suite, arguments.workload)]
     command += ["--db", arguments.db, "--cores", "1", "--no-report", "--json"]
     sweep = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     best = sweep["trials"][sweep["best"]]
