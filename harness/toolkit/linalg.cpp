@@ -37,14 +37,15 @@ void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, d
 
 // x·xᵀ. On a CPU only the blocks on and above the diagonal are computed, and the rest is their mirror image.
 at::Tensor gram_of_rows(const at::Tensor& x) {
-  constexpr int64_t kBlock = 64;
   if (!is_cpu_float(x) || x.requires_grad()) return product(x, x.t());
+  // Small blocks skip more, but one of 32 would leave half of an AVX-512 tile idle. The bits are the same.
+  const int64_t block = cpu::instruction_set() == cpu::InstructionSet::avx512 ? 64 : 32;
   const int64_t size = x.size(0);
   at::Tensor gram = at::empty({size, size}, x.options());
   auto* cells = gram.data_ptr<float>();
   const cpu::MatrixView rows{x.const_data_ptr<float>(), x.stride(0), x.stride(1)};
-  for (int64_t first = 0; first < size; first += kBlock) {
-    const int64_t end = std::min(size, first + kBlock);
+  for (int64_t first = 0; first < size; first += block) {
+    const int64_t end = std::min(size, first + block);
     cpu::gemm({end,
                end - first,
                x.size(1),
