@@ -13,7 +13,7 @@ STEPS_PER_BASIS = 3
 
 def as_matrix(tensor: torch.Tensor) -> torch.Tensor:
     """A view of a contiguous tensor. A vector becomes one row."""
-    return torch.atleast_2d(tensor).flatten(1)
+    return tensor.flatten(1) if tensor.dim() >= 2 else tensor.view(1, -1)
 
 
 class Soap:

@@ -1,11 +1,10 @@
 """What `evaluate` runs, skips and keeps secret."""
 
 import hashlib
-import json
 import signal
 
 import pytest
-from gym import CORPUS, ROOT, need_sandbox, probe
+from gym import CORPUS, need_sandbox, probe
 from suites import by_name, change, count_runs, write_suite
 
 SUBMISSION = b"""

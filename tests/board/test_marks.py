@@ -98,7 +98,8 @@ def test_a_submission_moves_no_mark(board):
     source = b'{"optimizer": {"name": "sgd"}, "modules": [{"name": "fedavg", "H": 100}]}'
     change(
         board,
-        "INSERT INTO submission_rows (name, version, language, source, sha256) VALUES ('mine', 1, 'json', ?, ?)",
+        "INSERT INTO submission_rows (name, version, language, source, sha256) "
+        "VALUES ('mine', 1, 'json', ?, ?)",
         *(source, hashlib.sha256(source).hexdigest()),
     )
     board("evaluate", "mine", "--suite", "tiny")

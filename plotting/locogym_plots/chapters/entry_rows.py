@@ -80,7 +80,6 @@ def _draw(
 
 def _draw_mark(axes: Axes, name: str, seconds: float) -> None:
     axes.axvline(seconds, color=MUTED, linewidth=0.8, dashes=(5, 3), zorder=1)
-    place = {"xycoords": axes.get_xaxis_transform(), "textcoords": "offset points"}
     axes.annotate(
         name,
         (seconds, 0),
@@ -90,7 +89,8 @@ def _draw_mark(axes: Axes, name: str, seconds: float) -> None:
         va="bottom",
         size=_NOTE_SIZE,
         color=MUTED,
-        **place,
+        xycoords=axes.get_xaxis_transform(),
+        textcoords="offset points",
     )
 
 
