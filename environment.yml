@@ -29,6 +29,9 @@ dependencies:
   - einops=0.8.2
   - safetensors=0.7.0
   - tiktoken=0.12.0
+  - pandas=3.0.6
+  - cloudpickle=3.1.2
+  - tqdm=4.70.1
   # Only for development: an installation bundles none of what follows.
   - cmake=4.4.4 # its manual is also the default corpus, so this pin fixes that data's hash
   - libboost-headers=1.91.0
@@ -42,3 +45,11 @@ dependencies:
   - compiler-rt=22.1.0
   - ruff=0.16.9
   - mypy=1.20.0
+  - pandas-stubs=3.0.0.260204
+  - types-tqdm=4.67.0.20250809
+  - nbclient=0.11.0 # with ipykernel, it executes the example notebook
+  - ipykernel=7.4.0
+  - pip=26.2.1
+  - pip: # for the tests of --log; conda-forge's builds need another protobuf than LibTorch
+      - tensorboard==2.22.0
+      - wandb==0.32.0
