@@ -1,1 +1,5 @@
 """Helpers that submissions import."""
+
+from .utils import LogModule
+
+__all__ = ["LogModule"]

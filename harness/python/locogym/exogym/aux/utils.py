@@ -1,4 +1,4 @@
-"""The mixin that describes an object's settings."""
+"""The mixin that describes an object's settings, and the choice of a device."""
 
 from collections.abc import Collection
 from typing import Any
@@ -12,3 +12,8 @@ class LogModule:
             for name, value in vars(self).items()
             if not name.startswith("_") and name not in (remove_keys or ())
         }
+
+
+def get_device() -> str:
+    """Where Trainer trains a model."""
+    return "cpu"

@@ -1,5 +1,6 @@
 """An optimizer's class and settings, to be built once there is a model."""
 
+import sys
 from typing import Any
 
 import torch
@@ -35,3 +36,19 @@ def ensure_optim_spec(optim: Any, default: OptimSpec | None = None, **settings: 
     if isinstance(optim, str | type):
         return OptimSpec(optim, **settings)
     return OptimSpec(optim.cls, optim.kwargs, **settings) if settings else optim
+
+
+def take_local_optim(keywords: dict[str, Any], **named: Any) -> Any:
+    """The local optimizer, under whichever of its three names it came; None if under none.
+
+    `named` is the constructor's own parameter for it. `keywords` are its further ones, and are left fit to
+    pass on to CommunicateOptimizeStrategy.
+    """
+    given = {name: keywords.pop(name, None) for name in ("optim_spec", "inner_optim_spec")}
+    given |= {"inner_optim": keywords.get("inner_optim")} | named
+    given = {name: spec for name, spec in given.items() if spec is not None}
+    first = next(iter(given), "")
+    for name, spec in given.items():
+        if spec != given[first]:
+            print(f"warning: '{name}' has no effect, since '{first}' names the optimizer", file=sys.stderr)
+    return given.get(first)

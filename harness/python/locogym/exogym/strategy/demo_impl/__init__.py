@@ -1,0 +1,5 @@
+"""DeMo as an optimizer."""
+
+from .demo import DeMo
+
+__all__ = ["DeMo"]
