@@ -31,3 +31,41 @@ def test_a_class_gives_the_recorded_weights_for_the_recorded_bytes(gym, name):
     built_in = gym.json("replay", CASES / f"{name}.json")
     ported = gym.json("replay", "case.json", "--strategy", "port.py")
     assert ported["wire_bytes"] == case["expected"].get("wire_bytes", built_in["wire_bytes"])
+
+
+EVERYTHING = """
+import os
+from exogym.strategy.federated_averaging import AveragingCommunicator
+
+class Everything(DeMoStrategy):
+    def _init_node(self, model, rank, num_nodes):
+        super()._init_node(model, rank, num_nodes)
+        selectors = RandomIndexSelector, ShuffledSequentialIndexSelector, PartitionedIndexSelector
+        self.parts = [SparseCommunicator(selector(0.3), interval=2) for selector in selectors]
+        self.parts += [AveragingCommunicator(island_size=2), DiLoCoCommunicator(H=3)]
+        for part in self.parts:
+            part._init_node(model, rank, num_nodes)
+
+    def step(self):
+        step = self.local_step
+        if step == 5 and os.path.exists("crash"):
+            raise RuntimeError("as planned")
+        super().step()
+        for part in self.parts:
+            part.communicate(self.model, self.rank, self.num_nodes, step)
+
+STRATEGY = Everything(lr=0.003, lr_scheduler="lambda_cosine")
+"""
+
+
+def test_all_their_state_survives_a_checkpoint_in_mid_round(gym):
+    (gym.folder / "everything.py").write_text(IMPORTS + EVERYTHING)
+    settings = {"strategy": "everything.py", "nodes": 3, "steps": 14}
+    unbroken = gym.run(**settings)
+    (gym.folder / "crash").touch()
+    stopped = gym.run(checkpoint_every=5, status=1, **settings)
+    assert stopped["steps"] == 5
+    (gym.folder / "crash").unlink()
+    resumed = gym.json("resume", stopped["id"])
+    for key in ("weights_hash", "wire_bytes"):
+        assert resumed[key] == unbroken[key]
