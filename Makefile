@@ -49,10 +49,10 @@ export CCACHE_NOHASHDIR := 1
 export LOCOGYM_BUILD := $(abspath $(BUILD))
 export LOCOGYM_MPIRUN := $(DEPS)/bin/mpirun
 
-.PHONY: all environment configure demo test-programs check test test-gpu test-large test-install sanitize fuzz
+.PHONY: all environment configure importable demo test-programs check test test-gpu test-large test-install sanitize fuzz
 .PHONY: test-sanitized run-fuzzers bench nightly lint format install package clean
 
-all: configure
+all: configure importable
 	@cmake --build "$(BUILD)" --parallel $(JOBS)
 
 # The environment keeps a copy of the file that it was made from, so a checkout alone remakes nothing.
@@ -71,10 +71,17 @@ configure: environment
 	    -DCMAKE_CXX_COMPILER="$(DEPS)/bin/$(if $(SANITIZE),clang++,g++)" -DCMAKE_CXX_COMPILER_LAUNCHER="$(DEPS)/bin/ccache" && \
 	  printf '$(VARIANT)' > "$(BUILD)/variant.mk"; }
 
+# Lets the environment's Python import locogym. A Python of the user's own is left alone.
+importable: environment
+ifeq ($(TORCH_FOLDER)$(SANITIZE),)
+	@for packages in "$(DEPS)"/lib/python3.*/site-packages; do \
+	  echo "$(LOCOGYM_BUILD)/share/locogym/python" > "$$packages/locogym.pth"; done
+endif
+
 demo: all
 	"$(BUILD)/bin/locogym" compare allreduce local fedavg:H=10 diloco:H=10 sparta demo powersgd --nodes 4
 
-test-programs: configure
+test-programs: configure importable
 	@cmake --build "$(BUILD)" --parallel $(JOBS) --target all tests
 
 check: test-programs
@@ -119,6 +126,7 @@ bench: all
 	"$(BUILD)/benchmarks/micro"
 	"$(PYTHON)" -B benchmarks/scale.py
 	"$(PYTHON)" -B benchmarks/studies.py
+	"$(PYTHON)" -B benchmarks/python_hosting.py
 	"$(PYTHON)" -B benchmarks/end_to_end.py
 
 nightly: all

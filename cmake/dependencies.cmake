@@ -22,7 +22,7 @@ find_path(BOOST_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRED)
 add_library(Boost::headers INTERFACE IMPORTED)
 target_include_directories(Boost::headers INTERFACE ${BOOST_INCLUDE_DIR})
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.Embed)
 
 # Before CMake 4.3 the target had another name.
 if(NOT TARGET SQLite3::SQLite3)

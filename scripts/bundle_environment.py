@@ -60,6 +60,9 @@ def main() -> None:
     for file in sorted(files):
         if not UNNEEDED.search(file):
             place(environment / file, partial / file, environment)
+    for packages in partial.glob("lib/python3.*/site-packages"):
+        # From PREFIX/libexec/locogym/lib/python3.N/site-packages, so that its Python can import locogym.
+        (packages / "locogym.pth").write_text("../../../../../share/locogym/python\n")
     shutil.rmtree(folder, ignore_errors=True)
     partial.rename(folder)
 

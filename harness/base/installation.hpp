@@ -13,6 +13,7 @@ struct Installation {
   static std::filesystem::path builtin_plugins() { return installation_prefix() / "lib/locogym"; }
   static std::filesystem::path launcher() { return builtin_plugins() / "locogym-launch"; }
   static std::filesystem::path plugin_host() { return builtin_plugins() / "locogym-host"; }
+  static std::filesystem::path python_extension() { return builtin_plugins() / "_native.so"; }
   static std::filesystem::path headers() { return installation_prefix() / "include"; }
   static std::filesystem::path shared() { return installation_prefix() / "share/locogym"; }
   static std::filesystem::path python_packages() { return shared() / "python"; }

@@ -18,6 +18,10 @@ class CompareCommand final : public Subcommand {
         .add_option("strategies", request_.strategies, "each as for `run --strategy`")
         ->required()
         ->type_name("STRATEGY");
+    app()
+        .add_option("--name", request_.names, "in tables and plots; once for each strategy, in their order")
+        ->type_name("TEXT")
+        ->allow_extra_args(false);
     add_pooling_flags(app(), request_.seeds, request_.target_loss);
     add_pool_flags(app(), request_.pool);
     add_report_flags(app(), folder_, skips_report_);
@@ -38,7 +42,7 @@ class CompareCommand final : public Subcommand {
     }
     if (catch_interrupts()) return kFailed;
     if (!skips_report_ && !comparison.runs.empty())
-      print_message("report: " + draw_comparison(database(), folder_, comparison, is_pooled).string());
+      announce_page("report", draw_comparison(database(), folder_, comparison, is_pooled));
     return comparison.exit_status;
   }
 

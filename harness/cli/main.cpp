@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "harness/base/child_process.hpp"
+#include "harness/base/driver.hpp"
 #include "harness/base/installation.hpp"
 #include "harness/cli/command.hpp"
 #include "harness/cli/output.hpp"
@@ -65,7 +66,8 @@ int run_program(int argc, char** argv) {
 }
 
 int report(const std::exception& error, int status) {
-  print_message(std::string("locogym: ") + error.what());
+  is_driven() ? tell_driver("error", {{"message", error.what()}})
+              : print_message(std::string("locogym: ") + error.what());
   return status;
 }
 
@@ -75,6 +77,7 @@ int report(const std::exception& error, int status) {
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   namespace cli = locogym::cli;
   cli::reserve_standard_output();
+  locogym::find_driver();
   locogym::catch_crashes();
   locogym::skip_library_teardown();
   try {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "harness/base/driver.hpp"
 #include "harness/base/text.hpp"
 #include "harness/cli/output.hpp"
 
@@ -40,7 +41,7 @@ void Progress::on_step(const results::StepRecord& record) {
   if (first_step_ < 0) {
     first_step_ = step_;
     started_ = last_shown_ = Clock::now();
-  } else if (Clock::now() - last_shown_ >= (on_terminal_ ? 100ms : 5s)) {
+  } else if (Clock::now() - last_shown_ >= (on_terminal_ || !driver_file().empty() ? 100ms : 5s)) {
     show();
   }
 }
@@ -62,6 +63,15 @@ void Progress::on_interrupt(const std::string& waiting_for) {
 
 void Progress::show() {
   last_shown_ = Clock::now();
+  if (!driver_file().empty()) {
+    tell_driver("step", {{"label", label_},
+                         {"step", step_},
+                         {"steps", steps_},
+                         {"loss", train_loss_},
+                         {"val_loss", json_or_null(val_loss_)},
+                         {"sent", format_bytes(static_cast<double>(wire_bytes_))}});
+    return;
+  }
   const double seconds_left = std::chrono::duration<double>(last_shown_ - started_).count() *
                               static_cast<double>(steps_ - step_) / static_cast<double>(step_ - first_step_);
   const std::string outlook = step_ > steps_ ? "in overtime" : format_seconds(seconds_left) + " left";

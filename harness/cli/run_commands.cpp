@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "harness/base/driver.hpp"
 #include "harness/cli/output.hpp"
 #include "harness/cli/progress.hpp"
 #include "harness/cli/run_flags.hpp"
@@ -23,7 +24,7 @@ class TrainingCommand : public Subcommand, public RunAudience {
   }
 
   void present(const Json& run, bool can_resume) override {
-    if (!run["message"].is_null()) {
+    if (!run["message"].is_null() && !is_driven()) {
       print_message(fmt::format("locogym: run {} {}: {}", run["id"].dump(), run["status"].get<std::string>(),
                                 run["message"].get<std::string>()));
       if (can_resume) {

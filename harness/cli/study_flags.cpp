@@ -1,5 +1,8 @@
 #include "harness/cli/study_flags.hpp"
 
+#include "harness/base/driver.hpp"
+#include "harness/base/messages.hpp"
+
 namespace locogym::cli {
 namespace {
 
@@ -9,6 +12,10 @@ std::string refuse_empty(const std::string& value) {
 }
 
 }  // namespace
+
+void announce_page(const std::string& kind, const std::filesystem::path& page) {
+  if (!is_driven()) print_message(kind + ": " + page.string());
+}
 
 void add_pool_flags(CLI::App& app, PoolSettings& pool) {
   app.add_option("--jobs", pool.jobs, "runs at a time; by default as many as the cores and memory hold")

@@ -19,4 +19,7 @@ void add_report_flags(CLI::App& app, std::string& folder, bool& skips_report);
 // --target-loss, --budget and --division, which it returns.
 std::vector<CLI::Option*> add_board_flags(CLI::App& app, BoardRequest& board);
 
+// Says where a study's page was written.
+void announce_page(const std::string& kind, const std::filesystem::path& page);
+
 }  // namespace locogym::cli

@@ -12,7 +12,7 @@ class SweepCommand final : public Subcommand {
  public:
   explicit SweepCommand(CLI::App& program)
       : Subcommand(program, "sweep", "Search over options, or tune a strategy; run it again to carry on"),
-        flags_(app(), {"label"}) {
+        flags_(app()) {
     app()
         .add_option("--vary", request_.vary,
                     "a setting such as nodes, or an option such as strategy.H, with its values")
@@ -61,8 +61,7 @@ class SweepCommand final : public Subcommand {
     request_.stops_early = !runs_out_;
     const Sweep result = sweep(database(), request_);
     wants_json() ? print_json(json_of(result)) : print_result(sweep_text(result));
-    if (!skips_report_ && !catch_interrupts())
-      print_message("plot: " + draw_sweep(database(), folder_, result).string());
+    if (!skips_report_ && !catch_interrupts()) announce_page("plot", draw_sweep(database(), folder_, result));
     return result.exit_status;
   }
 

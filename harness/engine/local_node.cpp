@@ -23,8 +23,8 @@ LocalNode::LocalNode(Place place, Replica& replica, std::shared_ptr<Channel> cha
       replica_(replica),
       channel_(std::move(channel)),
       communicator_(channel_, std::move(world), place.rank),
-      random_(random_stream(place.seed, Stream::strategy_private, place.rank)),
-      shared_random_(random_stream(place.seed, Stream::strategy_shared)) {
+      random_(private_stream(place.seed, place.rank, std::nullopt)),
+      shared_random_(shared_stream(place.seed, std::nullopt)) {
   const Layout& layout = replica.layout();
   const Weights& weights = replica.weights();
   const int64_t dense = layout.elements(TensorKind::parameter);
@@ -67,8 +67,8 @@ void LocalNode::bind(at::Tensor& handle, at::Tensor home, std::string_view name,
 
 void LocalNode::begin_step(int64_t step) {
   step_ = step;
-  random_ = random_stream(place_.seed, Stream::strategy_private, place_.rank, step);
-  shared_random_ = random_stream(place_.seed, Stream::strategy_shared, step);
+  random_ = private_stream(place_.seed, place_.rank, step);
+  shared_random_ = shared_stream(place_.seed, step);
 }
 
 at::Tensor LocalNode::touched_rows(const Parameter& table) {

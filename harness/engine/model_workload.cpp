@@ -109,6 +109,8 @@ std::span<const int64_t> piece_of(const std::vector<int64_t>& indices, int64_t p
   return std::span(indices).subspan(piece * size, std::min(size, std::ssize(indices) - piece * size));
 }
 
+}  // namespace
+
 std::vector<int64_t> labels_of(const Dataset& dataset, const Samples& samples) {
   constexpr int64_t kAtOnce = 256;
   if (dataset.shape().classes == 0) return {};
@@ -128,8 +130,6 @@ std::vector<int64_t> scored_samples(const Dataset& dataset, const Samples& sampl
   return std::ssize(labels) == samples.size() ? true_to_classes(labels, limit)
                                               : scattered(samples.size(), limit);
 }
-
-}  // namespace
 
 ModelWorkload::ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<Model> model,
                              const RunConfig& config)

@@ -9,6 +9,11 @@
 
 namespace locogym {
 
+// Every sample's class; empty for data without classes.
+std::vector<int64_t> labels_of(const Dataset& dataset, const Samples& samples);
+// The validation samples to score, at most `limit`.
+std::vector<int64_t> scored_samples(const Dataset& dataset, const Samples& samples, int64_t limit);
+
 // A model on a data set.
 class ModelWorkload final : public Workload {
  public:

@@ -20,8 +20,9 @@ constexpr std::array<std::string_view, 4> kComponentKeys{"strategy", "model", "d
 // Other ways to give the batch and the steps, which are recorded in their place.
 constexpr std::array<std::string_view, 2> kDerivedKeys{"global_batch", "epochs"};
 // They change how a run is carried out or named, and never its results. `init` is recorded by its hash.
-constexpr std::array<std::string_view, 9> kUnrecordedKeys{
-    "devices", "checkpoint_every", "save", "init", "label", "network", "sandbox", "cores", "timeout"};
+constexpr std::array<std::string_view, 11> kUnrecordedKeys{"devices", "checkpoint_every", "save",    "init",
+                                                           "label",   "network",          "sandbox", "cores",
+                                                           "timeout", "hosting",          "log"};
 
 bool is_one_of(std::span<const std::string_view> keys, std::string_view key) {
   return std::ranges::find(keys, key) != keys.end();
@@ -67,6 +68,14 @@ void RunConfig::read(Options& options) {
   timeout =
       options.optional_number("timeout", std::nullopt, Range::above(0), "seconds after which the run fails");
   sandbox = options.flag("sandbox", false, "run each node's strategy in a sandbox of its own");
+  process_a_node =
+      options.choice("hosting", "auto", {"auto", "process"},
+                     "auto, or process to give each node's strategy a process of its own") == "process";
+  log = options.text("log", "", "also stream the curves to tensorboard:FOLDER or wandb:PROJECT");
+  const size_t colon = log.find(':');
+  if (!log.empty() &&
+      ((!log.starts_with("tensorboard:") && !log.starts_with("wandb:")) || colon + 1 == log.size()))
+    options.refuse("log", "must be tensorboard:FOLDER or wandb:PROJECT");
   network = options.text("network", "",
                          "price the run on a preset, a JSON topology or link:bandwidth=100Mbit,latency=20ms");
   label = options.text("label", "", "the run's name in tables and plots; by default the strategy as typed");

@@ -54,8 +54,10 @@ struct RunConfig {
   std::string save;
   std::optional<double> timeout;
   bool sandbox = false;
-  std::string network;  // empty for none
-  Json overtime;        // as results::Overtime reads it, or null
+  bool process_a_node = false;  // --hosting process
+  std::string log;              // empty for none
+  std::string network;          // empty for none
+  Json overtime;                // as results::Overtime reads it, or null
 
   // Those of the above that can change a run's results, apart from the three components.
   Json recorded;

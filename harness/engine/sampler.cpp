@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <random>
 
 #include "harness/engine/streams.hpp"
@@ -103,12 +104,20 @@ Sampler::Sampler(int64_t samples, const RunConfig& config, const Labels& labels)
   skewed_shards_ = deal_by_label(classes, nodes_, config.sharding.alpha, deal_);
 }
 
+Sampler::Sampler(const std::vector<int64_t>& shard_sizes, const RunConfig& config)
+    : Sampler(std::reduce(shard_sizes.begin(), shard_sizes.end()), config) {
+  shard_starts_.push_back(0);
+  std::partial_sum(shard_sizes.begin(), shard_sizes.end(), std::back_inserter(shard_starts_));
+}
+
 int64_t Sampler::shard_size(int node) const {
+  if (!shard_starts_.empty()) return shard_starts_[node + 1] - shard_starts_[node];
   if (kind_ == Sharding::Kind::dirichlet) return std::ssize(skewed_shards_[node]);
   return (samples_ - node + nodes_ - 1) / nodes_;
 }
 
 int64_t Sampler::member(int node, int64_t place) const {
+  if (!shard_starts_.empty()) return shard_starts_[node] + place;
   if (kind_ == Sharding::Kind::dirichlet) return skewed_shards_[node][place];
   if (kind_ == Sharding::Kind::iid) return permuted(place * nodes_ + node, samples_, deal_);
   return node * (samples_ / nodes_) + std::min<int64_t>(node, samples_ % nodes_) + place;

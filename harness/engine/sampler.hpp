@@ -18,6 +18,8 @@ class Sampler {
 
   // Throws UsageError if the samples cannot be dealt as `config` asks.
   Sampler(int64_t samples, const RunConfig& config, const Labels& labels = {});
+  // For data that comes dealt: each node's samples follow those of the node before.
+  Sampler(const std::vector<int64_t>& shard_sizes, const RunConfig& config);
 
   [[nodiscard]] std::vector<int64_t> indices(int node, int64_t step) const;
   [[nodiscard]] int64_t shard_size(int node) const;
@@ -32,6 +34,7 @@ class Sampler {
   int64_t seed_;
   uint64_t deal_;
   std::vector<std::vector<int64_t>> skewed_shards_;
+  std::vector<int64_t> shard_starts_;  // of dealt data, and then its end
 };
 
 }  // namespace locogym

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "locogym/random.hpp"
 
@@ -14,6 +15,16 @@ template <class... Parts>
 Random random_stream(int64_t seed, Stream stream, Parts... parts) {
   return Random(
       {static_cast<uint64_t>(seed), static_cast<uint64_t>(stream), static_cast<uint64_t>(parts)...});
+}
+
+// A strategy's streams at a step, or without one in init_node.
+inline Random private_stream(int64_t seed, int node, std::optional<int64_t> step) {
+  return step ? random_stream(seed, Stream::strategy_private, node, *step)
+              : random_stream(seed, Stream::strategy_private, node);
+}
+inline Random shared_stream(int64_t seed, std::optional<int64_t> step) {
+  return step ? random_stream(seed, Stream::strategy_shared, *step)
+              : random_stream(seed, Stream::strategy_shared);
 }
 
 }  // namespace locogym

@@ -14,6 +14,7 @@
 #include <fstream>
 #include <thread>
 
+#include "harness/base/messages.hpp"
 #include "harness/base/resources.hpp"
 #include "harness/base/text.hpp"
 #include "locogym/error.hpp"
@@ -28,6 +29,22 @@ using namespace std::chrono_literals;
 }
 
 }  // namespace
+
+void require_done(const Message& reply) {
+  if (reply.text("kind") == "done") return;
+  if (reply.integer("is_usage_error", 0, 1) == 1) throw UsageError(reply.text("reason"));
+  throw std::runtime_error(reply.text("reason"));
+}
+
+void note_files(const Code& code, const Message& reply) {
+  const std::vector<std::string> read = reply.texts("read");
+  for (size_t i = 0; i + 1 < read.size(); i += 2) code.read->add({{code.name_of(read[i]), read[i + 1]}});
+  for (const std::string& path : reply.texts("written")) code.read->note_written(code.name_of(path));
+}
+
+void show_line(std::string_view label, std::string_view line) {
+  print_message(fmt::format("[{}] {}", label, line));
+}
 
 Guest::Guest(const GuestStarter& start, int region, const std::optional<SandboxLimits>& limits, Hooks hooks)
     : limits_(limits),
@@ -118,19 +135,10 @@ Message Guest::call(const Message& request, const std::function<void(const Messa
     pass_on_output(/*whole=*/true);
     if (limits_) enforce_limits();
     in_call_ = false;
-    if (hooks_.python && !limits_) note_files(message);
-    if (kind == "done") return message;
-    if (message.integer("is_usage_error", 0, 1) == 1) throw UsageError(message.text("reason"));
-    throw std::runtime_error(message.text("reason"));
+    if (hooks_.python && !limits_) note_files(*hooks_.python, message);
+    require_done(message);
+    return message;
   }
-}
-
-// {read}: a path and its fingerprint, in turn; {written}: paths.
-void Guest::note_files(const Message& reply) const {
-  const Code& code = *hooks_.python;
-  const std::vector<std::string> read = reply.texts("read");
-  for (size_t i = 0; i + 1 < read.size(); i += 2) code.read->add({{code.name_of(read[i]), read[i + 1]}});
-  for (const std::string& path : reply.texts("written")) code.read->note_written(code.name_of(path));
 }
 
 void Guest::send(const Message& message) {
@@ -211,8 +219,7 @@ void Guest::pass_on_output(bool whole) {
     if (limits_ && bytes_printed_ > limits_->output_bytes) {
       over_limit("printed more than " + format_bytes(static_cast<double>(limits_->output_bytes)));
     }
-    const std::string shown = fmt::format("[{}] {}\n", hooks_.label, printable(line, /*keep_lines=*/true));
-    std::fwrite(shown.data(), 1, shown.size(), stderr);
+    show_line(hooks_.label, line);
     if (hooks_.on_line) hooks_.on_line(std::string(line));
   }
   unfinished_line_ = rest;

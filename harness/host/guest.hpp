@@ -18,6 +18,16 @@ namespace locogym {
 using GuestStarter = std::function<std::unique_ptr<OwnedProcess>(const std::map<int, int>& descriptors,
                                                                  const std::optional<SandboxLimits>& limits)>;
 
+// Sends a request to a user's code, wherever that runs, and returns its "done".
+using Asker = std::function<Message(const Message&)>;
+
+// Throws a "failed", as UsageError if the reply says that it is one.
+void require_done(const Message& reply);
+// {read}: a path and its fingerprint, in turn; {written}: paths.
+void note_files(const Code& code, const Message& reply);
+// A line that a user's code has printed.
+void show_line(std::string_view label, std::string_view line);
+
 // The harness's end of one child process, and its watchdog. Whatever the child does, a method returns or
 // throws std::runtime_error with the reason. For one thread at a time.
 class Guest {
@@ -36,7 +46,7 @@ class Guest {
   ~Guest();
 
   // Sends a request and returns its "done". The child's other messages go to `serve`, which may send()
-  // replies. A "failed" is thrown, as UsageError if the child says that it is one.
+  // replies. A "failed" is thrown.
   Message call(const Message& request, const std::function<void(const Message&)>& serve = {});
   void send(const Message& message);
 
@@ -49,7 +59,6 @@ class Guest {
 
   void await_greeting();
   void cap_memory() const;
-  void note_files(const Message& reply) const;
   void read(char* bytes, size_t size);
   void await(short event);
   void enforce_limits();

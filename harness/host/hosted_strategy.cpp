@@ -36,17 +36,7 @@ class HostedStrategy final : public Strategy {
                                 .python = hosting_->python});
     relay_.emplace(*node_, *endpoint_, guest_->memory_bytes());
 
-    Message load = hosting_->load;
-    const LocalNode::Place& place = node_->place();
-    load.head.update({{"kind", "load"},
-                      {"rank", place.rank},
-                      {"nodes", place.nodes},
-                      {"steps", place.steps},
-                      {"seed", place.seed},
-                      {"shard_size", place.shard_size},
-                      {"model", region_->describe(layout)},
-                      {"layers", layout.layers}});
-    call_outside_training(load);
+    call_outside_training(load_request(*hosting_, *node_, region_->describe(layout)));
     call("init_node");
   }
 
@@ -73,12 +63,10 @@ class HostedStrategy final : public Strategy {
   void call(const char* kind) {
     const Replica& replica = node_->replica();
     region_->copy_from(replica);
-    Message request{{{"kind", kind}, {"step", node_->local_step()}}};
-    for (const int table : replica.layout().slots(TensorKind::row_sparse))
-      request.tensors.push_back(replica.touched_rows(table));
-    const Message done = guest_->call(request, [this](const Message& message) { serve(message); });
+    const Message done =
+        guest_->call(training_request(kind, *node_), [this](const Message& message) { serve(message); });
     relay_->forget(done);
-    record_news(done);
+    record_news(done, *node_);
     region_->copy_to(replica);
     charge();
   }
@@ -92,39 +80,9 @@ class HostedStrategy final : public Strategy {
     const std::string kind = message.text("kind");
     if (kind != "issue" && kind != "wait")
       throw MalformedMessage(fmt::format("'{:.40}' was not expected", kind));
-    relay_->forget(message);
     if (hosting_->inspect) std::ranges::for_each(message.tensors, hosting_->inspect);
     charge();
-    if (kind == "wait") {
-      guest_->send(relay_->wait(message));
-      return;
-    }
-    try {
-      relay_->issue(message);
-    } catch (const std::invalid_argument& misuse) {
-      if (!message.head.contains("where")) throw;
-      throw std::invalid_argument(fmt::format("{} (at {})", misuse.what(), message.text("where")));
-    }
-  }
-
-  // {curves: names}, with their values as one tensor, and perhaps {learning_rate}.
-  void record_news(const Message& done) {
-    constexpr size_t kMostPoints = 10000;
-    constexpr size_t kLongestName = 256;
-    const std::vector<std::string> names = done.texts("curves");
-    if (!names.empty() && (done.tensors.size() != 1 || done.tensors[0].scalar_type() != at::kDouble ||
-                           done.tensors[0].numel() != std::ssize(names))) {
-      throw MalformedMessage("each curve needs one value");
-    }
-    for (size_t i = 0; i < names.size(); ++i) {
-      if (i >= kMostPoints || names[i].size() > kLongestName) {
-        throw std::runtime_error(fmt::format("log: one call may add {} points, with names of up to {} bytes",
-                                             kMostPoints, kLongestName));
-      }
-      node_->log(names[i], done.tensors[0].const_data_ptr<double>()[i]);
-    }
-    if (const Json rate = done.head.value("learning_rate", Json()); rate.is_number())
-      node_->report_learning_rate(rate.get<double>());
+    kind == "wait" ? guest_->send(relay_->wait(message)) : relay_->issue(message);
   }
 
   std::shared_ptr<const Hosting> hosting_;
@@ -136,6 +94,46 @@ class HostedStrategy final : public Strategy {
 };
 
 }  // namespace
+
+Message load_request(const Hosting& hosting, const LocalNode& node, Json tensors) {
+  Message load = hosting.load;
+  const LocalNode::Place& place = node.place();
+  load.head.update({{"kind", "load"},
+                    {"rank", place.rank},
+                    {"nodes", place.nodes},
+                    {"steps", place.steps},
+                    {"seed", place.seed},
+                    {"shard_size", place.shard_size},
+                    {"model", std::move(tensors)},
+                    {"layers", node.replica().layout().layers}});
+  return load;
+}
+
+Message training_request(const char* kind, const LocalNode& node) {
+  Message request{{{"kind", kind}, {"step", node.local_step()}}};
+  for (const int table : node.replica().layout().slots(TensorKind::row_sparse))
+    request.tensors.push_back(node.replica().touched_rows(table));
+  return request;
+}
+
+void record_news(const Message& done, LocalNode& node) {
+  constexpr size_t kMostPoints = 10000;
+  constexpr size_t kLongestName = 256;
+  const std::vector<std::string> names = done.texts("curves");
+  if (!names.empty() && (done.tensors.size() != 1 || done.tensors[0].scalar_type() != at::kDouble ||
+                         done.tensors[0].numel() != std::ssize(names))) {
+    throw MalformedMessage("each curve needs one value");
+  }
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (i >= kMostPoints || names[i].size() > kLongestName) {
+      throw std::runtime_error(fmt::format("log: one call may add {} points, with names of up to {} bytes",
+                                           kMostPoints, kLongestName));
+    }
+    node.log(names[i], done.tensors[0].const_data_ptr<double>()[i]);
+  }
+  if (const Json rate = done.head.value("learning_rate", Json()); rate.is_number())
+    node.report_learning_rate(rate.get<double>());
+}
 
 StrategyMaker hosted_strategy(const Hosting& hosting) {
   return [shared = std::make_shared<const Hosting>(hosting)](const Seat& seat) {

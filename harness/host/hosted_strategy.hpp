@@ -22,4 +22,11 @@ struct Hosting {
 // Makes the adapter that stands in for each node's child.
 StrategyMaker hosted_strategy(const Hosting& hosting);
 
+// What a node is asked, wherever it runs. `tensors` describes the model's.
+Message load_request(const Hosting& hosting, const LocalNode& node, Json tensors);
+// `kind` is init_node, zero_grad or step. It carries each table's touched rows.
+Message training_request(const char* kind, const LocalNode& node);
+// From the reply to that: {curves: names}, with their values as one tensor, and perhaps {learning_rate}.
+void record_news(const Message& done, LocalNode& node);
+
 }  // namespace locogym

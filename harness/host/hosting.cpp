@@ -4,6 +4,7 @@
 
 #include "harness/base/installation.hpp"
 #include "harness/base/json_input.hpp"
+#include "harness/host/keywords.hpp"
 #include "harness/host/python.hpp"
 #include "harness/plugins/toolchain.hpp"
 
@@ -51,17 +52,32 @@ GuestStarter native_starter(const std::filesystem::path& library) {
   };
 }
 
+Guest describing_guest(const Hosting& hosting) {
+  std::optional<SandboxLimits> limits;
+  if (hosting.sandbox) limits = SandboxLimits::for_model(0, 1);
+  return {hosting.start, -1, limits, {.label = "loading"}};
+}
+
+template <class Work>
+auto refusing_failure(const std::string& name, const Work& work) {
+  try {
+    return work();
+  } catch (const UsageError&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw UsageError(fmt::format("cannot load '{}': {}", name, error.what()));
+  }
+}
+
 // Options are declared by building the strategy, so a child builds one and says what it read.
 Provenance described_in_child(const Hosting& hosting, const std::string& name, const Code& code) {
   constexpr size_t kFields = 6;
   constexpr size_t kMostOptions = 1000;
   constexpr size_t kLongestField = 2000;
-  std::optional<SandboxLimits> limits;
-  if (hosting.sandbox) limits = SandboxLimits::for_model(0, 1);
   Message request = hosting.load;
   request.head["kind"] = "describe";
-  try {
-    const Message described = Guest(hosting.start, -1, limits, {.label = "loading"}).call(request);
+  return refusing_failure(name, [&]() -> Provenance {
+    const Message described = describing_guest(hosting).call(request);
     const auto records = [&](const char* key, size_t size) {
       std::vector<std::string> texts = described.texts(key);
       if (texts.size() % size != 0 || texts.size() > size * kMostOptions ||
@@ -83,29 +99,60 @@ Provenance described_in_child(const Hosting& hosting, const std::string& name, c
     }
     resolved_json(name, options);  // throws now, rather than when the run is recorded
     return {name, options, code, searches};
-  } catch (const UsageError&) {
-    throw;
-  } catch (const std::exception& error) {
-    throw UsageError(fmt::format("cannot load '{}': {}", name, error.what()));
-  }
+  });
 }
 
-HostedSource host_python(const Spec& spec, bool sandbox) {
-  if (!spec.settings.empty()) {
-    throw UsageError(
-        fmt::format("'{}' is a Python file, which takes no options; set '{}' where it builds STRATEGY",
-                    spec.name, spec.settings.begin()->first));
-  }
+[[noreturn]] void refuse_options(const Spec& spec) {
+  throw UsageError(
+      fmt::format("in '{}', STRATEGY is an object, which takes no options; set '{}' where it is built, or "
+                  "make STRATEGY its class",
+                  spec.name, spec.settings.begin()->first));
+}
+
+// Checks the settings against the keyword arguments of STRATEGY, and then by building it.
+void read_python_options(const Spec& spec, HostedSource& source, const Asker& ask) {
+  Message request = source.hosting.load;
+  request.head["kind"] = "describe";
+  const Json declared = ask(request).head.at("keywords");
+  if (declared.is_null() && !spec.settings.empty()) refuse_options(spec);
+  if (declared.is_null()) return;
+  Options options(fmt::format("strategy '{}'", spec.name), spec.settings);
+  const Json keywords = read_keywords(declared, options);
+  ask({{{"kind", "build"}, {"keywords", keywords}}});
+  source.hosting.load.head["keywords"] = keywords;
+  source.provenance.options = options.declared();
+  source.provenance.searches = options.searches();
+}
+
+HostedSource host_python(const Spec& spec, bool sandbox, Misfit* sharing) {
   PythonFile file(spec.name, "STRATEGY", sandbox);
-  return {{python_starter(), sandbox, std::move(file.load), file.code}, {spec.name, {}, file.code}};
+  HostedSource source{{python_starter(), sandbox, std::move(file.load), file.code},
+                      {spec.name, {}, file.code}};
+  if (!file.may_take_options) {
+    if (!spec.settings.empty()) refuse_options(spec);
+    return source;
+  }
+  return refusing_failure(spec.name, [&] {
+    try {
+      if (sharing != nullptr) {
+        with_visitor(*sharing, [&](const Asker& ask) { read_python_options(spec, source, ask); });
+        return source;
+      }
+    } catch (const std::runtime_error&) {
+      if (!sharing->deed()) throw;
+    }
+    Guest guest = describing_guest(source.hosting);
+    read_python_options(spec, source, [&](const Message& request) { return guest.call(request); });
+    return source;
+  });
 }
 
 }  // namespace
 
-HostedSource host_strategy(const Spec& spec, bool sandbox) {
+HostedSource host_strategy(const Spec& spec, bool sandbox, Misfit* sharing) {
   if (sandbox) require_sandbox();
   const Form form = form_of(spec.name);
-  if (form == Form::python) return host_python(spec, sandbox);
+  if (form == Form::python) return host_python(spec, sandbox, sharing);
 
   const Spec named = form == Form::json ? stack_from_file(spec) : spec;
   Message load{{{"name", named.name}, {"settings", named.settings}}};

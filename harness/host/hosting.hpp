@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/host/hosted_strategy.hpp"
+#include "harness/host/shared_strategy.hpp"
 #include "harness/plugins/catalogue.hpp"
 
 namespace locogym {
@@ -10,8 +10,9 @@ struct HostedSource {
   Provenance provenance;
 };
 
-// Any strategy, made ready to run in child processes. None of a file's code runs in this one. Throws
-// UsageError if it cannot be used.
-HostedSource host_strategy(const Spec& spec, bool sandbox);
+// Any strategy, made ready to run in child processes. Throws UsageError if it cannot be used. None of a
+// file's code runs in this process, unless there is `sharing`: Python's options are then found in the shared
+// interpreter, and a misfit is noted there.
+HostedSource host_strategy(const Spec& spec, bool sandbox, Misfit* sharing = nullptr);
 
 }  // namespace locogym

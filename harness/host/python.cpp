@@ -24,17 +24,12 @@ constexpr const char* kPackagesInSandbox = "/locogym/python";
 Command python_command(std::vector<std::string> arguments, bool sandbox) {
   arguments.insert(arguments.begin(),
                    {fs::absolute(Installation::python()), "-B", "-P", "-u", "-m", "locogym.host"});
-  std::string path = sandbox ? kPackagesInSandbox : Installation::python_packages().string();
-  if (const char* users = std::getenv("PYTHONPATH"); users != nullptr && *users != '\0' && !sandbox)
-    path += fmt::format(":{}", users);
   Command command{.arguments = std::move(arguments), .environment = single_threaded_environment()};
-  // torch.compile would start a compiler, which no sandbox allows, and the bits must not depend on the
-  // sandbox.
-  command.environment.insert({{"PYTHONPATH", path},
+  command.environment.merge(python_environment());
+  command.environment.insert({{"PYTHONPATH", sandbox ? kPackagesInSandbox : python_path()},
                               {"PYTHONHASHSEED", "0"},
                               {"PYTHONUTF8", "1"},
-                              {"PYTHON_COLORS", "0"},
-                              {"TORCHDYNAMO_DISABLE", "1"}});
+                              {"PYTHON_COLORS", "0"}});
   command.environment["CUDA_VISIBLE_DEVICES"] = "";  // time on a GPU would not be charged
   return command;
 }
@@ -52,10 +47,9 @@ Sandbox python_sandbox(const SandboxLimits& limits) {
                        });
   sandbox.show(real);
   if (named != real) sandbox.add({"--symlink", real, named});
-  for (const char* part : {"__init__.py", "host", "exogym"}) {
-    sandbox.show_at(Installation::python_packages() / "locogym" / part,
-                    fs::path(kPackagesInSandbox) / "locogym" / part);
-  }
+  sandbox.show_at(Installation::python_packages() / "locogym", fs::path(kPackagesInSandbox) / "locogym");
+  sandbox.show_own_libraries();
+  sandbox.show(Installation::python_extension());
   return sandbox;
 }
 
@@ -152,6 +146,19 @@ std::map<std::string, std::string> single_threaded_environment() {
           {"MALLOC_ARENA_MAX", "2"}};
 }
 
+std::map<std::string, std::string> python_environment() {
+  // torch.compile would start a compiler, which no sandbox allows, and the bits must not depend on the
+  // sandbox. NumPy may bring an OpenBLAS of its own.
+  return {
+      {"TORCHDYNAMO_DISABLE", "1"}, {"OPENBLAS_NUM_THREADS", "1"}, {"LOCOGYM_PREFIX", installation_prefix()}};
+}
+
+std::string python_path() {
+  const char* users = std::getenv("PYTHONPATH");
+  return Installation::python_packages().string() +
+         (users != nullptr && *users != '\0' ? fmt::format(":{}", users) : "");
+}
+
 PythonFile::PythonFile(const std::string& path, const std::string& needed, bool sandbox) {
   const std::string bytes = read_source(path, "Python file");
   const std::string source = normalise_text(bytes, fmt::format("Python file '{}'", path));
@@ -172,12 +179,14 @@ PythonFile::PythonFile(const std::string& path, const std::string& needed, bool 
     throw UsageError(fmt::format("cannot load '{}':\n{}", path,
                                  parser.output.empty() ? "Python " + parser.exit.describe() : parser.output));
   }
+  may_take_options = parser.output.ends_with("may take options\n");
 }
 
 GuestStarter python_starter() {
-  return [server = std::make_shared<ForkServer>()](
-             const std::map<int, int>& descriptors,
-             const std::optional<SandboxLimits>& limits) -> std::unique_ptr<OwnedProcess> {
+  // One for the process, so that a study imports PyTorch once however many files it describes.
+  static const auto server = std::make_shared<ForkServer>();
+  return [](const std::map<int, int>& descriptors,
+            const std::optional<SandboxLimits>& limits) -> std::unique_ptr<OwnedProcess> {
     if (!limits) return std::make_unique<ForkedProcess>(server, descriptors);
     Command command = python_command({"serve"}, /*sandbox=*/true);
     command.descriptors = descriptors;

@@ -15,10 +15,16 @@ struct PythonFile {
 
   Code code;
   Message load;  // {name, folder}, with the source
+  // Unless `needed` is plainly an object that the file has built, which then need not be run to find out.
+  bool may_take_options = false;
 };
 
-// Outside a sandbox, all children of one starter are forked from one interpreter that has imported PyTorch.
+// Outside a sandbox, all children are forked from one interpreter that has imported PyTorch.
 GuestStarter python_starter();
+
+// What any interpreter that runs a user's file needs in its environment, and on its path.
+std::map<std::string, std::string> python_environment();
+std::string python_path();
 
 // One compute thread, whatever the library.
 std::map<std::string, std::string> single_threaded_environment();

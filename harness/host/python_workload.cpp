@@ -7,9 +7,12 @@
 #include <mutex>
 
 #include "harness/engine/memory_fit.hpp"
+#include "harness/engine/model_workload.hpp"
 #include "harness/engine/sampler.hpp"
 #include "harness/engine/streams.hpp"
 #include "harness/engine/validation_choice.hpp"
+#include "harness/host/keywords.hpp"
+#include "harness/host/lent_data.hpp"
 #include "harness/host/python.hpp"
 #include "harness/host/region.hpp"
 #include "locogym/rule.hpp"
@@ -29,34 +32,44 @@ Metrics metrics_in(const Message& done) {
 // python/locogym/host/workload/survey.py makes sure of that first, in processes of its own.
 class PythonWorkload final : public Workload {
  public:
-  PythonWorkload(const RunConfig& config, bool follows_first_rule)
+  explicit PythonWorkload(const RunConfig& config)
       : file_(config.model.name, "MODEL", /*sandbox=*/false),
+        options_(fmt::format("model '{}'", config.model.name), config.model.settings),
         label_(std::filesystem::path(config.model.name).filename()),
         micro_batch_(config.micro_batch),
         seed_(config.seed),
+        validation_limit_(config.eval_samples),
+        lent_(config.data),
         vacancies_(std::min(config.cores, config.nodes)) {
+    const bool follows_first_rule = options_.choice("rule", "pytorch", {"pytorch", kFirstRule},
+                                                    "how it is seeded and scored") == kFirstRule;
+    file_.load.head["nodes"] = config.nodes;
+    read_options(config.model);
     survey(config, follows_first_rule);
+    if (!lent_.is_in_use() && config.data.text() != RunConfig(Json::object()).data.text()) {
+      throw UsageError(fmt::format("'{}' brings its own data; leave out --data {}", config.model.name,
+                                   config.data.text()));
+    }
     start_first_worker(follows_first_rule);
-    const auto choose = follows_first_rule ? evenly_spaced : scattered;
-    validation_indices_ = choose(loaded_.integer("validation"), config.eval_samples);
-    sampler_.emplace(training_samples(), config, [this] {
-      const at::Tensor labels = ask({{{"kind", "labels"}}}).tensors.at(0);
-      return std::vector(labels.const_data_ptr<int64_t>(), labels.const_data_ptr<int64_t>() + labels.numel());
-    });
+    lent_.is_in_use() ? deal_lent_data(config) : deal_own_data(config, follows_first_rule);
   }
 
-  // All but the workload and the options.
+  // All but the workload.
   [[nodiscard]] OpenWorkload description(const std::string& name) const {
-    return {.workload = nullptr,
-            .model = {name, {}, file_.code},
-            .data = {name, {}, file_.code},
-            .data_hash = loaded_.text("data_hash"),
-            .state_hash = loaded_.text("state_hash"),
-            .is_repeatable = loaded_.text("difference").empty(),
-            .roles = survey_.head.at("roles"),
-            .warnings = warnings_};
+    return {
+        .workload = nullptr,
+        .model = {name, options_.declared(), file_.code},
+        .data = lent_.is_in_use() ? lent_.opened().provenance : Provenance{name, {}, file_.code},
+        .data_hash = lent_.is_in_use() ? lent_.opened().object->content_hash() : loaded_.text("data_hash"),
+        .validation_limit = validation_limit_,
+        .micro_batch = micro_batch_,
+        .state_hash = loaded_.text("state_hash"),
+        .is_repeatable = loaded_.text("difference").empty(),
+        .roles = survey_.head.at("roles"),
+        .warnings = warnings_};
   }
 
+  [[nodiscard]] double flops_a_sample() const override { return survey_.head.at("flops"); }
   [[nodiscard]] bool is_bound_to_cpu() const override { return true; }
   [[nodiscard]] const Layout& layout() const override { return *start_weights_.layout; }
   [[nodiscard]] Weights initial_weights() const override { return start_weights_.clone(); }
@@ -71,8 +84,8 @@ class PythonWorkload final : public Workload {
       worker.region.copy_from(replica);
       worker.guest.take_nanoseconds();
       const uint64_t seed = random_stream(seed_, Stream::dropout, node, step).bits();
-      Message answer = worker.guest.call({{{"kind", "train"}, {"seed", seed}, {"micro_batch", micro_batch_}},
-                                          {at::tensor(sampler_->indices(node, step), at::kLong)}});
+      Message answer = call(worker.guest, {{{"kind", "train"}, {"seed", seed}, {"micro_batch", micro_batch_}},
+                                           {at::tensor(sampler_->indices(node, step), at::kLong)}});
       nanoseconds = worker.guest.take_nanoseconds();
       worker.region.copy_to(replica);
       return answer;
@@ -95,7 +108,7 @@ class PythonWorkload final : public Workload {
     const Message done = with_worker([&](Worker& worker) {
       worker.take_frozen(weights);
       worker.region.copy_from(weights);
-      return worker.guest.call({{{"kind", "validate"}}, {indices}});
+      return call(worker.guest, {{{"kind", "validate"}}, {indices}});
     });
     BatchScore score{.loss = done.tensors.at(0)[0].item<double>(),
                      .weight = done.tensors[0][1].item<double>(),
@@ -112,7 +125,7 @@ class PythonWorkload final : public Workload {
       Message request = task.file_.load;
       request.head.update({{"kind", "load_task"}, {"seed", seed ? Json(*seed) : Json()}});
       request.tensors.push_back(task.survey_.tensors.at(0));
-      loaded = guest.call(request);
+      loaded = task.call(guest, request);
     }
 
     void attach(const Layout& layout) {
@@ -127,21 +140,72 @@ class PythonWorkload final : public Workload {
 
     Region region;
     Guest guest;
-    Message loaded;     // {training, validation, data_hash, state_hash, difference}
+    Message loaded;     // {training, validation, data_hash, state_hash, difference, shards}
     at::Tensor frozen;  // those that the child has
   };
 
   [[nodiscard]] Guest::Hooks hooks() const { return {.label = label_, .python = file_.code}; }
 
+  // A child may ask for the run's data meanwhile.
+  Message call(Guest& guest, const Message& request) const {
+    return guest.call(request, [&](const Message& question) { guest.send(lent_.answer(question)); });
+  }
+
+  // In a process that then ends.
+  Message ask_once(const Message& request) const {
+    Guest guest(start_, -1, {}, hooks());
+    return call(guest, request);
+  }
+
+  void read_options(const Spec& model) {
+    Message request = file_.load;
+    request.head["kind"] = "describe_task";
+    const Json declared = file_.may_take_options ? ask_once(request).head.at("keywords") : Json();
+    if (!declared.is_null()) {
+      file_.load.head["keywords"] = read_keywords(declared, options_);
+      return;
+    }
+    for (const auto& [key, value] : model.settings) {
+      if (key == "rule") continue;
+      throw UsageError(
+          fmt::format("in '{}', MODEL is an object, which takes no options; set '{}' where it is built, or "
+                      "make MODEL its class",
+                      model.name, key));
+    }
+  }
+
+  void deal_own_data(const RunConfig& config, bool follows_first_rule) {
+    const auto choose = follows_first_rule ? evenly_spaced : scattered;
+    validation_indices_ = choose(loaded_.integer("validation"), validation_limit_);
+    if (const std::vector<int64_t> shards = loaded_.integers("shards"); !shards.empty()) {
+      if (config.sharding.kind != Sharding::Kind::iid)
+        throw UsageError(
+            fmt::format("'{}' gives each node its own data; leave out --sharding", config.model.name));
+      sampler_.emplace(shards, config);
+      return;
+    }
+    sampler_.emplace(training_samples(), config, [this] {
+      const at::Tensor labels = ask({{{"kind", "labels"}}}).tensors.at(0);
+      return std::vector(labels.const_data_ptr<int64_t>(), labels.const_data_ptr<int64_t>() + labels.numel());
+    });
+  }
+
+  // As for a built-in model, so that the two see and are scored on the same samples.
+  void deal_lent_data(const RunConfig& config) {
+    const Dataset& data = *lent_.opened().object;
+    validation_limit_ = config.validation_limit(lent_.validation().size(), data.shape().classes > 0);
+    validation_indices_ = scored_samples(data, lent_.validation(), validation_limit_);
+    sampler_.emplace(training_samples(), config, [&] { return labels_of(data, lent_.training()); });
+  }
+
   void survey(const RunConfig& config, bool follows_first_rule) {
     Message request = file_.load;
     request.head.update({{"kind", "survey"},
                          {"seed", seed_},
-                         {"nodes", config.nodes},
                          {"batch", config.batch},
                          {"micro_batch", micro_batch_},
                          {"follows_first_rule", follows_first_rule}});
-    survey_ = Guest(start_, -1, {}, hooks()).call(request);
+    survey_ = ask_once(request);
     warnings_ = survey_.texts("warnings");
     const auto layout = std::make_shared<Layout>(Region::layout_from(survey_.head.at("model")));
     layout->layers = survey_.text("layers");
@@ -174,7 +238,7 @@ class PythonWorkload final : public Workload {
   }
 
   Message ask(const Message& request) const {
-    return with_worker([&](Worker& worker) { return worker.guest.call(request); });
+    return with_worker([&](Worker& worker) { return call(worker.guest, request); });
   }
 
   // A worker in which `work` throws is not used again.
@@ -209,12 +273,15 @@ class PythonWorkload final : public Workload {
   }
 
   PythonFile file_;
+  Options options_;
   std::string label_;
   GuestStarter start_ = python_starter();
   int64_t micro_batch_;
   int64_t seed_;
+  int64_t validation_limit_;
+  mutable LentData lent_;
   Weights start_weights_;
-  Message survey_;  // {model, layers, roles, warnings}, and the plan that workers follow
+  Message survey_;  // {model, layers, roles, flops, warnings}, and the plan that workers follow
   Message loaded_;  // the first worker's
   std::vector<std::string> warnings_;
   std::vector<int64_t> validation_indices_;
@@ -240,26 +307,11 @@ void refuse_native_settings(const RunConfig& config) {
 }  // namespace
 
 OpenWorkload open_python_workload(const RunConfig& config) {
-  const std::string& name = config.model.name;
-  for (const auto& [key, value] : config.model.settings) {
-    if (key != "rule")
-      throw UsageError(
-          fmt::format("'{}' is a Python file, which takes no options; set '{}' in it", name, key));
-  }
-  Options options(fmt::format("model '{}'", name), config.model.settings);
-  const bool follows_first_rule =
-      options.choice("rule", "pytorch", {"pytorch", kFirstRule}, "how it is seeded and scored") == kFirstRule;
-  if (config.data.text() != RunConfig(Json::object()).data.text()) {
-    throw UsageError(fmt::format("'{}' brings its own data; leave out --data {}", name, config.data.text()));
-  }
   refuse_native_settings(config);
-  const auto workload = std::make_shared<PythonWorkload>(config, follows_first_rule);
+  const auto workload = std::make_shared<PythonWorkload>(config);
   require_room_for_replicas(workload->layout(), config);
-  OpenWorkload opened = workload->description(name);
+  OpenWorkload opened = workload->description(config.model.name);
   opened.workload = workload;
-  opened.validation_limit = config.eval_samples;
-  opened.micro_batch = config.micro_batch;
-  opened.model.options = options.declared();
   return opened;
 }
 

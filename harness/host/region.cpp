@@ -62,26 +62,34 @@ Region::Region(const Layout& layout, Descriptor file) : file_(std::move(file)) {
   }
 }
 
-Json Region::describe(const Layout& layout) const {
+Json describe_tensors(const Layout& layout) {
   Json tensors = Json::array();
   for (const Layout::Entry& entry : layout.entries()) {
     const TensorSpec& spec = entry.spec;
     if (spec.kind == TensorKind::frozen) continue;
-    const auto offset_in = [&](const at::Tensor& flat) {
-      return static_cast<const char*>(flat.storage().data()) -
-             static_cast<const char*>(whole_.const_data_ptr()) + entry.offset * flat.element_size();
-    };
-    const at::Tensor& home = entry.is_trained()                ? parameters
-                             : spec.kind == TensorKind::buffer ? buffers
-                                                               : counters;
     tensors.push_back({{"name", spec.name},
                        {"aliases", spec.aliases},
                        {"shape", spec.shape},
                        {"kind", kTensorKindNames[static_cast<size_t>(spec.kind)]},
                        {"role", kRoleNames[static_cast<size_t>(spec.role)]},
                        {"block", spec.block},
-                       {"value", offset_in(home)},
-                       {"gradient", entry.is_trained() ? Json(offset_in(gradients)) : Json()}});
+                       {"offset", entry.offset}});
+  }
+  return tensors;
+}
+
+Json Region::describe(const Layout& layout) const {
+  Json tensors = describe_tensors(layout);
+  for (Json& tensor : tensors) {
+    const auto offset_in = [&](const at::Tensor& flat) {
+      return static_cast<const char*>(flat.storage().data()) -
+             static_cast<const char*>(whole_.const_data_ptr()) +
+             tensor["offset"].get<int64_t>() * flat.element_size();
+    };
+    const bool is_trained = tensor["kind"] != "buffer" && tensor["kind"] != "counter";
+    const at::Tensor& home = is_trained ? parameters : tensor["kind"] == "buffer" ? buffers : counters;
+    tensor.update(
+        {{"value", offset_in(home)}, {"gradient", is_trained ? Json(offset_in(gradients)) : Json()}});
   }
   return tensors;
 }

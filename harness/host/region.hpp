@@ -8,6 +8,9 @@
 
 namespace locogym {
 
+// Each tensor that is not frozen: its name, shape, kind and role, and its offset in its flat buffer.
+Json describe_tensors(const Layout& layout);
+
 // A copy of one replica in memory that a child process shares. Its size is sealed, so the child cannot
 // make the harness fault. Frozen weights are not in it.
 class Region {
@@ -16,7 +19,7 @@ class Region {
   explicit Region(const Layout& layout, Descriptor file = Descriptor());
 
   [[nodiscard]] int descriptor() const { return file_.number(); }
-  // For the child: every tensor's name, shape and kind, and the byte offsets of its value and gradient.
+  // For the child: describe_tensors, with the byte offsets of each one's value and gradient.
   [[nodiscard]] Json describe(const Layout& layout) const;
   static Layout layout_from(const Json& description);
 

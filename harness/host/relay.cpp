@@ -29,8 +29,11 @@ const at::Tensor& only_input(const std::vector<at::Tensor>& inputs) {
   return inputs.front();
 }
 
-Work start_call(const Communicator& comm, const Signature& call, const std::vector<at::Tensor>& inputs) {
-  const auto like = [&] { return at::empty({1}, call.dtype).expand({call.elements}); };
+Work start_call(const Communicator& comm, const Signature& call, const std::vector<at::Tensor>& inputs,
+                at::Device device) {
+  const auto like = [&] {
+    return at::empty({1}, at::dtype(call.dtype).device(device)).expand({call.elements});
+  };
   const bool is_root = comm.rank() == call.peer;
   switch (call.operation) {
     case Operation::all_reduce:
@@ -120,10 +123,23 @@ class Relay::Ledger final : public Channel {
   size_t next_count_ = 0;
 };
 
-Relay::Relay(LocalNode& node, Endpoint& endpoint, int64_t most_bytes)
-    : node_(node), most_bytes_(most_bytes), ledger_(std::make_shared<Ledger>(endpoint, most_bytes)) {}
+Relay::Relay(LocalNode& node, Endpoint& endpoint, int64_t most_bytes, at::Device device)
+    : node_(node),
+      most_bytes_(most_bytes),
+      device_(device),
+      ledger_(std::make_shared<Ledger>(endpoint, most_bytes)) {}
 
 void Relay::issue(const Message& message) {
+  forget(message);
+  try {
+    start(message);
+  } catch (const std::invalid_argument& misuse) {
+    if (!message.head.contains("where")) throw;
+    throw std::invalid_argument(fmt::format("{} (at {})", misuse.what(), message.text("where")));
+  }
+}
+
+void Relay::start(const Message& message) {
   const Signature call{.operation = choice_in<Operation>(message, "operation", kOperationNames),
                        .dtype = dtype_named(message.text("dtype")),
                        .elements = message.integer("elements", 0, most_bytes_),
@@ -140,10 +156,11 @@ void Relay::issue(const Message& message) {
   }
   const std::string name = pending_name(message.integer("id"));
   if (node_.saved_state().pending.contains(name)) throw MalformedMessage("two calls have one id");
-  node_.pending(name) = start_call(comm, call, message.tensors);
+  node_.pending(name) = start_call(comm, call, message.tensors, device_);
 }
 
 Message Relay::wait(const Message& message) {
+  forget(message);
   auto entry = node_.saved_state().pending.extract(pending_name(message.integer("id")));
   if (entry.empty() || !entry.mapped().pending())
     throw MalformedMessage("it waits for a call that is not in flight");

@@ -12,21 +12,26 @@ namespace locogym {
 // numbers its calls; one that is in flight lies in Node::pending(), where checkpoints find it.
 class Relay {
  public:
-  // It refuses to hold more than `most_bytes` of the child's calls at once.
-  Relay(LocalNode& node, Endpoint& endpoint, int64_t most_bytes);
+  // It refuses to hold more than `most_bytes` of the child's calls at once. A call that sends nothing has its
+  // result on `device`.
+  Relay(LocalNode& node, Endpoint& endpoint, int64_t most_bytes, at::Device device = at::kCPU);
 
-  // {id, operation, members, context, dtype, elements, reduce, peer, tag}, with the inputs of a Request.
+  // {id, operation, members, context, dtype, elements, reduce, peer, tag}, with the inputs of a Request. An
+  // error names {where} it was made, if the message says.
   void issue(const Message& message);
   // {id}. The answer is {source}, with the result as flat tensors.
   Message wait(const Message& message);
-  // {dropped}: the calls that the child will never wait for.
+  // {dropped}, in any message: the calls that the child will never wait for. The two above see to it.
   void forget(const Message& message);
 
  private:
   class Ledger;
 
+  void start(const Message& message);
+
   LocalNode& node_;
   int64_t most_bytes_;
+  at::Device device_;
   std::shared_ptr<Ledger> ledger_;
 };
 

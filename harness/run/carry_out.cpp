@@ -7,6 +7,7 @@
 #include "harness/base/exit_status.hpp"
 #include "harness/base/messages.hpp"
 #include "harness/base/signals.hpp"
+#include "harness/run/curve_stream.hpp"
 #include "harness/run/job.hpp"
 #include "harness/run/run.hpp"
 #include "harness/run/stored_rules.hpp"
@@ -39,11 +40,16 @@ class Execution {
     try {
       const auto progress = audience_.follow(prepared->config());
       ended = prepared->execute(store_ ? &*store_ : nullptr, *progress, &catch_interrupts(), resumption, bar);
+    } catch (const NeedsProcesses& misfit) {
+      print_message(misfit.what());
+      if (resumption != nullptr) return resume(resumption->id, /*force=*/false, in_processes(changes_));
+      return carry_out(in_processes(prepared->config().request), nullptr, bar);
     } catch (const UsageError&) {
       if (job_.is_lead()) throw;
       return job_.end(kBadInput, /*disorderly=*/true);
     }
-    const int status = job_.end(job_.is_lead() ? present(*pricing, ended.id) : kFailed, ended.disorderly);
+    const int presented = job_.is_lead() ? present(*pricing, ended.id) : kFailed;
+    const int status = job_.end(ended.lost_curves ? kFailed : presented, ended.disorderly);
     if (ended.abandoned_threads) std::_Exit(status);
     return status;
   }
@@ -63,9 +69,14 @@ class Execution {
   }
 
  private:
+  static RequestReader in_processes(Json request) {
+    request["hosting"] = "process";
+    return [request] { return request; };
+  }
+
   // Its header is null if there is nothing left to do.
   Resumption latest_of(int64_t id, bool force, const Json& changes) {
-    store_ = results::Store::open(std::filesystem::absolute(database_));
+    if (!store_) store_ = results::Store::open(std::filesystem::absolute(database_));
     if (store_->run(id)["status"] != "finished") {
       store_->require_writable();
       return find_resumption(*store_, id, force);
@@ -76,12 +87,14 @@ class Execution {
     return {.id = id, .header = nullptr};
   }
 
-  static Json resumed_request(const Json& header, Json changes) {
+  Json resumed_request(const Json& header, Json changes) {
     for (const char* key : {"save", "network"}) {
       const std::string path = changes.value(key, "");
       if (!path.empty() && (key == std::string("save") || std::filesystem::exists(path)))
         changes[key] = std::filesystem::absolute(path);
     }
+    if (changes.contains("log")) changes["log"] = CurveStream::absolute(changes["log"]);
+    changes_ = changes;
     // The run's own relative paths start there. If it is gone, they are tried from here.
     std::error_code gone;
     std::filesystem::current_path(header.at("folder").get<std::string>(), gone);
@@ -103,6 +116,7 @@ class Execution {
   Job job_;
   std::filesystem::path database_;
   RunAudience& audience_;
+  Json changes_;                         // of a resume, with its paths made absolute
   std::optional<results::Store> store_;  // on the lead rank
 };
 
@@ -119,8 +133,9 @@ int resume_run(const std::filesystem::path& database, int64_t id, bool force, co
 }
 
 bool is_free_on_resume(const std::string& key) {
-  return std::set<std::string>{"cores", "timeout", "devices", "checkpoint_every", "save", "network"}.contains(
-      key);
+  return std::set<std::string>{"cores", "timeout", "devices", "checkpoint_every",
+                               "save",  "network", "hosting", "log"}
+      .contains(key);
 }
 
 }  // namespace locogym

@@ -1,16 +1,37 @@
 #pragma once
 
 #include "harness/engine/training.hpp"
+#include "harness/host/hosting.hpp"
 #include "harness/plugins/catalogue.hpp"
 
 namespace locogym {
 
-struct OpenStrategy {
-  StrategyMaker make;
-  Provenance provenance;
+// Where a strategy is asked to run.
+struct Lodging {
+  bool sandbox = false;
+  bool process_a_node = false;
+  int threads = 1;
 };
 
-// The strategy that `spec` names, in whatever form it comes. Throws UsageError if it cannot be used.
-OpenStrategy open_strategy(const Spec& spec, bool sandbox);
+// The strategy that `spec` names, in whatever form it comes.
+class OpenStrategy {
+ public:
+  // Throws UsageError if it cannot be used.
+  OpenStrategy(const Spec& spec, const Lodging& lodging);
+
+  [[nodiscard]] const Provenance& provenance() const { return provenance_; }
+  // Call it just before training. It says why, if Python cannot share an interpreter.
+  [[nodiscard]] StrategyMaker maker() const;
+  // After a training in one process whose threads have all ended. Throws NeedsProcesses if that failed
+  // because the nodes shared an interpreter.
+  void require_fit() const;
+
+ private:
+  Provenance provenance_;
+  StrategyMaker make_;
+  std::optional<Hosting> python_;  // if it was not asked to run in processes
+  std::optional<std::string> obstacle_;
+  std::shared_ptr<Misfit> misfit_ = std::make_shared<Misfit>();
+};
 
 }  // namespace locogym

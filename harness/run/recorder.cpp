@@ -105,6 +105,7 @@ void Recorder::withdraw(const std::string& cause) {
             .wall_seconds = mileage_of(*run_.resumption).wall_seconds});
   } else if (writer_) {
     writer_->discard();
+    folder_->remove();
   }
 }
 

@@ -32,9 +32,10 @@ class Recorder final : public results::RunObserver, public CheckpointKeeper {
   std::unique_ptr<CheckpointWriter> begin(const Mileage& mileage) override;
   void committed(int64_t step) override { folder_->keep_only_latest(step); }
 
+  [[nodiscard]] int64_t id() const { return writer_->id(); }
   // Returns the run's id. A finished run's checkpoints are removed.
   int64_t finish(const results::Outcome& outcome);
-  // For input that proved bad in init_node: a new run is removed, and a resumed one is failed.
+  // For input that proved bad once the run was recorded: a new run is removed, and a resumed one is failed.
   void withdraw(const std::string& cause);
 
  private:

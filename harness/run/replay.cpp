@@ -1,9 +1,11 @@
 #include "harness/run/replay.hpp"
 
 #include "harness/base/json_input.hpp"
+#include "harness/base/messages.hpp"
 #include "harness/base/resources.hpp"
 #include "harness/run/open_strategy.hpp"
 #include "harness/run/replay_case.hpp"
+#include "harness/run/run.hpp"
 
 namespace locogym {
 namespace {
@@ -25,6 +27,21 @@ Json values_by_name(const Weights& weights) {
   return values;
 }
 
+ReplayResult replay_in(const Json& replay_case, const Spec& strategy, const Lodging& lodging) {
+  const OpenStrategy opened(strategy, lodging);
+  const auto workload = std::make_shared<ReplayCase>(replay_case);
+  ByteCounter counter;
+  const TrainingResult trained =
+      train({.nodes = workload->nodes(), .steps = workload->steps(), .cores = available_cores()}, workload,
+            opened.maker(), counter);
+  if (!trained.abandoned_threads) opened.require_fit();
+  ReplayResult result{trained.outcome, Json::array(), counter.wire_bytes, std::nullopt};
+  if (trained.outcome.status != results::Status::finished) return result;
+  for (const Weights& weights : trained.weights) result.parameters.push_back(values_by_name(weights));
+  result.mismatch = workload->compare(trained.weights, result.wire_bytes);
+  return result;
+}
+
 }  // namespace
 
 Spec strategy_of_case(const Json& replay_case) {
@@ -40,17 +57,12 @@ Spec strategy_of_case(const Json& replay_case) {
 }
 
 ReplayResult replay(const Json& replay_case, const Spec& strategy, bool sandbox) {
-  const OpenStrategy opened = open_strategy(strategy, sandbox);
-  const auto workload = std::make_shared<ReplayCase>(replay_case);
-  ByteCounter counter;
-  const TrainingResult trained =
-      train({.nodes = workload->nodes(), .steps = workload->steps(), .cores = available_cores()}, workload,
-            opened.make, counter);
-  ReplayResult result{trained.outcome, Json::array(), counter.wire_bytes, std::nullopt};
-  if (trained.outcome.status != results::Status::finished) return result;
-  for (const Weights& weights : trained.weights) result.parameters.push_back(values_by_name(weights));
-  result.mismatch = workload->compare(trained.weights, result.wire_bytes);
-  return result;
+  try {
+    return replay_in(replay_case, strategy, {.sandbox = sandbox});
+  } catch (const NeedsProcesses& misfit) {
+    print_message(misfit.what());
+    return replay_in(replay_case, strategy, {.process_a_node = true});
+  }
 }
 
 }  // namespace locogym

@@ -12,6 +12,7 @@
 #include "harness/checkpoint/safetensors.hpp"
 #include "harness/comm/placement.hpp"
 #include "harness/engine/devices.hpp"
+#include "harness/run/curve_stream.hpp"
 #include "harness/run/machine.hpp"
 #include "harness/run/open_strategy.hpp"
 #include "harness/run/open_workload.hpp"
@@ -44,7 +45,7 @@ std::string describe_roles(const Json& roles) {
 }  // namespace
 
 struct PreparedRun::Parts {
-  OpenStrategy strategy;
+  std::optional<OpenStrategy> strategy;
   OpenWorkload opened;
   std::vector<at::Device> devices;
   std::optional<Weights> start;
@@ -59,8 +60,9 @@ PreparedRun::PreparedRun(RunConfig config, Cluster* cluster)
   }
   if (!config_.save.empty() && (cluster == nullptr || cluster->rank() == 0)) require_writable(config_.save);
   at::set_num_threads(config_.threads);
-  parts_->strategy = open_strategy(config_.strategy, config_.sandbox);
-  const Provenance& strategy = parts_->strategy.provenance;
+  parts_->strategy.emplace(config_.strategy,
+                           Lodging{config_.sandbox, config_.process_a_node, config_.threads});
+  const Provenance& strategy = parts_->strategy->provenance();
   description_.label = config_.label;
   description_.plugin_hash = strategy.code.whole_hash();
   description_.config = {{"strategy", resolved_json(strategy.name, strategy.options)}};
@@ -90,7 +92,8 @@ void PreparedRun::open_model_and_data() {
   description_.environment["model_hash"] = model.code.sha256;
   if (!opened.state_hash.empty())
     description_.environment["state_hash"] = opened.is_repeatable ? opened.state_hash : kUnrepeatable;
-  code_ = {{"strategy", parts_->strategy.provenance.code}, {"model", model.code}, {"data", opened.data.code}};
+  code_ = {
+      {"strategy", parts_->strategy->provenance().code}, {"model", model.code}, {"data", opened.data.code}};
   description_.environment["code"] = json_of(code_, workload->harness_revision());
   if (!opened.roles.is_null()) {
     description_.environment["roles"] = opened.roles;
@@ -118,7 +121,7 @@ void PreparedRun::describe_placement() {
 
 Identity PreparedRun::identity() const {
   Identity identity;
-  identity.set_component("strategy", parts_->strategy.provenance);
+  identity.set_component("strategy", parts_->strategy->provenance());
   identity.set_component("model", parts_->opened.model);
   identity.set_component("data", parts_->opened.data);
   identity.set_the_rest(description_.config, description_.environment, description_.data_hash);
@@ -144,7 +147,11 @@ PreparedRun::Ended PreparedRun::execute(results::Store* store, results::RunObser
   Json request = config_.request;
   if (config_.fits_micro_batch)
     request["micro_batch"] = config_.micro_batch;  // a resume must not choose anew
+  std::optional<CurveStream> stream;
+  if (store != nullptr && !config_.log.empty()) stream.emplace(config_.log);
+  const StrategyMaker make_strategy = parts_->strategy->maker();
   Recorder recorder(store, {description_, code_, request, resumption, bar, parts_->overtime}, progress);
+  if (stream) stream->begin(store->database().path(), recorder.id());
   const TrainingPlan plan{
       .nodes = config_.nodes,
       .steps = config_.steps,
@@ -164,7 +171,8 @@ PreparedRun::Ended PreparedRun::execute(results::Store* store, results::RunObser
       .resume_at = resumption != nullptr ? std::optional(mileage_of(*resumption)) : std::nullopt,
       .may_take_overtime = parts_->overtime.has_value()};
   try {
-    TrainingResult result = train(plan, parts_->opened.workload, parts_->strategy.make, recorder);
+    TrainingResult result = train(plan, parts_->opened.workload, make_strategy, recorder);
+    if (cluster_ == nullptr && !result.abandoned_threads) parts_->strategy->require_fit();
     if (cluster_ != nullptr && result.outcome.status == results::Status::finished) {
       if (const auto file = pool_files_read(code_, *cluster_)) {
         result.mean.reset();
@@ -180,7 +188,8 @@ PreparedRun::Ended PreparedRun::execute(results::Store* store, results::RunObser
         result.outcome.message = error.what();  // the run's results stand
       }
     }
-    return {recorder.finish(result.outcome), result.disorderly, result.abandoned_threads};
+    const int64_t id = recorder.finish(result.outcome);
+    return {id, result.disorderly, result.abandoned_threads, stream && !stream->finish()};
   } catch (const UsageError& error) {
     recorder.withdraw(error.what());
     throw;

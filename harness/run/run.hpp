@@ -12,6 +12,12 @@
 
 namespace locogym {
 
+// A Python strategy has done what its nodes cannot do in one interpreter. The request may be made again with
+// `hosting` set to `process`.
+struct NeedsProcesses : UsageError {
+  using UsageError::UsageError;
+};
+
 // A run whose input has all been checked. This header needs no tensors.
 class PreparedRun {
  public:
@@ -24,11 +30,12 @@ class PreparedRun {
     // See TrainingResult.
     bool disorderly = false;
     bool abandoned_threads = false;
+    bool lost_curves = false;  // --log failed, and has said so
   };
 
   // Trains, recording in `store` and telling `progress` too; `store` is null on all ranks but the lead.
-  // Throws UsageError, and records nothing new, if the strategy refuses the model or the node count. With a
-  // `bar`, the run is given up once it cannot win.
+  // Throws UsageError, and records nothing new, if the strategy refuses the model or the node count, and
+  // likewise NeedsProcesses. With a `bar`, the run is given up once it cannot win.
   Ended execute(results::Store* store, results::RunObserver& progress, const std::atomic<bool>* interrupt,
                 const Resumption* resumption = nullptr, const std::optional<results::Bar>& bar = {}) const;
 

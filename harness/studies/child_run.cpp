@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "harness/base/child_process.hpp"
+#include "harness/base/driver.hpp"
 #include "harness/base/installation.hpp"
 #include "harness/base/json_input.hpp"
 #include "harness/base/messages.hpp"
@@ -40,8 +41,9 @@ ChildRun::ChildRun(results::Store& store, const Json& request, const Manner& man
   const Descriptor nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   // Files, where a descriptor might be passed on to a sandbox with a board's secret seed in it.
   const std::string config = scratch_.write("request.json", dump(request));
-  const std::string orders =
-      scratch_.write("orders.json", dump({{"parent", getpid()}, {"bar", json_or_null(manner.bar)}}));
+  const std::string orders = scratch_.write(
+      "orders.json",
+      dump({{"parent", getpid()}, {"bar", json_or_null(manner.bar)}, {"driver", driver_file()}}));
   process_ =
       spawn({.arguments = {Installation::program(), "run", "--config", config, kOrdersFlag, orders, "--db",
                            store.database().path(), "--json"},
@@ -61,6 +63,7 @@ ChildRun::~ChildRun() {
 std::optional<results::Bar> ChildRun::follow_orders(const std::string& file) {
   const Json orders = read_json(file, "a study's orders");
   die_with_parent(orders.at("parent"));
+  report_progress_to(orders.at("driver"));
   mute_repeated_messages(true);
   return orders.at("bar").is_null() ? std::nullopt : std::optional(orders["bar"].get<results::Bar>());
 }

@@ -12,14 +12,19 @@ Comparison compare(const std::filesystem::path& database, const CompareRequest& 
   const RunConfig shared(request.settings);
   Comparison comparison{results::Pricing(shared.network, request.target_loss),
                         seeds_from(shared.seed, request.seeds.value_or(1))};
+  const std::vector<std::string>& names = request.names.empty() ? request.strategies : request.names;
+  if (names.size() != request.strategies.size()) {
+    throw UsageError(fmt::format("{} strategies have {} names; give --name once for each, or not at all",
+                                 request.strategies.size(), names.size()));
+  }
   Planner planner;
   std::vector<PlannedRun> plans;
-  for (const std::string& strategy : request.strategies) {
+  for (size_t place = 0; place < names.size(); ++place) {
     for (const int64_t seed : comparison.seeds) {
       Json settings = request.settings;
-      settings.update({{"strategy", strategy}, {"seed", seed}});
+      settings.update({{"strategy", request.strategies[place]}, {"label", names[place]}, {"seed", seed}});
       PlannedRun& plan = plans.emplace_back(planner.plan(settings));
-      if (request.seeds) plan.title = fmt::format("{}, seed {}", strategy, seed);
+      if (request.seeds) plan.title = fmt::format("{}, seed {}", names[place], seed);
       comparison.pricing.require_fit(plan.workload);
     }
   }
@@ -29,7 +34,7 @@ Comparison compare(const std::filesystem::path& database, const CompareRequest& 
   RunPool::mark_outdated(plans, answers);
 
   auto answer = answers.begin();
-  for (const std::string& strategy : request.strategies) {
+  for (size_t place = 0; place < names.size(); ++place) {
     results::Leg leg{"", request.target_loss, comparison.pricing.network()};
     for (const int64_t seed : comparison.seeds) {
       leg.attempts.push_back(answer->as_attempt(seed));
@@ -37,13 +42,13 @@ Comparison compare(const std::filesystem::path& database, const CompareRequest& 
         comparison.exit_status = std::max(comparison.exit_status, answer->is_bad_input ? kBadInput : kFailed);
       if (!answer->run.is_null()) {
         Json& run = comparison.runs.emplace_back(comparison.pricing.run(store, answer->run["id"]));
-        run["label"] = strategy;
+        run["label"] = names[place];
         if (answer->kind == Answer::Kind::outdated)
           run.update({{"status", "outdated"}, {"message", "it " + answer->cause}});
       }
       ++answer;
     }
-    comparison.entries.push_back(score(store, {strategy, strategy}, {leg}));
+    comparison.entries.push_back(score(store, {names[place], request.strategies[place]}, {leg}));
   }
   comparison.entries = rank(std::move(comparison.entries));
   for (auto better = comparison.entries.begin(); better != comparison.entries.end(); ++better) {

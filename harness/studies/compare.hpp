@@ -10,11 +10,12 @@
 namespace locogym {
 
 struct CompareRequest {
-  std::vector<std::string> strategies;  // each as for --strategy, and its own label
+  std::vector<std::string> strategies;  // each as for --strategy, and by default its own name
   Json settings;                        // a run's request, without the strategy
   std::optional<int> seeds{};           // that many, from the settings' seed upwards
   std::optional<double> target_loss{};
   PoolSettings pool{};
+  std::vector<std::string> names{};  // one for each strategy, or none
 };
 
 struct Comparison {

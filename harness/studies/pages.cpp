@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "harness/base/driver.hpp"
 #include "harness/base/exit_status.hpp"
 #include "harness/base/installation.hpp"
 #include "harness/studies/suite_input.hpp"
@@ -13,6 +14,10 @@ namespace {
 // `content` is what plotting/locogym_plots/content.py reads. All scores are in it: the package computes none.
 std::filesystem::path draw_page(const std::filesystem::path& database, const std::filesystem::path& folder,
                                 const Json& content) {
+  if (is_driven()) {  // which draws for itself, when its user asks
+    tell_driver("page", {{"content", content}});
+    return {};
+  }
   const TemporaryFolder scratch;
   const std::string content_file = scratch.write("content.json", dump(content));
   // -P keeps the working folder's files from shadowing modules.

@@ -42,7 +42,7 @@ PlannedRun Planner::plan(const Json& request, const std::optional<Code>& unopene
   constexpr double kBytesAGuest = 3e8;
   const RunConfig config(request);
   Json workload = request;
-  for (const char* key : {"strategy", "label", "sandbox"}) workload.erase(key);
+  for (const char* key : {"strategy", "label", "sandbox", "hosting"}) workload.erase(key);
   if (!workloads_.contains(dump(workload))) workloads_.emplace(dump(workload), plan_workload(workload));
 
   PlannedRun run = workloads_.at(dump(workload));
@@ -53,8 +53,7 @@ PlannedRun Planner::plan(const Json& request, const std::optional<Code>& unopene
   } else {
     run.identity.set_component("strategy", strategy(config.strategy, config.sandbox));
   }
-  if (config.sandbox || form_of(config.strategy.name) == Form::python)
-    run.memory_bytes += kBytesAGuest * config.nodes;
+  if (config.sandbox || config.process_a_node) run.memory_bytes += kBytesAGuest * config.nodes;
   return run;
 }
 

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "harness/base/driver.hpp"
 #include "harness/base/exit_status.hpp"
 #include "harness/base/messages.hpp"
 #include "harness/base/resources.hpp"
@@ -52,9 +53,12 @@ std::vector<Answer> RunPool::run(std::span<const PlannedRun> plans, const Hooks&
   for (size_t index = 0; index < plans.size(); ++index) {
     if (!settle_if_known(index)) waiting_.push_back(index);
   }
-  if (const size_t known = settled_ - settled_before; known > 0)
-    print_message(fmt::format("{} of {} runs are in the database already; --again runs them anew", known,
-                              plans.size()));
+  tell_driver("runs", {{"done", settled_}, {"total", expected_}});
+  if (const size_t known = settled_ - settled_before; known > 0) {
+    const bool streams = plans.front().request.contains("log");
+    print_message(fmt::format("{} of {} runs are in the database already{}; --again runs them anew", known,
+                              plans.size(), streams ? ", and --log does not stream those" : ""));
+  }
 
   bool has_announced_stop = false;
   Clock::time_point next_look;
@@ -164,10 +168,14 @@ bool RunPool::reap() {
                   ended->exit.status == kBadInput};
     if (!ended->run.is_null()) answer = answer_from(plan, ended->run);
     // A child that shows its messages has said all else itself.
-    if (!shows_progress_ || answer.kind == Kind::mishap || ended->exit.signal != 0)
+    if (!shows_progress_ && answer.kind == Kind::finished && !ended->exit.succeeded())
+      print_warning(ended->cause);
+    if ((!shows_progress_ && !is_driven()) || answer.kind == Kind::mishap || ended->exit.signal != 0)
       print_message(fmt::format("[{}/{}] {}: {}", settled_ + 1, expected_,
                                 shortened(printable(plan.title), 200), answer.outcome()));
+    if (answer.kind == Kind::refused) tell_driver("refusal", {{"message", answer.cause}});
     settle(index, std::move(answer));
+    tell_driver("runs", {{"done", settled_}, {"total", expected_}});
     claims_.release(plan.identity.key());
     return true;
   }

@@ -52,7 +52,7 @@ void SweepPlanner::add(const SweepPoint& point) {
   }
   Json request = request_at(base_, point);
   const RunConfig config(request);
-  request["label"] = label_of(config.strategy.name, point);
+  request["label"] = label_of(request_.settings.value("label", config.strategy.name), point);
   // A suite's scored seeds are never tuned on, unless the user names them.
   const bool avoids_scored = suite_ && request_.seeds && !request_.settings.contains("seed");
   for (const int64_t seed : seeds_from(config.seed, request_.seeds.value_or(1),
@@ -127,7 +127,7 @@ std::vector<std::string> SweepPlanner::tuned_axes() {
   if (axes.empty()) {
     throw UsageError(
         fmt::format("--tune has nothing to search: '{}' declares no range for an option that is left "
-                    "unset. Declare one with options.search(), or name one with --vary.",
+                    "unset. Declare one with options.search() or a SearchRange, or name one with --vary.",
                     config.strategy.name));
   }
   for (const std::string& axis : axes)
@@ -166,7 +166,8 @@ void SweepPlanner::add_trial(const SweepPoint& point, Json request, const RunCon
   std::erase_if(unseeded, [](const auto& value) { return value.first == "seed"; });
   trial.setting = setting_places_.emplace(unseeded, sweep_.settings.size()).first->second;
   if (trial.setting == sweep_.settings.size())
-    sweep_.settings.push_back({unseeded, label_of(config.strategy.name, unseeded)});
+    sweep_.settings.push_back(
+        {unseeded, label_of(request_.settings.value("label", config.strategy.name), unseeded)});
   sweep_.settings[trial.setting].trials.push_back(sweep_.trials.size());
   sweep_.trials.push_back(std::move(trial));
 }

@@ -1,5 +1,6 @@
 """The frame that every figure shares: theme, size, plain-text labels, legend and file formats."""
 
+import functools
 import io
 import math
 import re
@@ -181,6 +182,18 @@ def widen(figure: Figure, axes: Axes, inches: float) -> None:
     figure.set_figwidth(width + 1.04 * inches)  # Text is a little wider in some formats than as measured.
     box, shrink = axes.get_position(), width / figure.get_figwidth()
     axes.set_position((box.x0 * shrink, box.y0, box.width * shrink, box.height))
+
+
+def for_notebooks(figure: Figure) -> Figure:
+    """Jupyter shows a figure as a picture only once pyplot has been used, unless it has this method."""
+    vars(figure)["_repr_png_"] = functools.partial(_preview, figure)
+    return figure
+
+
+def _preview(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110)
+    return buffer.getvalue()
 
 
 def encode(figure: Figure, extension: str, signature: str) -> bytes:

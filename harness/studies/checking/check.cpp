@@ -214,10 +214,8 @@ class Checker {
 
   // By `locogym run`, so that a crash costs only this finding.
   void check_threads() {
-    if (settings_.sandbox || form_of(spec_.name) == Form::python) {
-      find("threads", Verdict::skipped,
-           settings_.sandbox ? "nothing runs outside the sandbox"
-                             : "Python always has a process for each node");
+    if (settings_.sandbox) {
+      find("threads", Verdict::skipped, "nothing runs outside the sandbox");
       return;
     }
     const TemporaryFolder folder;
@@ -234,9 +232,14 @@ class Checker {
     const Json run = results::Store::open(database).runs().back();
     compare("threads", {.weights_hash = run["weights_hash"].get<std::string>()},
             run["wire_bytes"].get<int64_t>(), "the same bits in threads as in separate processes",
-            "threads and separate processes give different bits, so the nodes share state. Look for a global "
-            "or static "
-            "variable, or a draw from LibTorch's default generator; use members and node.random().");
+            form_of(spec_.name) == Form::python
+                ? "one interpreter and separate processes give different bits, so the nodes share state. "
+                  "Look for "
+                  "state in an installed package, or run it with --hosting process."
+                : "threads and separate processes give different bits, so the nodes share state. Look for a "
+                  "global "
+                  "or static variable, or a draw from LibTorch's default generator; use members and "
+                  "node.random().");
   }
 
   void check_survival(const char* name, const std::shared_ptr<const Workload>& workload, int nodes,

@@ -1,22 +1,29 @@
 """The harness starts `python -m locogym.host` in one of three ways.
 
-parse NAME NEEDED   check the source on standard input without running it
+parse NAME NEEDED   check the source on standard input without running it, and say if it may take options
 serve               be one child
 fork                import PyTorch once, then fork a child on each request
 """
 
 import sys
 
-from .author import parse
+from .author import may_take_options, parse
 
 
 def main(mode: str, *arguments: str) -> None:
     if mode == "parse":
-        sys.exit(parse(sys.stdin.buffer.read(), *arguments))
+        source, (name, needed) = sys.stdin.buffer.read(), arguments
+        problem = parse(source, name, needed)
+        if problem is None and may_take_options(source, needed):
+            print("may take options")
+        sys.exit(problem)
+
+    import torch
 
     from .child import prepare, serve
     from .forking import fork_on_request
 
+    torch.set_num_threads(1)
     prepare()
     if mode == "fork":
         fork_on_request()

@@ -13,7 +13,7 @@ FORMER_HOST = "locogym_host"
 def offer_exogym() -> None:
     """Makes `import exogym` give locogym.exogym, in this process alone."""
     inner = [module.name for module in pkgutil.walk_packages(exogym.__path__, f"{exogym.__name__}.")]
-    for name in (exogym.__name__, *inner):
+    for name in (exogym.__name__, *(name for name in inner if not name.endswith("__main__"))):
         sys.modules[name.removeprefix("locogym.")] = importlib.import_module(name)
 
 

@@ -8,12 +8,11 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 from types import FrameType, ModuleType
+from typing import NoReturn
 
-_OWN_FOLDER = str(Path(__file__).parent)
+from ..errors import UsageError
 
-
-class UsageError(Exception):
-    """The file cannot be used, and the message says why."""
+_OWN_FILES = (str(Path(__file__).parent), str(Path(__file__).parent.with_name("parcel.py")))
 
 
 def parse(source: bytes, name: str, needed: str) -> str | None:
@@ -25,6 +24,36 @@ def parse(source: bytes, name: str, needed: str) -> str | None:
     if needed.encode() not in source and b"import *" not in source:
         return f"it never defines {needed}; end it with `{needed} = ...`"
     return None
+
+
+def may_take_options(source: bytes, needed: str) -> bool:
+    """False if the file plainly sets `needed` to an object that it builds, as in `STRATEGY = Mine(H=5)`."""
+    tree = ast.parse(source)
+    assignments = [
+        (target, node.value)
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value is not None
+        for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
+    ]
+
+    def is_built(value: ast.expr, followed: frozenset[str]) -> bool:
+        if isinstance(value, ast.IfExp):
+            return is_built(value.body, followed) and is_built(value.orelse, followed)
+        if isinstance(value, ast.Name) and value.id not in followed:
+            given = [each for target, each in assignments if getattr(target, "id", None) == value.id]
+            return bool(given) and all(is_built(each, followed | {value.id}) for each in given)
+        if isinstance(value, ast.Call):
+            return ast.unparse(value.func).rpartition(".")[2] not in ("partial", "Task")
+        return isinstance(value, ast.Constant)
+
+    return not is_built(ast.Name(needed), frozenset())
+
+
+def refuse_unforeseen_maker(name: str, needed: str) -> NoReturn:
+    raise UsageError(
+        f"in '{name}', {needed} looks like an object but is a class or function, so its options would go "
+        f"unseen; write `{needed} = functools.partial(...)` around it"
+    )
 
 
 def run_file(
@@ -63,7 +92,7 @@ def run_file(
 def describe(error: BaseException) -> str:
     """The error, then its traceback without locogym's own frames."""
     report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OWN_FOLDER)]
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OWN_FILES)]
     summary = f"{type(error).__name__}: {error}".splitlines()[0].removesuffix(": ")
     return f"{summary}\n{''.join(report.format()).rstrip()}"[-100_000:]
 

@@ -1,16 +1,14 @@
 """Calls on the node's communicator, which lives in the harness; see harness/host/relay.hpp."""
 
 import sys
-import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
 
-from . import futures, link
+from . import futures, line, link
 from .author import calling_line
 
 _POLLING_SECONDS = 10
@@ -19,32 +17,6 @@ _POLLING_SECONDS = 10
 class Group(NamedTuple):
     members: tuple[int, ...]
     context: int  # how many groups of these members were made before it
-
-
-@dataclass
-class Line:
-    """The state of this process's one line to the harness."""
-
-    author: str = ""  # the file that errors should point into
-    is_open: bool = False  # only while the harness waits for _init_node, zero_grad or step
-    next_id: int = 0
-    dropped: list[int] = field(default_factory=list)
-    first_polls: dict[int, float] = field(default_factory=dict)  # in this call of the strategy
-    awaited: dict[int, str] = field(default_factory=dict)  # where each result still to come was asked for
-    warns_of_drops: bool = True
-    lock: threading.RLock = field(default_factory=threading.RLock)
-
-    def take_dropped(self) -> list[int]:
-        dropped, self.dropped = self.dropped, []
-        return dropped
-
-    def tell(self, head: link.Head, tensors: Sequence[torch.Tensor] = ()) -> None:
-        if not self.is_open:
-            raise RuntimeError("a strategy can communicate only inside _init_node, zero_grad and step")
-        link.send(head | {"dropped": self.take_dropped()}, tensors)
-
-
-LINE = Line()
 
 
 class Call(futures.Outcome):
@@ -59,18 +31,24 @@ class Call(futures.Outcome):
         self.where = where
         self.in_flight = True
         self.source = -1
+        self._line = line.current  # the collector may delete it in another node's turn
         if outputs:
-            LINE.awaited[number] = where
+            self._line.awaited[number] = where
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_line"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _line=line.current)
 
     def wait(self) -> None:
-        with LINE.lock:
+        with self._line.lock:
             if not self.in_flight:
                 self.is_complete = True  # which a call from a checkpoint of format 1 does not say
                 return
-            LINE.tell({"kind": "wait", "id": self.number})
+            reply, pieces = self._line.ask({"kind": "wait", "id": self.number})
             self.in_flight = False
-            LINE.awaited.pop(self.number, None)
-            reply, pieces = link.receive()
+            self._line.awaited.pop(self.number, None)
         self.source = reply["source"]
         if self.outputs:
             self._fill_outputs(pieces)
@@ -88,10 +66,11 @@ class Call(futures.Outcome):
     def __del__(self) -> None:
         if not self.in_flight:
             return
-        LINE.dropped.append(self.number)
-        LINE.awaited.pop(self.number, None)
-        if self.outputs and LINE.is_open and LINE.warns_of_drops:
-            LINE.warns_of_drops = False
+        own = self._line
+        own.dropped.append(self.number)
+        own.awaited.pop(self.number, None)
+        if self.outputs and own.is_open and own.warns_of_drops:
+            own.warns_of_drops = False
             print(
                 f"warning: nothing waited for the call at {self.where}, so its result never arrives",
                 file=sys.stderr,
@@ -115,10 +94,11 @@ def issue(
             raise TypeError(f"{operation} takes dense tensors; send indices and values, or integer codes")
         if tensor.dtype != tensors[0].dtype:
             raise TypeError(f"{operation} was given both {tensors[0].dtype} and {tensor.dtype}")
-    where = calling_line(LINE.author)
-    with LINE.lock:
-        number = LINE.next_id
-        LINE.next_id += 1
+    own = line.current
+    where = calling_line(own.author)
+    with own.lock:
+        number = own.next_id
+        own.next_id += 1
         head = {
             "kind": "issue",
             "id": number,
@@ -132,7 +112,7 @@ def issue(
             "tag": int(tag),
             "where": where,
         }
-        LINE.tell(head, inputs)
+        own.tell(head, inputs)
     calls = [] if operation == "send" else [Call(number, group, outputs, where)]
     return Work(calls, [tensor.detach() for tensor in outputs or inputs])
 
@@ -144,7 +124,7 @@ class Work(dist.Work):
         super().__init__()
         self.calls = calls
         self.results = [output for call in calls for output in call.outputs] if results is None else results
-        futures.HELD[id(self)] = self
+        line.current.held[id(self)] = self
 
     @property
     def outcomes(self) -> Sequence[futures.Outcome]:
@@ -174,7 +154,7 @@ class Work(dist.Work):
             if not call.in_flight:
                 continue
             now = time.monotonic()
-            if now - LINE.first_polls.setdefault(call.number, now) > _POLLING_SECONDS:
+            if now - line.current.first_polls.setdefault(call.number, now) > _POLLING_SECONDS:
                 raise RuntimeError(
                     "is_completed() stays False until wait() is called, so call wait() instead"
                 )

@@ -15,11 +15,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from . import futures, link
+from . import line, link
 from .aliases import present_name
-from .calls import LINE, Call
+from .calls import Call
 from .model import Replica
-from .process_group import GROUPS_MADE
 
 # The kinds of a file's global variables that are state rather than code.
 _DATA = (
@@ -45,9 +44,11 @@ class State:
         tensors = [slot.tensor for slot in self._replica.slots]
         state = {
             "generators": (random.getstate(), np.random.get_state(), torch.get_rng_state()),
-            "next_id": LINE.next_id,
-            "awaited": LINE.awaited,
-            "groups_made": dict(GROUPS_MADE),
+            "device": line.current.wire.device.type,
+            "device_generators": [each.get_state() for each in line.current.wire.device_generators],
+            "next_id": line.current.next_id,
+            "awaited": line.current.awaited,
+            "groups_made": dict(line.current.groups_made),
             "gradients": [tensor.grad for tensor in tensors],
         }
         if self._has_state_dict:
@@ -56,6 +57,7 @@ class State:
             state["attributes"] = object.__getstate__(self._strategy)
             # A parameter may be a view of one of the strategy's tensors, and must be so again.
             state["tensors"] = [(t.data, t.requires_grad, vars(t), _hooks_of(t)) for t in tensors]
+            state["flats"] = self._replica.flats
             state["globals"] = {
                 name: value
                 for name, value in vars(self._module).items()
@@ -70,12 +72,14 @@ class State:
                 f"the strategy cannot be saved ({error}). Give it state_dict() and load_state_dict(), "
                 "which leave that out."
             ) from None
-        for number in LINE.awaited.keys() - pickler.calls:
+        for number in line.current.awaited.keys() - pickler.calls:
             raise RuntimeError(
-                f"the call at {LINE.awaited[number]} is in flight, and a checkpoint cannot see it. "
+                f"the call at {line.current.awaited[number]} is in flight, and a checkpoint cannot see it. "
                 "Keep its Work and its output in the strategy's state_dict(), or else in its attributes."
             )
-        pickler.dump(list(futures.PROMISED))  # only now, so that the check above sees what the strategy keeps
+        pickler.dump(
+            list(line.current.promised)
+        )  # only now, so that the check above sees what the strategy keeps
         return pickle.dumps((pickler.storages, file.getvalue()))
 
     def load(self, saved: bytes) -> None:
@@ -84,12 +88,20 @@ class State:
         state = unpickler.load()
         promised = unpickler.load() if file.tell() < len(pickled) else []
         tensors = [slot.tensor for slot in self._replica.slots]
+        wire = line.current.wire
+        if wire.device.type not in ("cpu", state.get("device")):
+            raise RuntimeError("its checkpoint was taken on another kind of device")
+        for generator, saved_state in zip(
+            wire.device_generators, state.get("device_generators", ()), strict=False
+        ):
+            generator.set_state(saved_state)
         if "state_dict" in state:
             self._replica.take_weights()
             self._strategy.load_state_dict(state["state_dict"])
         else:
             _set_attributes(self._strategy, state["attributes"])
             vars(self._module).update(state["globals"])
+            self._replica.flats = state.get("flats", {})
             for tensor, (data, requires_grad, attributes, hooks) in zip(
                 tensors, state["tensors"], strict=True
             ):
@@ -102,15 +114,15 @@ class State:
         random.setstate(state["generators"][0])
         np.random.set_state(state["generators"][1])
         torch.set_rng_state(state["generators"][2])
-        LINE.next_id = state["next_id"]
+        line.current.next_id = state["next_id"]
         for members, count in state.get("groups_made", {}).items():
-            GROUPS_MADE[members] = count
-        futures.PROMISED.clear()
-        futures.PROMISED.update(dict.fromkeys(promised))
+            line.current.groups_made[members] = count
+        line.current.promised.clear()
+        line.current.promised.update(dict.fromkeys(promised))
         # The calls of this process's own _init_node have just been let go. The harness has restored its side.
         gc.collect()
-        LINE.dropped.clear()
-        LINE.awaited = state["awaited"]
+        line.current.dropped.clear()
+        line.current.awaited = state["awaited"]
 
 
 def _hooks_of(tensor: torch.Tensor) -> tuple[Any, Any]:
@@ -177,10 +189,11 @@ class _Pickler(pickle.Pickler):
         storage: Any = getattr(obj, "_untyped_storage", obj)
         if storage._cdata not in self.storages:
             self._held.append(storage)
-            self.storages[storage._cdata] = bytes(
-                link.memory_of(torch.empty(0, dtype=torch.uint8).set_(storage))
-            )
-        return storage._cdata, link.dtype_name(getattr(obj, "dtype", torch.uint8))
+            whole = torch.empty(0, dtype=torch.uint8, device=storage.device)
+            on_host = whole.set_(storage, 0, (storage.nbytes(),), (1,)).cpu()
+            self.storages[storage._cdata] = bytes(link.memory_of(on_host))
+        named = storage._cdata, link.dtype_name(getattr(obj, "dtype", torch.uint8))
+        return named if storage.device.type == "cpu" else (*named, "on the node's device")
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, Call):
@@ -210,7 +223,8 @@ class _Unpickler(pickle.Unpickler):
     def __init__(self, file: io.BytesIO, live: dict[str, Any], storages: dict[int, bytes]) -> None:
         super().__init__(file)
         self._live = live
-        self._storages = {key: link.tensor_of(data).untyped_storage() for key, data in storages.items()}
+        self._bytes = storages
+        self._storages: dict[int, torch.UntypedStorage] = {}
 
     def find_class(self, module: str, name: str) -> Any:
         return super().find_class(present_name(module), name)
@@ -218,6 +232,9 @@ class _Unpickler(pickle.Unpickler):
     def persistent_load(self, pid: Any) -> object:
         if isinstance(pid, str):
             return self._live[pid]
-        key, dtype = pid
+        key, dtype, *is_on_device = pid
+        if key not in self._storages:
+            device = line.current.wire.device if is_on_device else "cpu"
+            self._storages[key] = link.tensor_of(self._bytes[key]).to(device).untyped_storage()
         typed: Any = torch.TypedStorage
         return typed(wrap_storage=self._storages[key], dtype=getattr(torch, dtype), _internal=True)

@@ -2,12 +2,13 @@
 the background: a call's futures complete, and their callbacks run, when something first needs the result.
 """
 
-import weakref
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
+
+from . import line
 
 _native: Any = torch._C
 _is_done = _native.Future.done
@@ -25,16 +26,10 @@ class Outcome:
 
     def complete(self) -> None:
         self.is_complete = True
-        PROMISED.pop(self, None)
+        line.current.promised.pop(self, None)
         followers, self.followers = self.followers, ()
         for follower in followers:
             follower.complete_if_due()
-
-
-# The calls in flight that have a future, oldest first.
-PROMISED: dict[Outcome, None] = {}
-# The strategy's Work and Future objects, by id, for as long as it keeps them.
-HELD: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
 
 class Promise(Outcome):
@@ -66,7 +61,7 @@ class Future(torch.futures.Future[Any]):
     def __init__(self, promise: Promise) -> None:
         super().__init__()
         self._promise = promise
-        HELD[id(self)] = self
+        line.current.held[id(self)] = self
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -99,20 +94,20 @@ def _call_back(callback: Callable[[Any], Any], promise: Promise) -> Any:
 
 
 def future_of(calls: Sequence[Outcome], results: list[torch.Tensor]) -> Future:
-    PROMISED.update({call: None for call in calls if not call.is_complete})
+    line.current.promised.update({call: None for call in calls if not call.is_complete})
     return Future(Promise(calls, partial(list, results)))
 
 
 def wait_for_abandoned() -> None:
     """Results and callbacks are still due when the strategy has let go of a call's futures and Work."""
-    while PROMISED:
+    while line.current.promised:
         held: set[Outcome] = set()
-        reached = [outcome for handle in HELD.values() for outcome in handle.outcomes]
+        reached = [outcome for handle in line.current.held.values() for outcome in handle.outcomes]
         while reached:
             if (outcome := reached.pop()) not in held:
                 held.add(outcome)
                 reached += outcome.sources
-        abandoned = [call for call in PROMISED if call not in held]
+        abandoned = [call for call in line.current.promised if call not in held]
         if not abandoned:
             return
         for call in abandoned:
@@ -137,8 +132,8 @@ def _collect_all(futures: Sequence[Any]) -> Future:
 
 def _advance(native: Any) -> None:
     """A future of the strategy's own making may be waiting for a callback of any call to set it."""
-    while PROMISED and not _is_done(native):
-        next(iter(PROMISED)).wait()
+    while line.current.promised and not _is_done(native):
+        next(iter(line.current.promised)).wait()
 
 
 def _advancing_first(method: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -151,6 +146,7 @@ def _advancing_first(method: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return advance_and_call
 
 
+@cache
 def install() -> None:
     """PyTorch's own ways to wait would block for ever on what only a wait can complete."""
     collect_natively = _native._collect_all

@@ -27,7 +27,7 @@ def memory_of(tensor: torch.Tensor) -> memoryview:
 
 
 def tensor_of(data: bytes | memoryview) -> torch.Tensor:
-    tensor = torch.empty(len(data), dtype=torch.uint8)
+    tensor = torch.empty(len(data), dtype=torch.uint8, device="cpu")
     if data:
         memory_of(tensor)[:] = data
     return tensor
@@ -63,6 +63,11 @@ def receive() -> tuple[Head, list[torch.Tensor]]:
     for tensor in tensors:
         _fill(memory_of(tensor))
     return head, tensors
+
+
+def ask(head: Head) -> tuple[Head, list[torch.Tensor]]:
+    send(head)
+    return receive()
 
 
 def _write(data: memoryview) -> None:

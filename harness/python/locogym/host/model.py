@@ -1,126 +1,120 @@
 """The model as a strategy sees it: an nn.Module with the node's weights and gradients, and no data."""
 
-from dataclasses import dataclass, field
-from typing import NoReturn
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import torch
 from torch import nn
 
-from . import layers
+from . import guessed_layers, layers
+from .guessed_layers import Model as Model  # under which name checkpoints know it
 from .link import Head, Region
 
 
-class Model(nn.Module):
-    """The model, or a part of it that is no standard layer."""
+class Loans(Protocol):
+    """Tensors for a strategy to use in place of the harness's own, its `homes`.
 
-    def forward(self, *args: object, **kwargs: object) -> NoReturn:
-        raise RuntimeError(layers.NO_FORWARD)
+    They behave as if they owned their memory. Were they plain views, `old = p.grad` would change at the next
+    backward pass and `p.data = flat[a:b]` would not last, and neither is so in PyTorch.
+    """
+
+    def lend(self, place: int) -> torch.Tensor:
+        """With that home's values."""
+
+    def is_lent(self, place: int, tensor: torch.Tensor) -> bool:
+        """Whether it is that home's very memory, so that nothing need be copied."""
+
+    def recall_all_but(self, tensors: Sequence[torch.Tensor | None]) -> Iterable[int]:
+        """The places at which is_lent is false. Writing to those homes changes none of the strategy's tensors."""
+
+
+class Memory(Protocol):
+    """Where the harness keeps a replica."""
+
+    def value(self, entry: Head) -> torch.Tensor: ...
+    def gradient(self, entry: Head) -> torch.Tensor | None: ...
+    def loans_of(self, homes: list[torch.Tensor]) -> Loans: ...
 
 
 @dataclass
-class _Branch:
-    """One level of the dotted names."""
+class _Copies:
+    homes: list[torch.Tensor]
 
-    tensors: dict[str, torch.Tensor] = field(default_factory=dict)
-    roles: dict[str, str] = field(default_factory=dict)
-    children: dict[str, "_Branch"] = field(default_factory=dict)
+    def lend(self, place: int) -> torch.Tensor:
+        return self.homes[place].clone()
 
-    def add(self, name: str, tensor: torch.Tensor, role: str) -> None:
-        first, dot, rest = name.partition(".")
-        if dot:
-            self.children.setdefault(first, _Branch()).add(rest, tensor, role)
-        else:
-            self.tensors[name], self.roles[name] = tensor, role
+    def is_lent(self, place: int, tensor: torch.Tensor) -> bool:
+        return False
 
-    def build(self, is_root: bool = False) -> nn.Module:
-        module = Model() if is_root else self._empty_layer()
-        # Not by setattr, which refuses a name such as "type" that nn.Module also uses.
-        for name, tensor in self.tensors.items():
-            if isinstance(tensor, nn.Parameter):
-                module._parameters[name] = tensor
-            else:
-                module._buffers[name] = tensor
-        module._modules.update({name: child.build() for name, child in self.children.items()})
-        return module
+    def recall_all_but(self, tensors: Sequence[torch.Tensor | None]) -> Iterable[int]:
+        return range(len(self.homes))
 
-    def _empty_layer(self) -> nn.Module:
-        """The standard layer that holds such tensors, since strategies pick parameters by isinstance."""
-        names = set(self.tensors)
-        if not names and all(name.isdecimal() and len(name) < 4 for name in self.children):
-            # Layers without tensors, such as activations, keep their places.
-            return nn.ModuleList(nn.Identity() for _ in range(1 + max(map(int, self.children))))
-        if self.children or "weight" not in names or self.tensors["weight"].numel() == 0:
-            return Model()
-        shape, bias = self.tensors["weight"].shape, "bias" in names
-        if len(shape) == 1 and names == {
-            "weight",
-            "bias",
-            "running_mean",
-            "running_var",
-            "num_batches_tracked",
-        }:
-            return nn.BatchNorm2d(shape[0], device="meta")
-        if not names <= {"weight", "bias"}:
-            return Model()
-        match tuple(shape):
-            case (width,):
-                return nn.LayerNorm(width, bias=bias, device="meta")
-            case (rows, width) if self.roles["weight"] == "embedding":
-                return nn.Embedding(rows, width, _weight=torch.empty(shape, device="meta"))
-            case (outputs, inputs):
-                return nn.Linear(inputs, outputs, bias=bias, device="meta")
-            case (outputs, inputs, height, width):
-                return nn.Conv2d(inputs, outputs, (height, width), bias=bias, device="meta")
-        return Model()
+
+class CopiedMemory(Region):
+    """Of a node that is a process. It needs no compiled code, and so works in any Python."""
+
+    def loans_of(self, homes: list[torch.Tensor]) -> Loans:
+        return _Copies(homes)
 
 
 @dataclass
 class Slot:
-    """One of the model's tensors, and its place in the region."""
+    """One of the model's tensors, and its homes."""
 
-    name: str
+    entry: Head
     table: dict[str, torch.Tensor]  # its module's parameters or buffers, where a strategy may replace it
     key: str
     value: torch.Tensor
-    gradient: torch.Tensor | None  # None for a buffer
+    gradient: Any  # a tensor, or None for a buffer
+
+    @property
+    def name(self) -> str:
+        return str(self.entry["name"])
+
+    @property
+    def kind(self) -> str:
+        return str(self.entry["kind"])
 
     @property
     def tensor(self) -> torch.Tensor:
         return self.table[self.key]
 
+    def part_of(self, flat: torch.Tensor) -> torch.Tensor:
+        return flat.narrow(0, self.entry["offset"], self.value.numel()).view(self.value.shape)
+
 
 class Replica:
-    """Keeps a module in step with the region.
+    """Keeps a module in step with the harness's memory."""
 
-    The module's tensors own their memory. Were they views of the region, `old = p.grad` would change at
-    the next backward pass and `p.data = flat[a:b]` would not last, and neither is so in PyTorch.
-    """
-
-    def __init__(self, entries: list[Head], description: str) -> None:
+    def __init__(self, entries: list[Head], description: str, memory: Memory) -> None:
         """`description` is of a PyTorch model's layers. Without one they are guessed from the tensors."""
-        region = Region()
-        tensors, roles = {}, {}
-        for entry in entries:
-            value = region.value(entry).clone()
-            tensors[entry["name"]] = value if entry["gradient"] is None else nn.Parameter(value)
-            roles[entry["name"]] = entry["role"]
+        homes = [(memory.value(entry), memory.gradient(entry)) for entry in entries]
+        self._values = memory.loans_of([value for value, _ in homes])
+        self._gradients = memory.loans_of([gradient for _, gradient in homes if gradient is not None])
+        tensors = {}
+        for place, (entry, (_, gradient)) in enumerate(zip(entries, homes, strict=True)):
+            value = self._values.lend(place)
+            tensors[entry["name"]] = value if gradient is None else nn.Parameter(value)
         tensors |= {alias: tensors[entry["name"]] for entry in entries for alias in entry["aliases"]}
-        if description:
-            self.module = layers.rebuild(description, tensors)
-        else:
-            root = _Branch()
-            for name, tensor in tensors.items():
-                root.add(name, tensor, roles.get(name, "head"))
-            self.module = root.build(is_root=True)
-        self.slots = [self._slot(entry, region) for entry in entries]
+        roles = {entry["name"]: entry["role"] for entry in entries}
+        self.module = (
+            layers.rebuild(description, tensors) if description else guessed_layers.build(tensors, roles)
+        )
+        self.slots = [self._slot(entry, *home) for entry, home in zip(entries, homes, strict=True)]
+        self.slots_by_name = {slot.name: slot for slot in self.slots}
+        self.tables = [slot.name for slot in self.slots if slot.kind == "row_sparse"]
+        self.dense_elements = sum(slot.value.numel() for slot in self.slots if slot.kind == "parameter")
+        self.flats: dict[str, torch.Tensor] = {}  # those that the strategy has asked for
+        self._trained = [slot for slot in self.slots if slot.gradient is not None]
+        self._buffers = [(place, slot) for place, slot in enumerate(self.slots) if slot.gradient is None]
 
-    def _slot(self, entry: Head, region: Region) -> Slot:
+    def _slot(self, entry: Head, value: torch.Tensor, gradient: torch.Tensor | None) -> Slot:
         *path, key = entry["name"].split(".")
-        owner = self.module
+        owner: Any = self.module
         for part in path:
-            owner = owner._modules[part]  # type: ignore[assignment]
-        table = owner._buffers if entry["gradient"] is None else owner._parameters
-        return Slot(entry["name"], table, key, region.value(entry), region.gradient(entry))  # type: ignore[arg-type]
+            owner = owner._modules[part]
+        return Slot(entry, owner._buffers if gradient is None else owner._parameters, key, value, gradient)
 
     def refuse_forward_hooks(self) -> None:
         for module in self.module.modules():
@@ -129,55 +123,101 @@ class Replica:
 
     @torch.no_grad()
     def take_weights(self) -> None:
-        for slot in self.slots:
+        for place, slot in enumerate(self.slots):
+            self._take_value(place, slot)
+
+    def _take_value(self, place: int, slot: Slot) -> None:
+        if not self._values.is_lent(place, slot.tensor):
             slot.tensor.copy_(slot.value)
 
     @torch.no_grad()
     def take_backward_pass(self) -> None:
         """Leaves gradients and buffers, and calls the parameters' hooks, as autograd would."""
-        for slot in self.slots:
-            if slot.gradient is None:
-                slot.tensor.copy_(slot.value)
-        for slot in reversed(self.slots):
-            if slot.gradient is not None and slot.tensor.requires_grad:
-                _take_gradient(slot.tensor, slot.gradient)
+        for place, slot in self._buffers:
+            self._take_value(place, slot)
+        for place in reversed(range(len(self._trained))):
+            if (parameter := self._trained[place].tensor).requires_grad:
+                self._take_gradient(place, parameter)
+        self.refill_flats("gradients")
+
+    def _take_gradient(self, place: int, parameter: torch.Tensor) -> None:
+        gradient, earlier = self._trained[place].gradient, parameter.grad
+        if parameter._backward_hooks:
+            # They see this pass's gradient alone, so give_gradients left the earlier sum out.
+            gradient = gradient.clone()
+            for hook in list(parameter._backward_hooks.values()):
+                changed = hook(gradient)
+                gradient = gradient if changed is None else changed
+            gradient = gradient if earlier is None else gradient + earlier
+        if earlier is None or earlier.is_sparse:
+            fresh = gradient.clone() if parameter._backward_hooks else self._gradients.lend(place)
+            parameter.grad = (
+                fresh
+                if fresh.dtype == parameter.dtype and fresh.device == parameter.device
+                else fresh.to(parameter)
+            )
+        elif not self._gradients.is_lent(place, earlier):
+            earlier.copy_(gradient)
+        if hooks := parameter._post_accumulate_grad_hooks:
+            for hook in list(hooks.values()):
+                hook(parameter)
 
     @torch.no_grad()
     def give_weights(self) -> None:
-        for slot in self.slots:
-            tensor = slot.tensor
-            if tensor.shape != slot.value.shape:
+        self.refill_flats("parameters", "buffers")
+        for place in self._values.recall_all_but([slot.table[slot.key] for slot in self.slots]):
+            slot = self.slots[place]
+            if slot.tensor.shape != slot.value.shape:
                 raise ValueError(
-                    f"'{slot.name}' now has the shape {list(tensor.shape)}, not {list(slot.value.shape)}. "
+                    f"'{slot.name}' now has the shape {list(slot.tensor.shape)}, not {list(slot.value.shape)}. "
                     "Each node holds the whole model, so leave out FSDP or whatever else flattens or "
                     "shards it."
                 )
-            slot.value.copy_(tensor)
+            slot.value.copy_(slot.tensor)
 
     @torch.no_grad()
     def give_gradients(self) -> None:
         """What the backward pass will add to."""
-        for slot in self.slots:
-            if slot.gradient is None:
-                continue
-            tensor = slot.tensor
-            if tensor.grad is None or tensor._backward_hooks:
-                slot.gradient.zero_()
-            else:
-                slot.gradient.copy_(tensor.grad.to_dense())
+        parameters = (slot.table[slot.key] for slot in self._trained)
+        sums = [each.grad if each.requires_grad and not each._backward_hooks else None for each in parameters]
+        for place in self._gradients.recall_all_but(sums):
+            home, earlier = self._trained[place].gradient, sums[place]
+            home.zero_() if earlier is None else home.copy_(earlier.to_dense())
 
+    def slots_of(self, flat: str) -> list[Slot]:
+        """In their order in the flat parameters, gradients or buffers."""
+        kinds = ("buffer",) if flat == "buffers" else ("parameter", "row_sparse")
+        return [slot for kind in kinds for slot in self.slots if slot.kind == kind]
 
-def _take_gradient(parameter: torch.Tensor, gradient: torch.Tensor) -> None:
-    if parameter._backward_hooks:
-        # They see this pass's gradient alone, so give_gradients left the earlier sum out.
-        gradient = gradient.clone()
-        for hook in list(parameter._backward_hooks.values()):
-            changed = hook(gradient)
-            gradient = gradient if changed is None else changed
-        gradient = gradient if parameter.grad is None else gradient + parameter.grad
-    if parameter.grad is None or parameter.grad.is_sparse:
-        parameter.grad = gradient.to(parameter.dtype, copy=True)
-    else:
-        parameter.grad.copy_(gradient)
-    for hook in list((parameter._post_accumulate_grad_hooks or {}).values()):
-        hook(parameter)
+    def flat(self, name: str) -> torch.Tensor:
+        if name not in self.flats:
+            self.flats[name] = self._trained[0].value.new_zeros(
+                sum(s.value.numel() for s in self.slots_of(name))
+            )
+        self.refill_flats(name)
+        return self.flats[name]
+
+    def refill_flats(self, *names: str) -> None:
+        """Makes the model's tensors views of those flat tensors again, with the values that they have now."""
+        for name in filter(self.flats.__contains__, names):
+            rebound = []  # all are read before any is written: one may now be a view of another's part
+            for slot in self.slots_of(name):
+                part, now = (
+                    slot.part_of(self.flats[name]),
+                    slot.tensor.grad if name == "gradients" else slot.tensor,
+                )
+                if (
+                    now is None
+                    or now.is_sparse
+                    or now.data_ptr() != part.data_ptr()
+                    or now.stride() != part.stride()
+                ):
+                    rebound.append(
+                        (
+                            slot,
+                            part,
+                            torch.zeros_like(part) if now is None else now.detach().to_dense().clone(),
+                        )
+                    )
+            for slot, part, values in rebound:
+                setattr(slot.tensor, "grad" if name == "gradients" else "data", part.copy_(values))

@@ -1,7 +1,8 @@
 """torch.distributed on the node's communicator. Every group is metered, whatever backend was asked for."""
 
+import functools
+import itertools
 import operator
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -11,8 +12,8 @@ from torch import Tensor
 from torch._C._distributed_c10d import HashStore
 from torch.distributed import distributed_c10d
 
-from . import futures
-from .author import UsageError
+from ..errors import UsageError
+from . import line
 from .calls import Call, Group, Work, issue
 
 # PyTorch's own tables of groups have no public interface.
@@ -32,6 +33,8 @@ _REDUCTIONS = {
     "BOR": "bit_or",
     "BXOR": "bit_xor",
 }
+
+_USUAL_FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 
 Tensors = Tensor | Sequence[Tensor]
 
@@ -53,6 +56,13 @@ def _reduction(options: Any) -> str:
     return _REDUCTIONS[name]
 
 
+def _is_plain(tensors: Sequence[Tensor]) -> bool:
+    """One tensor, of which no sum or mean could be refused."""
+    first = tensors[0]
+    is_dense = first.layout == torch.strided and not first.is_meta and not first.is_neg()
+    return len(tensors) == 1 and first.dtype in _USUAL_FLOATS and is_dense
+
+
 def _root(options: Any) -> int:
     return operator.index(getattr(options, "rootRank", options or 0))
 
@@ -71,6 +81,9 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
         super().__init__(group.members.index(node), len(group.members))
         self.group = group
         self._name = name
+        self._line = line.current
+        self._is_world = not self._line.groups
+        self._finished = Work([])
 
     def __deepcopy__(self, memo: object) -> "MeteredGroup":
         return self
@@ -97,9 +110,13 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
 
     def allreduce(self, tensors: Tensors, opts: Any = None, op: Any = None) -> Work:
         reduce = _reduction(opts if op is None else op)
-        return Work.of_all(
-            [issue("all_reduce", self.group, [t], [t], reduce=reduce) for t in _listed(tensors)]
-        )
+        listed, short_cut = _listed(tensors), self._line.wire.all_reduce
+        is_blocking = not getattr(opts, "asyncOp", True)
+        if short_cut and is_blocking and self._is_world and reduce in ("sum", "mean") and _is_plain(listed):
+            self._line.require_open()
+            short_cut(listed[0], reduce == "mean")
+            return self._finished
+        return Work.of_all([issue("all_reduce", self.group, [t], [t], reduce=reduce) for t in listed])
 
     def allreduce_coalesced(self, tensors: Sequence[Tensor], opts: Any = None) -> Work:
         return issue("all_reduce", self.group, [_joined(tensors)], tensors, reduce=_reduction(opts))
@@ -188,7 +205,9 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
 
     def barrier(self, opts: Any = None, timeout: object = None) -> Work:
         """As in gloo, the group's earlier futures are complete once it is."""
-        earlier = [call for call in futures.PROMISED if isinstance(call, Call) and call.group == self.group]
+        earlier = [
+            call for call in line.current.promised if isinstance(call, Call) and call.group == self.group
+        ]
         return Work([*earlier, *issue("barrier", self.group, [], []).calls], [])
 
     def monitored_barrier(self, timeout: object = None, wait_all_ranks: bool = False) -> None:
@@ -223,17 +242,29 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
         return tensor.detach().split_with_sizes(rows)
 
 
-_groups: dict[Group, MeteredGroup] = {}
-# By members. Only they need to agree on the count, so others may leave out the call, as with
-# use_local_synchronization.
-GROUPS_MADE: Counter[tuple[int, ...]] = Counter()
+class World(_c10d._World):  # type: ignore[misc]
+    """torch.distributed's tables for one of an interpreter's nodes. The base class keeps them in globals."""
+
+    pg_map = pg_names = pg_group_ranks = pg_backend_config = pg_to_tag = tags_to_pg = None
+    group_count = 0
+
+    def __init__(self) -> None:
+        super().__init__()
+        for table in ("pg_map", "pg_names", "pg_group_ranks", "pg_backend_config", "pg_to_tag", "tags_to_pg"):
+            setattr(self, table, {})
+
+    def move_in(self) -> None:
+        _c10d._world = self
+
+
+_names = itertools.count()  # PyTorch finds groups by name, in one table for the process
 
 
 def _register(identity: Group, node: int) -> MeteredGroup:
     world = _c10d._world
-    name = str(world.group_count)
+    name = str(next(_names))
     world.group_count += 1
-    group = _groups[identity] = MeteredGroup(identity, node, name)
+    group = line.current.groups[identity] = MeteredGroup(identity, node, name)
     world.pg_map[group] = (_BACKEND, HashStore())
     world.pg_names[group] = name
     world.pg_backend_config[group] = f"cpu:{_BACKEND}"
@@ -247,7 +278,11 @@ def _register(identity: Group, node: int) -> MeteredGroup:
 
 def group_of(members: Sequence[int], context: int = 0) -> MeteredGroup:
     identity = Group(tuple(members), context)
-    return _groups[identity] if identity in _groups else _register(identity, dist.get_rank())
+    return (
+        line.current.groups[identity]
+        if identity in line.current.groups
+        else _register(identity, dist.get_rank())
+    )
 
 
 def _new_group(
@@ -260,8 +295,8 @@ def _new_group(
     if dist.get_rank() not in members:
         return dist.GroupMember.NON_GROUP_MEMBER
     ordered = tuple(sorted(members) if sort_ranks else members)
-    GROUPS_MADE[ordered] += 1
-    return group_of(ordered, GROUPS_MADE[ordered] - 1)
+    line.current.groups_made[ordered] += 1
+    return group_of(ordered, line.current.groups_made[ordered] - 1)
 
 
 def _already_done(*_: object, **__: object) -> None:
@@ -277,12 +312,17 @@ def _refuse_wrapper(wrapper: object, *_: object, **__: object) -> NoReturn:
     )
 
 
-def install(node: int, nodes: int) -> None:
-    world = Group(tuple(range(nodes)), 0)
-    GROUPS_MADE[world.members] = 1
-    _c10d._update_default_pg(_register(world, node))
+@functools.cache
+def _install() -> None:
     torch.nn.parallel.DistributedDataParallel.__init__ = _refuse_wrapper  # type: ignore[assignment,method-assign]
     _c10d._new_group_with_tag = _new_group
     for module in (dist, _c10d):
         for name in ("init_process_group", "destroy_process_group"):
             setattr(module, name, _already_done)
+
+
+def join(node: int, nodes: int) -> None:
+    _install()
+    world = Group(tuple(range(nodes)), 0)
+    line.current.groups_made[world.members] = 1
+    _c10d._update_default_pg(_register(world, node))

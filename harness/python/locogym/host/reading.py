@@ -8,18 +8,16 @@ import functools
 import hashlib
 import importlib.util
 import os
-import site
 import sys
-import sysconfig
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-_SYSTEM = ("/dev/fd", "/proc", "/sys", "/etc", "/usr/share")
-_NOT_THE_AUTHORS = tuple(f"{folder}/" for folder in (*_LIBRARIES, *_SYSTEM, Path(__file__).parents[1]))
+from ..installation import LIBRARY_FOLDERS
+
+_NOT_THE_AUTHORS = (*LIBRARY_FOLDERS, "/dev/fd/", "/proc/", "/sys/", "/etc/", "/usr/share/")
 _CODE_SUFFIXES = (".py", ".so")
 _ABSENT = ""
 _MOST_BYTES_HASHED = 64 << 20

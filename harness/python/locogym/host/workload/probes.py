@@ -10,14 +10,16 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.dropout import _DropoutNd
+from torch.utils.flop_counter import FlopCounterMode
 
+from ...errors import UsageError
 from .. import link
-from ..author import UsageError
 from .hidden_state import differing, digests, listed
 from .roles import roles_by_use
-from .scoring import Scorer, can_share_a_batch, mean_figures
+from .scoring import Scorer, mean_figures
 from .seeding import seed_generators
 from .task_file import TaskFile
 from .trial import in_fork
@@ -30,7 +32,7 @@ _ROUNDING = 1e-4
 class Probes:
     def __init__(self, file: TaskFile, entries: list[link.Head], micro_batch: int) -> None:
         self._file, self._entries = file, entries
-        self._score = Scorer(file.model)
+        self._score = Scorer(file)
         self._at_once = min(max(micro_batch, 2), _MOST_AT_ONCE)
         self._takes_one_sample = micro_batch == 1
         # The tensors that are each node's own.
@@ -44,7 +46,9 @@ class Probes:
         chosen *= 2 if len(chosen) == 1 else 1
         for start in range(0, len(chosen) - 1, self._at_once):
             batch = chosen[start : start + self._at_once]
-            is_whole = not self._takes_one_sample or can_share_a_batch([dataset[index] for index in batch])
+            is_whole = not self._takes_one_sample or self._score.can_share_a_batch(
+                [dataset[index] for index in batch]
+            )
             yield batch if is_whole else batch[:1]
 
     def _begin(self, *, training: bool, seed: int = 0) -> None:
@@ -92,6 +96,22 @@ class Probes:
                 (tables.add if is_table else tables.discard)(id(parameter))
         model.zero_grad()
         return roles, tables
+
+    def flops_a_sample(self) -> float:
+        """Of the matrix products, convolutions and attention in a forward and backward pass."""
+        training = self._file.training
+        samples = [training[index] for index in next(self._batches(training, self._at_once))]
+        self._begin(training=True)
+        # The counter does not know the CPU's fused attention and recurrent layers, but knows their parts.
+        mkldnn: Any = torch.backends.mkldnn
+        with (
+            sdpa_kernel(SDPBackend.MATH),
+            mkldnn.flags(enabled=False, allow_tf32=None),
+            FlopCounterMode(display=False) as counter,
+        ):
+            torch.autograd.backward(self._score(samples).loss)
+        self._file.model.zero_grad()
+        return float(counter.get_total_flops()) / len(samples)
 
     def _figures(self, dataset: Any, batch: list[int], *, training: bool, seed: int = 0) -> dict[str, float]:
         self._begin(training=training, seed=seed)

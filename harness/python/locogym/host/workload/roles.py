@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from ...errors import UsageError
 from .. import link
-from ..author import UsageError
 from .task_file import TaskFile
 
 ROLES = ("embedding", "hidden", "head", "vector")
@@ -76,7 +76,7 @@ def assign_roles(file: TaskFile, entries: list[link.Head], found: Mapping[int, s
     """Gives each entry its role: by the file's ROLES, else as found, else by its axes."""
     for entry in entries:
         entry["role"] = found.get(id(file.tensor(entry)), "hidden" if len(entry["shape"]) >= 2 else "vector")
-    overrides = getattr(file.module, "ROLES", {})
+    overrides = file.task.roles
     if not isinstance(overrides, Mapping):
         raise UsageError(f"in '{file.name}', ROLES must be a dict such as {{'output.weight': 'head'}}")
     for pattern, role in overrides.items():

@@ -1,5 +1,6 @@
 """What a forward pass returns, and how the passes over a batch's parts add up to the whole batch's."""
 
+import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
-from torch.utils.data import default_collate
 
-from ..author import UsageError
+from ...errors import UsageError
+from .task_file import TaskFile
 
 
 @dataclass
@@ -35,18 +36,11 @@ def mean_figures(scores: Sequence[Score]) -> dict[str, float]:
     return means
 
 
-def can_share_a_batch(samples: list[Any]) -> bool:
-    try:
-        default_collate(samples)
-    except RuntimeError:  # their lengths differ
-        return False
-    return True
-
-
 class Scorer:
-    def __init__(self, model: nn.Module, *, counts: bool = True, anchor: Any = None) -> None:
+    def __init__(self, file: TaskFile, *, counts: bool = True, anchor: Any = None) -> None:
         """`anchor` is a sample that has a loss. Without `counts`, every sample weighs 1."""
-        self._model = model
+        self._file, self._model = file, file.model
+        self._named = _keywords_of_forward(file.model) if file.takes_keywords else set()
         self._counts = counts
         self._anchor = anchor
 
@@ -56,9 +50,35 @@ class Scorer:
             score.weight = 0
         return score
 
+    def can_share_a_batch(self, samples: list[Any]) -> bool:
+        try:
+            self._file.collate(samples)
+        except RuntimeError:  # their lengths differ
+            return False
+        return True
+
+    def _figures_of(self, batch: Any) -> dict[Any, Any]:
+        task = self._file.task
+        if task.loss is not None:
+            if not isinstance(batch, list | tuple) or len(batch) != 2:
+                raise UsageError(
+                    f"a Task with a loss needs batches of (inputs, targets), not {type(batch).__name__}"
+                )
+            output = self._model(batch[0])
+            returned = {"loss": task.loss(output, batch[1])}
+        else:
+            is_keywords = isinstance(batch, Mapping) and not self._named.isdisjoint(batch)
+            output = self._model(**batch) if is_keywords else self._model(batch)
+            returned = dict(output.items()) if isinstance(output, Mapping) else {"loss": output}
+        for name, metric in task.metrics.items():
+            with torch.no_grad():
+                returned[name] = _number(metric(output, batch), may_have_axes=True)
+            if returned[name] is None:
+                raise UsageError(f"the Task's metric '{name}' must give one number, the batch's mean")
+        return returned
+
     def _forward(self, samples: list[Any]) -> Score:
-        output = self._model(default_collate(samples))
-        returned = dict(output.items()) if isinstance(output, Mapping) else {"loss": output}
+        returned = self._figures_of(self._file.collate(samples))
         loss = returned.pop("loss", None)
         if not isinstance(loss, torch.Tensor) or loss.numel() != 1:
             found = (
@@ -67,7 +87,8 @@ class Scorer:
                 else type(loss).__name__
             )
             raise UsageError(
-                f"MODEL's forward must return the batch's mean loss, or a dict with 'loss'; it gave {found}"
+                f"MODEL's forward must return the batch's mean loss, or a dict with 'loss'; it gave {found}. "
+                "For a model that returns its outputs, give a Task its loss"
             )
         score = Score(loss.reshape(()), len(samples))
         if (count := returned.pop("count", None)) is not None and self._counts:
@@ -91,7 +112,7 @@ class Scorer:
                 if not math.isnan(self._forward(samples).loss.item()):
                     return False
                 joined = [*samples, self._anchor]
-                if can_share_a_batch(joined) and math.isfinite(self._forward(joined).loss.item()):
+                if self.can_share_a_batch(joined) and math.isfinite(self._forward(joined).loss.item()):
                     return True
                 return self._have_no_gradient(samples)
         finally:
@@ -127,6 +148,10 @@ class Scorer:
             for gradient, earlier in zip(gradients, before, strict=True):
                 gradient.sub_(earlier).mul_(estimate / total).add_(earlier)
         return scores
+
+
+def _keywords_of_forward(model: nn.Module) -> set[str]:
+    return set(inspect.signature(model.forward).parameters)
 
 
 def _number(value: Any, *, may_have_axes: bool) -> float | None:

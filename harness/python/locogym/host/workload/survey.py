@@ -95,6 +95,7 @@ def _examine(file: TaskFile, seeding: Seeding, request: link.Head) -> tuple[link
     roles, tables = roles_by_type(file.model), set[int]()
     warnings: list[str] = []
     failures: list[str] = []
+    flops = file.task.flops or 0
     if not plan.follows_first_rule:
         probes = Probes(file, entries, request["micro_batch"])
         with unless_it_fails(failures):
@@ -102,6 +103,8 @@ def _examine(file: TaskFile, seeding: Seeding, request: link.Head) -> tuple[link
             plan.anchors = [probes.anchor(dataset) for dataset in (file.training, file.validation)]
         with unless_it_fails(failures):
             roles, tables = probes.roles_and_tables()
+        with unless_it_fails([]):  # only tflops= needs them, and it says so
+            flops = flops or probes.flops_a_sample()
         with unless_it_fails(failures):
             warnings += probes.split_warnings(splits_training=request["micro_batch"] < request["batch"])
     if failures:
@@ -116,4 +119,10 @@ def _examine(file: TaskFile, seeding: Seeding, request: link.Head) -> tuple[link
     trained = [entry for entry in entries if entry["kind"] in ("parameter", "row_sparse")]
     by_role = {role: [entry["name"] for entry in trained if entry["role"] == role] for role in ROLES[:-1]}
     shown = {role: names for role, names in by_role.items() if names}
-    return {"model": entries, "layers": description, "roles": shown, "warnings": warnings}, plan
+    return {
+        "model": entries,
+        "layers": description,
+        "roles": shown,
+        "flops": flops,
+        "warnings": warnings,
+    }, plan

@@ -2,21 +2,26 @@
 
 import hashlib
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
-from torch.utils.data import IterableDataset, default_collate
+from torch.utils.data import ConcatDataset, IterableDataset, default_collate
 
+from ...errors import UsageError
 from .. import link
-from ..author import UsageError, describe, run_file
+from ..author import describe, run_file
 from ..reading import READING
+from .building import built_task
+from .lent_data import lent_datasets
 from .seeding import MARK, Marks, Seeding, seed_generators, with_marks
 
 _HASHED_SAMPLES = 256
+_BUILDING_THE_MODEL, _BUILDING_THE_DATA = -1, -2  # as statements that follow the file's own
 _NOTED_FILES = 100  # of one suffix, since a Dataset may have a file for each of a million samples
 
 
@@ -25,26 +30,47 @@ class Source:
     text: bytes
     name: str
     folder: str
+    nodes: int
+    keywords: dict[str, Any] | None  # the options that were given, if MODEL takes any
+
+    def run(self, marks: Marks, *, is_marked: bool = False) -> ModuleType:
+        READING.begin(self.folder, most_of_a_kind=_NOTED_FILES)
+        return run_file(
+            self.text, self.name, self.folder, "task", with_marks if is_marked else None, {MARK: marks}
+        )
 
 
 class TaskFile:
     def __init__(self, source: Source, seeding: Seeding, *, notes_draws: bool = False) -> None:
         self.name = source.name
         marks = Marks(seeding)
-        edit = with_marks if notes_draws or seeding.jumps else None
-        READING.begin(source.folder, most_of_a_kind=_NOTED_FILES)
-        self.module = run_file(source.text, source.name, source.folder, "task", edit, {MARK: marks})
+        self.module = source.run(marks, is_marked=notes_draws or bool(seeding.jumps))
+        marks(_BUILDING_THE_MODEL)
+        self.task = built_task(self.module, self.name, source.keywords)
+        self.model: Any = self.task.model
+        self.collate: Callable[[list[Any]], Any] = self.task.collate or default_collate
+        self.takes_keywords = self.model is not getattr(
+            self.module, "MODEL", None
+        )  # as a plain model never has
+        self.shard_sizes: list[int] = []  # if each node has its own Dataset
+        marks(_BUILDING_THE_DATA)
+        self.training, self.validation = self._datasets(source.nodes)
         marks.end()
         self.draws = marks.draws
-        self.model: Any = getattr(self.module, "MODEL", None)
-        if not isinstance(self.model, nn.Module):
-            raise UsageError(
-                f"'{self.name}' must set MODEL to an nn.Module whose forward(batch) returns the loss"
-            )
-        self.training, self.validation = self._dataset("TRAIN_DATASET"), self._dataset("VAL_DATASET")
 
-    def _dataset(self, variable: str) -> Any:
-        dataset: Any = getattr(self.module, variable, None)
+    def _datasets(self, nodes: int) -> tuple[Any, Any]:
+        train = self.task.train
+        if train is None:
+            return lent_datasets(self.name, self.task.context)
+        if callable(train) and not isinstance(train, type) and not hasattr(train, "__getitem__"):
+            shards = [
+                self._checked(train(node, nodes), f"node {node}'s training data") for node in range(nodes)
+            ]
+            self.shard_sizes = [len(shard) for shard in shards]
+            train = ConcatDataset(shards)
+        return self._checked(train, "TRAIN_DATASET"), self._checked(self.task.validation, "VAL_DATASET")
+
+    def _checked(self, dataset: Any, variable: str) -> Any:
         has_methods = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
         if not has_methods or isinstance(dataset, type | IterableDataset) or len(dataset) == 0:
             raise UsageError(
@@ -99,19 +125,27 @@ class TaskFile:
             seed_generators(0)
             try:
                 for index in sorted({i * size // _HASHED_SAMPLES for i in range(_HASHED_SAMPLES)}):
-                    for part in bytes_in(default_collate([dataset[index]])):
+                    for part in bytes_in(self.collate([dataset[index]])):
                         digest.update(part)
             except Exception as error:
                 raise UsageError(f"cannot read the data of '{self.name}': {describe(error)}") from None
         return digest.hexdigest()
 
     def labels(self) -> list[int]:
-        """Empty unless each sample is an (input, class) pair."""
+        """The Task's own. Without those, empty unless each sample is an (input, class) pair."""
         samples = (self.training[index] for index in range(len(self.training)))
-        try:
-            labels = [operator.index(label) for _, label in samples]
-        except (TypeError, ValueError):
-            return []
+        if (given := self.task.labels) is not None:
+            labels = [np.asarray(label) for label in (map(given, samples) if callable(given) else given)]
+            if len(labels) != len(self.training) or any(label.ndim > 0 for label in labels):
+                raise UsageError(
+                    f"in '{self.name}', there are {len(labels)} labels for {len(self.training)} training samples; "
+                    "give each sample one number or name"
+                )
+        else:
+            try:
+                labels = [np.asarray(operator.index(label)) for _, label in samples]
+            except (TypeError, ValueError):
+                return []
         return [int(rank) for rank in np.unique(labels, return_inverse=True)[1]]
 
 

@@ -6,7 +6,8 @@ import tempfile
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..author import UsageError, describe
+from ...errors import UsageError
+from ..author import describe
 
 Result = TypeVar("Result")
 

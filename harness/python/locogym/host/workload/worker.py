@@ -9,20 +9,23 @@ from typing import Any
 import torch
 
 from .. import link
+from ..answering import Answer
+from .building import model_keywords
 from .hidden_state import differing, listed
 from .scoring import Score, Scorer, mean_figures
-from .seeding import Seeding, seed_generators
+from .seeding import Marks, Seeding, seed_generators
 from .survey import SAMPLES, Plan, state_of, survey
 from .task_file import Source, TaskFile
 
-Answer = tuple[link.Head, list[torch.Tensor]]
 
-
-class Task:
+class TaskWorker:
     module: ModuleType | None = None
 
     def answer(self, request: link.Head, tensors: list[torch.Tensor]) -> Answer:
         match request["kind"]:
+            case "describe_task":
+                keywords = model_keywords(_source_in(request, tensors).run(Marks(Seeding(0))))
+                return {"keywords": keywords and [each.declaration() for each in keywords]}, []
             case "survey":
                 findings, plan = survey(_source_in(request, tensors), request)
                 return findings, [link.tensor_of(pickle.dumps(plan))]
@@ -48,9 +51,7 @@ class Task:
         self._plan, self.module = plan, file.module
         state = state_of(file)
         self._score_training, self._score_validation = (
-            Scorer(
-                file.model, counts=not plan.follows_first_rule, anchor=None if index is None else data[index]
-            )
+            Scorer(file, counts=not plan.follows_first_rule, anchor=None if index is None else data[index])
             for data, index in zip((file.training, file.validation), plan.anchors, strict=True)
         )
         difference = ""
@@ -65,6 +66,7 @@ class Task:
             "data_hash": state[SAMPLES],
             "state_hash": hashlib.sha256(repr(state).encode()).hexdigest(),
             "difference": difference,
+            "shards": file.shard_sizes,
         }
 
     def _attach(self, entries: list[link.Head]) -> None:
@@ -128,7 +130,13 @@ class Task:
 
 
 def _source_in(request: link.Head, tensors: list[torch.Tensor]) -> Source:
-    return Source(bytes(link.memory_of(tensors[0])), request["name"], request["folder"])
+    return Source(
+        bytes(link.memory_of(tensors[0])),
+        request["name"],
+        request["folder"],
+        request["nodes"],
+        request.get("keywords"),
+    )
 
 
 def _note_rows(rows: list[torch.Tensor], gradient: torch.Tensor) -> None:

@@ -1,0 +1,161 @@
+#include "harness/host/shared_strategy.hpp"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include "build_info.hpp"
+#include "harness/base/installation.hpp"
+#include "harness/base/resources.hpp"
+#include "harness/host/interpreter.hpp"
+#include "harness/host/python.hpp"
+#include "harness/host/region.hpp"
+#include "harness/host/relay.hpp"
+#include "locogym/strategy.hpp"
+
+namespace locogym {
+namespace {
+
+Interpreter* start_interpreter() {
+  for (const auto& [name, value] : python_environment()) setenv(name.c_str(), value.c_str(), /*overwrite=*/1);
+  try {
+    const auto require = [](void* found) {
+      return found != nullptr ? found : throw std::runtime_error(dlerror());
+    };
+    require(dlopen(Installation::locate(build_info::kPythonLibrary).c_str(), RTLD_NOW | RTLD_GLOBAL));
+    void* module = require(dlopen(Installation::python_extension().c_str(), RTLD_NOW));
+    const auto start = reinterpret_cast<InterpreterStarter>(require(dlsym(module, kInterpreterStarter)));
+    return start(Installation::python(), python_path());
+  } catch (const std::exception& error) {
+    throw UsageError(fmt::format(
+        "cannot start Python in this process: {}\n--hosting process does without it.", error.what()));
+  }
+}
+
+Interpreter& interpreter() {
+  static Interpreter* const started = start_interpreter();
+  return *started;
+}
+
+Message ask(Resident& resident, const Message& request, Misfit& misfit, const std::optional<Code>& code) {
+  Message reply = resident.answer(request);
+  if (code) note_files(*code, reply);
+  if (reply.head.contains("misfit")) {
+    misfit.note(reply.text("misfit"));
+    throw std::runtime_error(fmt::format("it {}, and so needs a process for each node; add --hosting process",
+                                         reply.text("misfit")));
+  }
+  require_done(reply);
+  return reply;
+}
+
+// The node is charged its thread's CPU time, or its stream's, as for a strategy in C++.
+class SharedStrategy final : public Strategy, private Desk {
+ public:
+  SharedStrategy(std::shared_ptr<const Hosting> hosting, std::shared_ptr<Misfit> misfit, const Seat& seat)
+      : hosting_(std::move(hosting)),
+        misfit_(std::move(misfit)),
+        node_(seat.node),
+        endpoint_(seat.endpoint),
+        relay_(node_, endpoint_, memory_bytes(), node_.flat_parameters().device()),
+        resident_(interpreter().admit(*this, node_.flat_parameters().device())) {}
+
+  void init_node(Node& /*node*/) override {
+    const Replica& replica = node_.replica();
+    const Weights& weights = replica.weights();
+    Message load = load_request(*hosting_, node_, describe_tensors(replica.layout()));
+    load.tensors.insert(load.tensors.end(),
+                        {weights.parameters, replica.gradients(), weights.buffers, weights.counters});
+    request(load);
+    call("init_node");
+  }
+
+  void zero_grad(Node& /*node*/) override { call("zero_grad"); }
+  void step(Node& /*node*/) override { call("step"); }
+
+  std::string save_state(Node& /*node*/) override { return request({{{"kind", "save_state"}}}).bytes(); }
+  void load_state(Node& /*node*/, std::string_view saved) override {
+    request({{{"kind", "load_state"}}, {tensor_of_bytes(saved)}});
+  }
+
+ private:
+  Message request(const Message& message) { return ask(*resident_, message, *misfit_, hosting_->python); }
+
+  void call(const char* kind) {
+    const Message done = request(training_request(kind, node_));
+    relay_.forget(done);
+    if (done.head.contains("uncharged_nanoseconds")) endpoint_.charge(-done.integer("uncharged_nanoseconds"));
+    record_news(done, node_);
+  }
+
+  void issue(const Message& message) override { relay_.issue(message); }
+  Message wait(const Message& message) override { return relay_.wait(message); }
+  void all_reduce(const at::Tensor& tensor, Reduce reduce) override {
+    node_.comm().all_reduce(tensor, reduce);
+  }
+  void begin_turn() override { endpoint_.restart_clock(); }
+  void print(std::string line) override {
+    show_line(fmt::format("node {}", node_.rank()), line);
+    node_.print(std::move(line));
+  }
+
+  std::shared_ptr<const Hosting> hosting_;
+  std::shared_ptr<Misfit> misfit_;
+  LocalNode& node_;
+  Endpoint& endpoint_;
+  Relay relay_;
+  std::unique_ptr<Resident> resident_;
+};
+
+// Python refuses to communicate outside training, so it is asked only to print.
+class VisitorsDesk final : public Desk {
+  static std::logic_error no_node() { return std::logic_error("a visitor has no communicator"); }
+
+  void issue(const Message& /*message*/) override { throw no_node(); }
+  Message wait(const Message& /*message*/) override { throw no_node(); }
+  void all_reduce(const at::Tensor& /*tensor*/, Reduce /*reduce*/) override { throw no_node(); }
+  void begin_turn() override {}
+  void print(std::string line) override { show_line("loading", line); }
+};
+
+}  // namespace
+
+void Misfit::note(const std::string& deed) {
+  const std::scoped_lock lock(mutex_);
+  if (!deed_) deed_ = deed;
+}
+
+std::optional<std::string> Misfit::deed() const {
+  const std::scoped_lock lock(mutex_);
+  return deed_;
+}
+
+std::optional<std::string> why_no_shared_interpreter() {
+  namespace fs = std::filesystem;
+  // A virtual environment's python is a link to its base's, with other packages.
+  const auto is_same = [](const fs::path& one, const fs::path& other) {
+    std::error_code absent;
+    return fs::equivalent(one, other, absent);
+  };
+  const fs::path chosen = fs::absolute(Installation::python());
+  const fs::path built = Installation::locate(build_info::kPython);
+  if (!is_same(chosen, built) || !is_same(chosen.parent_path(), built.parent_path()))
+    return fmt::format("'{}' is another Python than locogym was built for", chosen.string());
+  if (!std::string_view(build_info::kPythonLibrary).ends_with(".so"))
+    return fmt::format("'{}' has no shared library", chosen.string());
+  return std::nullopt;
+}
+
+StrategyMaker shared_strategy(const Hosting& hosting, std::shared_ptr<Misfit> misfit) {
+  interpreter();
+  return [shared = std::make_shared<const Hosting>(hosting), misfit = std::move(misfit)](const Seat& seat) {
+    return std::make_shared<SharedStrategy>(shared, misfit, seat);
+  };
+}
+
+void with_visitor(Misfit& misfit, const std::function<void(const Asker&)>& requests) {
+  VisitorsDesk desk;
+  const std::unique_ptr<Resident> visitor = interpreter().admit(desk, at::kCPU);
+  requests([&](const Message& request) { return ask(*visitor, request, misfit, std::nullopt); });
+}
+
+}  // namespace locogym

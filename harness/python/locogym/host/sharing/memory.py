@@ -1,0 +1,30 @@
+"""The replica itself, on the node's device."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from ...native import native
+from ..link import Head
+from ..model import Loans
+
+
+class OwnMemory:
+    def __init__(self, flats: Sequence[torch.Tensor]) -> None:
+        self._parameters, self._gradients, buffers, counters = flats
+        self._untrained = {"buffer": buffers, "counter": counters}
+
+    def value(self, entry: Head) -> torch.Tensor:
+        return _part_of(self._untrained.get(entry["kind"], self._parameters), entry)
+
+    def gradient(self, entry: Head) -> torch.Tensor | None:
+        return None if entry["kind"] in self._untrained else _part_of(self._gradients, entry)
+
+    def loans_of(self, homes: list[torch.Tensor]) -> Loans:
+        loans: Loans = native().Loans(homes)
+        return loans
+
+
+def _part_of(flat: torch.Tensor, entry: Head) -> torch.Tensor:
+    return flat.data.narrow(0, entry["offset"], math.prod(entry["shape"])).view(entry["shape"])

@@ -1,0 +1,120 @@
+"""Notices what only a process of its own could keep from the other nodes, and from the harness.
+
+The run then starts again with a process for each node, so a strategy never gives another result for sharing.
+"""
+
+import functools
+import os
+import resource
+import signal
+import sys
+from collections.abc import Callable, Collection
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, NoReturn
+
+import torch
+from torch.optim import optimizer
+
+from .. import line
+
+_DEEDS_BY_EVENT = {
+    **dict.fromkeys(("_thread.start_new_thread", "_thread.start_joinable_thread"), "starts a thread"),
+    **dict.fromkeys(
+        ("os.fork", "os.forkpty", "os.exec", "os.posix_spawn", "os.system", "subprocess.Popen"),
+        "starts a process",
+    ),
+    "os.chdir": "changes the working folder",
+}
+_native: Any = torch._C
+# Each sets something for the whole process.
+_SETTERS: list[tuple[Any, str]] = [
+    *((os, name) for name in ("_exit", "abort", "nice", "sched_setaffinity", "umask")),
+    *((signal, name) for name in ("signal", "alarm", "setitimer")),
+    (resource, "setrlimit"),
+    (torch, "set_flush_denormal"),
+    (optimizer, "register_optimizer_step_pre_hook"),
+    (optimizer, "register_optimizer_step_post_hook"),
+    *(
+        (_native, name)
+        for name in ("_set_default_tensor_type", "_set_mkldnn_enabled", "_set_fp32_precision_setter")
+    ),
+]
+# These do no harm with the value that the harness has, and in the last group, on a CPU.
+_HARMLESS_WITH: list[tuple[Any, str, object]] = [
+    (torch, "set_num_threads", 1),
+    (_native, "_set_default_dtype", torch.float32),
+    (_native, "_set_deterministic_algorithms", False),
+    (_native, "_set_float32_matmul_precision", "highest"),
+]
+_OF_GPUS = (
+    "_set_cublas_allow_tf32",
+    "_set_cudnn_allow_tf32",
+    "_set_cudnn_benchmark",
+    "_set_cudnn_deterministic",
+)
+
+first_deed: str | None = None  # in the current request
+
+
+def refuse(deed: str) -> NoReturn:
+    """`deed` follows the strategy's name. Catching the exception changes nothing."""
+    global first_deed
+    first_deed = first_deed or deed
+    raise SystemExit(deed)
+
+
+def _hear(event: str, arguments: object) -> None:
+    if event in _DEEDS_BY_EVENT:
+        refuse(_DEEDS_BY_EVENT[event])
+
+
+def _guard(owner: Any, name: str, is_harmless: Callable[..., bool] = lambda *_: False) -> None:
+    setter = getattr(owner, name)
+
+    def guarded(*arguments: Any, **keywords: Any) -> Any:
+        if not is_harmless(*arguments[:1]):
+            refuse(f"calls {name.lstrip('_')}, which acts on the whole process")
+        return None if name == "set_num_threads" else setter(*arguments, **keywords)
+
+    setattr(owner, name, guarded)
+
+
+def install() -> None:
+    sys.addaudithook(_hear)
+    for owner, name in _SETTERS:
+        _guard(owner, name)
+    for owner, name, usual in _HARMLESS_WITH:
+        _guard(owner, name, functools.partial(lambda usual, value=None: bool(value == usual), usual))
+    for name in _OF_GPUS:
+        _guard(_native, name, lambda *_: line.current.wire.device.type == "cpu")
+
+
+def refuse_patches(authors_modules: Collection[str]) -> None:
+    """Looks through every library for the author's code, as after `dist.all_reduce = mine`."""
+    seen: set[int] = set()
+    for module_name, module in list(sys.modules.items()):
+        if module_name in authors_modules or not issubclass(type(module), ModuleType):
+            continue
+        owners: list[tuple[str, Any]] = [(module_name, module)]
+        for owner_name, owner in owners:
+            for name, value in list(vars(owner).items()):
+                if id(value) in seen or (owner is sys and name in ("stdout", "stderr")):
+                    continue
+                seen.add(id(value))
+                if _module_of(value) in authors_modules:
+                    refuse(f"replaces {owner_name}.{name}")
+                if owner is module and issubclass(type(value), type):
+                    owners.append((f"{module_name}.{name}", value))
+
+
+def _module_of(value: Any) -> str | None:
+    """It runs no code of the value's, which may be a lazy module."""
+    kind = type(value)
+    if kind is FunctionType:
+        return str(value.__globals__.get("__name__"))
+    if kind in (MethodType, staticmethod, classmethod):
+        return _module_of(value.__func__)
+    if kind is functools.partial or kind is property:
+        return _module_of(value.fget if kind is property else value.func)
+    name = vars(value if issubclass(kind, type) else kind).get("__module__")
+    return name if type(name) is str else None

@@ -1,0 +1,117 @@
+"""One node's share of the interpreter. The harness moves it in at the start of each of its turns."""
+
+import atexit
+import gc
+import json
+import os
+import time
+from typing import Any, ClassVar
+
+import torch
+
+from .. import line, link, process_group
+from ..answering import Answer, reply_of
+from ..node import StrategyNode
+from . import misfits
+from .generators import Generators
+from .memory import OwnMemory
+from .modules import OwnModules
+from .printing import Printer
+
+_environ: Any = os.environ
+_FIRST_ENVIRONMENT = dict(_environ._data)
+
+
+class Resident:
+    _occupant: ClassVar["Resident | None"] = None
+    _nodes: ClassVar[list["Resident"]] = []  # without visitors, who only describe
+    _loaded_files: ClassVar[set[str]] = set()
+
+    def __init__(self, desk: Any, device: str) -> None:
+        def ask(head: link.Head) -> Answer:
+            reply, pieces = desk.wait(json.dumps(head))
+            return json.loads(reply), pieces
+
+        wire = line.Wire(
+            lambda head, tensors: desk.issue(json.dumps(head), tensors),
+            ask,
+            desk.all_reduce,
+            torch.empty(0, device=device).device,  # now, or PyTorch would put off seeding it
+            desk.device_generators(),
+        )
+        self._line = line.Line(wire)
+        self._node = StrategyNode(OwnMemory)
+        self._world = process_group.World()
+        self._environment = dict(_FIRST_ENVIRONMENT)
+        self._modules, self._generators, self._printer = OwnModules(), Generators(), Printer(desk.print)
+
+    def move_in(self) -> None:
+        if Resident._occupant is not None:
+            Resident._occupant._move_out()
+        Resident._occupant, line.current, _environ._data = self, self._line, self._environment
+        self._world.move_in()
+        self._modules.move_in()
+        self._generators.move_in()
+        self._printer.move_in()
+
+    def _move_out(self) -> None:
+        self._modules.move_out()
+        self._printer.move_out()
+        Resident._occupant = None
+
+    def answer(self, head: str, tensors: list[torch.Tensor]) -> tuple[str, list[torch.Tensor]]:
+        reply, results = reply_of(lambda: self._answer_if_fit(json.loads(head), tensors))
+        self._printer.finish_line()
+        if misfits.first_deed is not None:
+            reply["misfit"], misfits.first_deed = misfits.first_deed, None
+        return json.dumps(reply), results
+
+    def _answer_if_fit(self, request: link.Head, tensors: list[torch.Tensor]) -> Answer:
+        kind, device = request["kind"], self._line.wire.device
+        runs_file = kind in ("describe", "load")
+        if kind == "load":
+            Resident._nodes.append(self)
+        try:
+            answer = self._node.answer(request, tensors)
+        except Exception as error:
+            if isinstance(error, BufferError):
+                misfits.refuse(str(error))
+            if runs_file and request["name"] in Resident._loaded_files:
+                misfits.refuse("cannot be loaded twice in one interpreter")
+            if device.type != "cpu" and "device" in str(error):
+                misfits.refuse(f"does not work with tensors on {device} ({str(error).splitlines()[0]})")
+            raise
+        if runs_file:
+            Resident._loaded_files.add(request["name"])
+        if self._is_time_to_look(kind, request.get("step")):
+            began = time.thread_time_ns()
+            self._modules.take_stock()
+            if compiled := self._modules.compiled():
+                misfits.refuse(f"imports {compiled}, an extension module that is not installed")
+            misfits.refuse_patches(self._modules.modules)
+            answer[0]["uncharged_nanoseconds"] = time.thread_time_ns() - began
+        return answer
+
+    def _is_time_to_look(self, kind: str, step: int | None) -> bool:
+        """One node searches for patches, since that is slow: early, so that little is lost; before a
+        checkpoint; and at the last step.
+        """
+        if Resident._nodes[:1] != [self]:
+            return kind == "describe"
+        return kind in ("load", "save_state") or (
+            kind == "step" and step in (0, self._node.place["steps"] - 1)
+        )
+
+    def close(self) -> None:
+        """Lets the author's files close. The first node to go runs what all have left for the exit."""
+        if self in Resident._nodes:
+            atexit._run_exitfuncs()
+            Resident._nodes.remove(self)
+        if self._node.module is not None:
+            vars(self._node.module).clear()
+        self._line.node = None
+        del self._node
+        if not Resident._nodes:
+            gc.collect()
+        self._move_out()
+        Printer.current, misfits.first_deed = None, None
