@@ -1,5 +1,7 @@
 """What EXO Gym's classes make of their arguments, before any run."""
 
+import importlib.util
+
 import pytest
 import torch
 from locogym.exogym.strategy import (
@@ -13,6 +15,11 @@ from locogym.exogym.strategy import (
 from locogym.exogym.strategy.demo import DeMo, DeMoStrategy
 
 SGD = OptimSpec("sgd", lr=0.5)
+
+
+def test_the_package_leaves_the_name_exogym_free():
+    found = importlib.util.find_spec("exogym")
+    assert found is None or "locogym" not in (found.origin or "")
 
 
 @pytest.mark.parametrize("cls", [DiLoCoStrategy, FedAvgStrategy, SPARTAStrategy, SPARTADiLoCoStrategy])

@@ -83,7 +83,7 @@ if __name__ == "__main__":
     before = values(model)
     trained = Trainer(model, factory, factory, start_port=1234).fit(
         num_epochs=1, strategy=strategy, num_nodes=2, max_steps=5, batch_size=8, val_size=8, val_interval=2,
-        shuffle=False, device=get_device(), run_name="mine", val_intervall=3, seed=7,
+        shuffle=False, device=get_device(), run_name="mine", val_intervall=3, seed=7, autocast=True,
         dataloader_kwargs={"collate_fn": doubled_targets, "num_workers": 2},
     )
     expected, train_losses, val_losses = in_plain_pytorch(model)
@@ -191,7 +191,13 @@ def test_the_run_is_in_the_database(fitted):
 def test_each_argument_without_effect_is_named(fitted):
     _, _, stderr = fitted
     warnings = [line.split()[1] for line in stderr.splitlines() if "no effect" in line]
-    assert sorted(warnings) == ["'val_intervall'", "num_workers", "shuffle=False", "start_port=1234"]
+    assert sorted(warnings) == [
+        "'val_intervall'",
+        "autocast=True",
+        "num_workers",
+        "shuffle=False",
+        "start_port=1234",
+    ]
 
 
 def test_a_dataset_is_dealt_to_the_nodes_once_an_epoch_and_bad_calls_are_refused(gym):
@@ -208,8 +214,3 @@ def test_a_dataset_is_dealt_to_the_nodes_once_an_epoch_and_bad_calls_are_refused
 
 def test_a_missing_script_is_named(gym):
     assert "'nowhere.py' is not a file" in run_script(gym, "nowhere.py", status=2).stderr
-
-
-def test_no_top_level_exogym_is_installed(gym):
-    code = "import importlib.util, locogym.exogym; print(importlib.util.find_spec('exogym'))"
-    assert subprocess.check_output([sys.executable, "-B", "-c", code], cwd=gym.folder, text=True) == "None\n"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 _REASONS = {
+    "autocast": "a PyTorch model trains in float32",
     "correlation_interval": "each evaluation records the replicas' drift instead, in the view `evaluations`",
     "device": "a PyTorch model trains on the CPU",
     "devices": "a PyTorch model trains on the CPU",

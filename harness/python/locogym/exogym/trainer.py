@@ -76,6 +76,7 @@ class Trainer:
         no_effect.check_loader_settings(loader_settings)
         no_effect.warn_of_unknown(kwargs)
         no_effect.warn_of_device(device, devices)
+        no_effect.warn_unless("autocast", autocast, False)
         no_effect.warn_unless("shuffle", shuffle, True)
         no_effect.warn_unless("correlation_interval", correlation_interval, None, 0)
         no_effect.warn_unless("log_x_axis", log_x_axis, "step")
@@ -99,7 +100,6 @@ class Trainer:
             # A run always scores its first and last weights, so the least is one sample.
             "eval_every": val_interval if val_size else 0,
             "eval_samples": val_size or 1,
-            "precision": "bf16" if autocast else None,
             "checkpoint_every": checkpoint_interval,
             "seed": seed,
             "label": run_name,
