@@ -87,9 +87,10 @@ std::optional<double> Network::fixed_step(int nodes, double step_flops) const {
   }
   if (!flops_per_second) return step_seconds;
   if (step_flops <= 0) {
-    throw UsageError(fmt::format(
-        "network '{}' sets tflops, but this model does not state its arithmetic; give step=50ms instead",
-        name));
+    throw UsageError(
+        fmt::format("network '{}' sets tflops, but this model does not state its arithmetic; give step=50ms "
+                    "instead, or a PyTorch model's Task its flops",
+                    name));
   }
   return step_flops / *flops_per_second;
 }

@@ -2,19 +2,27 @@
 travel as 16-bit floats. docs/writing-a-strategy.md explains the interface.
 
     locogym check my-strategy.py
-    locogym run --strategy my-strategy.py
+    locogym run --strategy my-strategy.py:H=20
+    locogym sweep --strategy my-strategy.py --tune 8
 """
+
+from typing import Annotated
 
 import torch
 import torch.distributed as dist
+from locogym import Range, SearchRange
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 
 class AverageChanges:
-    """Each node has its own instance, in its own process. Checkpoints save its attributes."""
+    """Each node has its own instance. Keyword arguments are options. Checkpoints save its attributes."""
 
-    def __init__(self, period: int, lr: float) -> None:
-        self.period = period
+    def __init__(
+        self,
+        H: Annotated[int, Range.at_least(1), SearchRange.logarithmic(2, 100), "local steps a round"] = 10,
+        lr: Annotated[float, Range.above(0), SearchRange.logarithmic(3e-4, 3e-2), "learning rate"] = 1e-3,
+    ) -> None:
+        self.period = H
         self.lr = lr
         self.local_step = 0
 
@@ -41,4 +49,4 @@ class AverageChanges:
         vector_to_parameters(self.agreed.clone(), self.model.parameters())
 
 
-STRATEGY = AverageChanges(period=10, lr=1e-3)
+STRATEGY = AverageChanges

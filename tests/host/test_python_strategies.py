@@ -120,17 +120,21 @@ def test_time_in_the_child_and_its_threads_is_charged(gym):
     assert run["sim_seconds"] >= 0.6
 
 
+CRASHES = {"auto": "crashed with signal 11", "process": "was killed by signal 11"}
+
+
+@pytest.mark.parametrize("hosting", CRASHES)
 @pytest.mark.parametrize(
     ("body", "words"),
     [
         ("1 / ((self.rank, self.steps) != (1, 2))", ["node 1 at step 2: ZeroDivisionError"]),
         ("dist.group.WORLD.send([torch.ones(1)], 5, 0)", ["send: rank 5 is outside 0 to 1"]),
-        ("import ctypes; ctypes.string_at(0)", ["was killed by signal 11"]),
+        ("import ctypes; ctypes.string_at(0)", None),
     ],
 )
-def test_a_failure_names_the_authors_line(gym, body, words):
-    result = gym(*small_run(strategy=stepping(gym, body)), status=1)
-    for word in [*words, "probe.py", f"line {FIRST_LINE_OF_STEP}"]:
+def test_a_failure_names_the_authors_line(gym, body, words, hosting):
+    result = gym(*small_run(strategy=stepping(gym, body), hosting=hosting), status=1)
+    for word in [*(words or [CRASHES[hosting]]), "probe.py", f"line {FIRST_LINE_OF_STEP}"]:
         assert word in result.stderr
     assert gym.query("SELECT status FROM runs") == [("failed",)]
 

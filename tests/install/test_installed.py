@@ -54,6 +54,11 @@ def test_it_hosts_python_with_and_without_the_sandbox(shell):
     assert hash_of(shell, strategy="mine.py") == hash_of(shell, strategy="mine.py", sandbox=True)
 
 
+def test_its_python_imports_locogym(shell, prefix):
+    script = "import locogym; print(locogym.run(steps=2, progress=False).curve().step.tolist())"
+    assert shell(prefix / "libexec/locogym/bin/python", "-c", script) == "[0, 1, 2]\n"
+
+
 def test_it_compiles_a_strategy_and_an_outside_project_builds_the_same(shell, prefix, tmp_path):
     shell("locogym", "new", "mine")
     shutil.copy(ROOT / "tests/install/outside/CMakeLists.txt", tmp_path)

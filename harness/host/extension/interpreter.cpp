@@ -1,11 +1,14 @@
 #include "harness/host/interpreter.hpp"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
 #include <ATen/ThreadLocalState.h>
 #include <ATen/core/grad_mode.h>
 
+#include <chrono>
 #include <csignal>
 #include <mutex>
+#include <thread>
 
 #include "harness/host/extension/bindings.hpp"
 
@@ -27,32 +30,81 @@ class InPython {
   ~InPython() { PyEval_SaveThread(); }
 };
 
-Message message_from(const std::string& head, std::vector<at::Tensor> tensors) {
+// As a socket would deliver them.
+std::vector<at::Tensor> flattened(std::vector<at::Tensor> tensors) {
   for (at::Tensor& tensor : tensors) tensor = tensor.detach().resolve_conj().resolve_neg().reshape({-1});
-  return {Json::parse(head), std::move(tensors)};
+  return tensors;
 }
+
+// Turns between two collectives are shorter than waking a thread takes, so the next in line stays awake for a
+// moment. It holds one of the scheduler's cores, which has nothing else to do.
+class EagerMutex {
+ public:
+  void lock() {
+    const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+    while (std::chrono::steady_clock::now() < patience) {
+      if (mutex_.try_lock()) return;
+      std::this_thread::yield();
+    }
+    mutex_.lock();
+  }
+  void unlock() { mutex_.unlock(); }
+
+ private:
+  std::mutex mutex_;
+};
+
+// All that PyTorch's default generators will draw next. The CPU's is copied as it lies, since get_state() and
+// set_state() would take a good part of a turn.
+class Draws {
+ public:
+  explicit Draws(const std::vector<at::Generator>& of_device)
+      : engine_(cpu().engine()),
+        next_float_(cpu().next_float_normal_sample()),
+        next_double_(cpu().next_double_normal_sample()) {
+    for (const at::Generator& generator : of_device)
+      of_device_.emplace_back(generator, generator.get_state());
+  }
+
+  void restore() {
+    cpu().set_engine(engine_);
+    cpu().set_next_float_normal_sample(next_float_);
+    cpu().set_next_double_normal_sample(next_double_);
+    for (auto& [generator, state] : of_device_) generator.set_state(state);
+  }
+
+ private:
+  static at::CPUGeneratorImpl& cpu() {
+    return *at::detail::getDefaultCPUGenerator().get<at::CPUGeneratorImpl>();
+  }
+
+  at::mt19937 engine_;
+  std::optional<float> next_float_;
+  std::optional<double> next_double_;
+  std::vector<std::pair<at::Generator, at::Tensor>> of_device_;
+};
 
 class NodeResident;
 
 // Python's own lock is not enough: PyTorch gives that up in every operation, and what is global in the
 // interpreter must stay one node's until it waits.
 struct Turns {
-  std::mutex mutex;
+  EagerMutex mutex;
   NodeResident* occupant = nullptr;  // whose state the interpreter holds
 };
 
 // The other half is python/locogym/host/sharing/resident.py.
 class NodeResident final : public Resident {
  public:
-  NodeResident(Turns& turns, Desk& desk, at::Device device)
-      : turns_(turns), desk_(desk), generators_{at::globalContext().defaultGenerator(at::kCPU)} {
-    if (!device.is_cpu()) generators_.push_back(at::globalContext().defaultGenerator(device));
+  NodeResident(Turns& turns, Desk& desk, at::Device device) : turns_(turns), desk_(desk) {
+    if (!device.is_cpu()) device_generators_.push_back(at::globalContext().defaultGenerator(device));
     const at::AutoGradMode as_in_python(true);
     modes_.emplace();
     const std::scoped_lock turn(turns_.mutex);
     const InPython locked;
     self_ = py::module_::import("locogym.host.sharing.resident")
                 .attr("Resident")(py::cast(this, py::return_value_policy::reference), device.str());
+    move_in_ = self_.attr("move_in");
   }
   NodeResident(const NodeResident&) = delete;
   NodeResident& operator=(const NodeResident&) = delete;
@@ -62,6 +114,7 @@ class NodeResident final : public Resident {
     const InPython locked;
     move_in();
     self_.attr("close")();
+    move_in_ = {};
     self_ = {};
     turns_.occupant = nullptr;
   }
@@ -82,31 +135,26 @@ class NodeResident final : public Resident {
 
   // For Python to call.
   void issue(const std::string& head, std::vector<at::Tensor> tensors) {
-    or_unwind([&] { desk_.issue(message_from(head, std::move(tensors))); });
+    or_unwind([&] { desk_.issue({Json::parse(head), flattened(std::move(tensors))}); });
   }
   std::pair<std::string, std::vector<at::Tensor>> wait(const std::string& head) {
     Message reply;
     out_of_turn([&] { reply = desk_.wait({Json::parse(head)}); });
-    return {dump(reply.head), std::move(reply.tensors)};
+    return {dump(reply.head), flattened(std::move(reply.tensors))};
   }
   void all_reduce(const at::Tensor& tensor, bool is_mean) {
     out_of_turn([&] { desk_.all_reduce(tensor, is_mean ? Reduce::mean : Reduce::sum); });
   }
   void print(std::string line) { desk_.print(std::move(line)); }
-  [[nodiscard]] std::vector<at::Generator> device_generators() const {
-    return {generators_.begin() + 1, generators_.end()};
-  }
+  [[nodiscard]] std::vector<at::Generator> device_generators() const { return device_generators_; }
 
  private:
   void move_in() {
     if (turns_.occupant == this) return;
-    if (NodeResident* former = std::exchange(turns_.occupant, this)) {
-      former->generator_states_.clear();
-      for (const at::Generator& generator : former->generators_)
-        former->generator_states_.push_back(generator.get_state());
-    }
-    for (size_t i = 0; i < generator_states_.size(); ++i) generators_[i].set_state(generator_states_[i]);
-    self_.attr("move_in")();
+    if (NodeResident* former = std::exchange(turns_.occupant, this))
+      former->draws_.emplace(former->device_generators_);
+    if (draws_) draws_->restore();
+    move_in_();
   }
 
   template <class Work>
@@ -147,11 +195,12 @@ class NodeResident final : public Resident {
 
   Turns& turns_;
   Desk& desk_;
-  std::vector<at::Generator> generators_;     // PyTorch's default ones, which all nodes use
-  std::vector<at::Tensor> generator_states_;  // this node's, while another has moved in
+  std::vector<at::Generator> device_generators_;  // the default one, unless the device is the CPU
+  std::optional<Draws> draws_;                    // this node's, while another has moved in
   std::optional<at::ThreadLocalState> modes_;
   std::exception_ptr unwinding_;
   py::object self_;
+  py::object move_in_;
 };
 
 class EmbeddedInterpreter final : public Interpreter {

@@ -33,8 +33,9 @@ _LAZY = {
 }
 
 __all__ = [
-    "Board", "Comparison", "Database", "Node", "Range", "Run", "RunError", "SearchRange", "Sweep", "Task", "Tuned",
-    "UsageError", "codecs", "compare", "evaluate", "leaderboard", "load", "node", "run", "submit", "sweep",
+    "Board", "Comparison", "Database", "Node", "Range", "Run", "RunError", "SearchRange", "Sweep", "Task",
+    "Tuned", "UsageError", "codecs", "compare", "evaluate", "leaderboard", "load", "node", "run", "submit",
+    "sweep",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

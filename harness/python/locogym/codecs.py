@@ -323,7 +323,7 @@ def power_iteration(
     for entry in listed:
         if {entry.matrix.dim(), entry.qt.dim()} != {2} or entry.matrix.shape[1] != entry.qt.shape[1]:
             raise ValueError(
-                f"a matrix {list(entry.matrix.shape)} needs a qt of as many columns, not {list(entry.qt.shape)}"
+                f"a matrix {list(entry.matrix.shape)} needs a qt as wide, not {list(entry.qt.shape)}"
             )
     factors = native().power_iteration(
         [(entry.matrix.detach(), entry.qt.detach()) for entry in listed],

@@ -127,7 +127,7 @@ def _resolved(parameter: inspect.Parameter, maker: Any) -> Any:
     if not isinstance(text, str):
         return text
     maker = maker.func if isinstance(maker, functools.partial) else maker
-    function = inspect.unwrap(maker.__init__ if isinstance(maker, type) else maker)
+    function = inspect.unwrap(maker.__init__ if isinstance(maker, type) else maker)  # type: ignore[misc]
     # A notebook's function arrives without the names that only its annotations use.
     usual = vars(typing) | {"Range": Range, "SearchRange": SearchRange, "locogym": sys.modules["locogym"]}
     try:
@@ -135,8 +135,8 @@ def _resolved(parameter: inspect.Parameter, maker: Any) -> Any:
     except Exception as error:
         if "Annotated" in text or "Literal" in text:
             raise UsageError(
-                f"cannot read the annotation of '{parameter.name}' in {name_of(maker)} ({error}); write it with "
-                "plain values, or drop `from __future__ import annotations`"
+                f"cannot read the annotation of '{parameter.name}' in {name_of(maker)} ({error}); write it "
+                "with plain values, or drop `from __future__ import annotations`"
             ) from None
         return _NO_DEFAULT
 

@@ -94,8 +94,8 @@ def packed(value: object) -> bytes:
         _Packer(file).dump(value)
     except Exception as error:
         raise UsageError(
-            f"{name_of(value)} cannot be sent to the run's process: {error}. Make such parts in _init_node, or in "
-            "a function that builds the model or the Task."
+            f"{name_of(value)} cannot be sent to the run's process: {error}. Make such parts in _init_node, "
+            "or in a function that builds the model or the Task."
         ) from error
     return file.getvalue()
 

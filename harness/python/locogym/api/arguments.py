@@ -64,8 +64,8 @@ def setting(key: str, value: Any, database: Path) -> Component:
         return Component(str(write_once(file, text.encode())), text)
     if not isinstance(value, str | os.PathLike | int | float) and getattr(value, "ndim", None) != 0:
         raise UsageError(
-            f"{key} must be one number, text or path, not a {type(value).__name__}. Datasets go in a Task, and "
-            "compare() takes lists."
+            f"{key} must be one number, text or path, not a {type(value).__name__}. Datasets go in a Task, "
+            "and compare() takes lists."
         )
     return Component(spelled(value), spelled(value))
 
@@ -78,8 +78,8 @@ def strategy_component(strategy: Any, database: Path, *, is_submission: bool = F
         return Component(str(strategy), str(strategy))
     if not callable(strategy) and not hasattr(strategy, "_init_node"):
         raise UsageError(
-            f"{strategy!r:.100} is no strategy; give a name, a file, a class with _init_node, zero_grad and step, "
-            "or an object of one"
+            f"{strategy!r:.100} is no strategy; give a name, a file, a class with _init_node, zero_grad and "
+            "step, or an object of one"
         )
     is_maker = isinstance(strategy, type) or not hasattr(strategy, "_init_node")
     maker = strategy if is_maker else _maker_of(strategy)
@@ -141,7 +141,7 @@ def _split(maker: Callable[..., Any]) -> tuple[Callable[..., Any], dict[str, Any
 
 
 def _maker_of(strategy: object) -> Callable[..., Any] | None:
-    """Its class with the options that it was built from, if building that again gives the very same object."""
+    """Its class with the options that it was built from, if building that again gives the same object."""
     cls = type(strategy)
     try:
         values = {

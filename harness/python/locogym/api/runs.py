@@ -62,7 +62,7 @@ class Run:
         return table_of(rows).drop(columns="run_id", errors="ignore")
 
     def plot(self, figure: str | None = None, network: Any = None) -> "Figure":
-        """One of the report's figures by name, such as "loss-bytes"; by default loss against time or steps."""
+        """A figure of the report by name, such as "loss-bytes"; by default loss against time or steps."""
         priced = flags({"network": network or self._network}, self.database)
         page = call("report", [self.id, *priced], self.database).page
         return figure_of(self.database, page, figure, ["loss-simulated-time", "loss-steps"])

@@ -97,7 +97,7 @@ def sweep(
     component = strategy_component(strategy, database)
     if "strategy" not in (vary or {}):
         settings |= {"strategy": component.spec, "label": settings.get("label") or component.name}
-    settings["start"] = start and ",".join(f"{key}={spelled(value)}" for key, value in start.items()) or None
+    settings["start"] = ",".join(f"{key}={spelled(value)}" for key, value in (start or {}).items()) or None
     axes = [_axis(key, values, database) for key, values in (vary or {}).items()]
     outcome = call("sweep", [*axes, *flags(settings, database)], database, progress=progress)
     study = Sweep(database, strategy, outcome)

@@ -26,7 +26,7 @@ class Loans(Protocol):
         """Whether it is that home's very memory, so that nothing need be copied."""
 
     def recall_all_but(self, tensors: Sequence[torch.Tensor | None]) -> Iterable[int]:
-        """The places at which is_lent is false. Writing to those homes changes none of the strategy's tensors."""
+        """The places at which is_lent is false. The strategy will not see a write to those homes."""
 
 
 class Memory(Protocol):
@@ -169,9 +169,9 @@ class Replica:
             slot = self.slots[place]
             if slot.tensor.shape != slot.value.shape:
                 raise ValueError(
-                    f"'{slot.name}' now has the shape {list(slot.tensor.shape)}, not {list(slot.value.shape)}. "
-                    "Each node holds the whole model, so leave out FSDP or whatever else flattens or "
-                    "shards it."
+                    f"'{slot.name}' now has the shape {list(slot.tensor.shape)}, not "
+                    f"{list(slot.value.shape)}. Each node holds the whole model, so leave out FSDP or "
+                    "whatever else flattens or shards it."
                 )
             slot.value.copy_(slot.tensor)
 

@@ -34,8 +34,6 @@ _REDUCTIONS = {
     "BXOR": "bit_xor",
 }
 
-_USUAL_FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
-
 Tensors = Tensor | Sequence[Tensor]
 
 
@@ -56,13 +54,6 @@ def _reduction(options: Any) -> str:
     return _REDUCTIONS[name]
 
 
-def _is_plain(tensors: Sequence[Tensor]) -> bool:
-    """One tensor, of which no sum or mean could be refused."""
-    first = tensors[0]
-    is_dense = first.layout == torch.strided and not first.is_meta and not first.is_neg()
-    return len(tensors) == 1 and first.dtype in _USUAL_FLOATS and is_dense
-
-
 def _root(options: Any) -> int:
     return operator.index(getattr(options, "rootRank", options or 0))
 
@@ -81,9 +72,6 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
         super().__init__(group.members.index(node), len(group.members))
         self.group = group
         self._name = name
-        self._line = line.current
-        self._is_world = not self._line.groups
-        self._finished = Work([])
 
     def __deepcopy__(self, memo: object) -> "MeteredGroup":
         return self
@@ -110,13 +98,9 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
 
     def allreduce(self, tensors: Tensors, opts: Any = None, op: Any = None) -> Work:
         reduce = _reduction(opts if op is None else op)
-        listed, short_cut = _listed(tensors), self._line.wire.all_reduce
-        is_blocking = not getattr(opts, "asyncOp", True)
-        if short_cut and is_blocking and self._is_world and reduce in ("sum", "mean") and _is_plain(listed):
-            self._line.require_open()
-            short_cut(listed[0], reduce == "mean")
-            return self._finished
-        return Work.of_all([issue("all_reduce", self.group, [t], [t], reduce=reduce) for t in listed])
+        return Work.of_all(
+            [issue("all_reduce", self.group, [t], [t], reduce=reduce) for t in _listed(tensors)]
+        )
 
     def allreduce_coalesced(self, tensors: Sequence[Tensor], opts: Any = None) -> Work:
         return issue("all_reduce", self.group, [_joined(tensors)], tensors, reduce=_reduction(opts))

@@ -1,1 +1,1 @@
-"""--log: follows a run in the database, and hands its curves to another tool; see harness/run/curve_stream.hpp."""
+"""--log: hands a run's curves from the database to another tool; see harness/run/curve_stream.hpp."""

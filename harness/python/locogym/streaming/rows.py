@@ -34,7 +34,7 @@ class RunRows:
         return Summary(run, label, started_at, status, json.loads(config))
 
     def take_news(self, *, has_ended: bool) -> dict[int, dict[str, float]]:
-        """Values by step, ascending, and by name. The latest step is held back, as its evaluation may follow."""
+        """Values by step, ascending, and by name. The latest waits, as its evaluation may follow."""
         query = "SELECT coalesce(max(step), 0) FROM steps WHERE run_id = ?"
         (latest,) = self._connection.execute(query, (self._run,)).fetchone()
         span = {"run": self._run, "after": self._taken, "until": latest if has_ended else latest - 1}

@@ -3,12 +3,14 @@
 import faulthandler
 
 from ...native import native
-from ..child import prepare
-from . import generators, misfits, printing
+from . import generators, misfits, printing, short_cut
 
 
 def start() -> None:
     native()
+    short_cut.install()
+    from ..child import prepare  # only now, since EXO Gym's modules import all_reduce by name
+
     prepare()
     faulthandler.enable(2, all_threads=False)  # a crash then names the author's line
     generators.install()

@@ -53,8 +53,8 @@ def built_task(module: ModuleType, name: str, checked: dict[str, Any] | None) ->
     model = built(given.model) if isinstance(given, Task) else given
     if not isinstance(model, nn.Module):
         raise UsageError(
-            f"'{name}' must set MODEL to an nn.Module whose forward(batch) returns the loss, to a Task, or to a "
-            "class or function that builds one"
+            f"'{name}' must set MODEL to an nn.Module whose forward(batch) returns the loss, to a Task, or "
+            "to a class or function that builds one"
         )
     task = replace(given, model=model) if isinstance(given, Task) else _task_of_variables(module, name, model)
     for variable, passed in (("TRAIN_DATASET", task.train is not None), ("ROLES", bool(task.roles))):

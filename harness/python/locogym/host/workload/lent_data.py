@@ -41,8 +41,8 @@ def lent_datasets(name: str, context: int | None) -> tuple[LentSamples, LentSamp
     is_text = link.ask({"kind": "data_shape"})[0]["vocabulary"] > 0
     if is_text and context is None:
         raise UsageError(
-            f"'{name}' must set TRAIN_DATASET and VAL_DATASET, or to train on the run's text say how many tokens a "
-            "sample has: by Task(model, context=64), or an option `context` of the model's class"
+            f"'{name}' must set TRAIN_DATASET and VAL_DATASET, or to train on the run's text say how many "
+            "tokens a sample has: by Task(model, context=64), or an option `context` of the model's class"
         )
     sizes, _ = link.ask({"kind": "data_sizes", "context": context if is_text else 0})
     return LentSamples("train", sizes["train"]), LentSamples("validation", sizes["validation"])

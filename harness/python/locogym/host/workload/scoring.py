@@ -65,7 +65,7 @@ class Scorer:
                     f"a Task with a loss needs batches of (inputs, targets), not {type(batch).__name__}"
                 )
             output = self._model(batch[0])
-            returned = {"loss": task.loss(output, batch[1])}
+            returned: dict[Any, Any] = {"loss": task.loss(output, batch[1])}
         else:
             is_keywords = isinstance(batch, Mapping) and not self._named.isdisjoint(batch)
             output = self._model(**batch) if is_keywords else self._model(batch)

@@ -138,8 +138,8 @@ class TaskFile:
             labels = [np.asarray(label) for label in (map(given, samples) if callable(given) else given)]
             if len(labels) != len(self.training) or any(label.ndim > 0 for label in labels):
                 raise UsageError(
-                    f"in '{self.name}', there are {len(labels)} labels for {len(self.training)} training samples; "
-                    "give each sample one number or name"
+                    f"in '{self.name}', there are {len(labels)} labels for {len(self.training)} training "
+                    "samples; give each sample one number or name"
                 )
         else:
             try:

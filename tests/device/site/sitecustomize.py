@@ -1,0 +1,12 @@
+"""Gives the pretend device the Python module that PyTorch wants of any, as torch.cuda is for a GPU."""
+
+import sys
+from types import ModuleType
+
+if not sys.orig_argv:  # inside a run's process
+    import torch
+
+    module = ModuleType("mock")
+    vars(module).update(is_available=lambda: True, current_device=lambda: 0, is_initialized=lambda: True)
+    vars(module).update(_is_in_bad_fork=lambda: False, manual_seed_all=lambda seed: None)
+    torch._register_device_module("mock", module)

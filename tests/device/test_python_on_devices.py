@@ -1,0 +1,75 @@
+"""A Python strategy works on its node's device. As in test_devices.py, that is a pretend GPU by default."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from gym import BUILD, ROOT, small_run
+
+REAL = os.environ.get("LOCOGYM_TEST_DEVICES")
+DEVICES = REAL or "mock:0,mock:1"
+
+SOURCE = """
+import os, torch, torch.distributed as dist
+class Mine:
+    def _init_node(self, model, rank, num_nodes):
+        self.weights, self.steps, self.work = list(model.parameters()), 0, None
+        self.optim = torch.optim.AdamW(self.weights, lr=0.01)
+    def zero_grad(self):
+        assert os.environ.get("FAIL_AT") != str(self.steps)
+        self.optim.zero_grad()
+    def step(self):
+        for weight in self.weights:
+            dist.all_reduce(weight.grad, dist.ReduceOp.AVG)
+        self.optim.step()
+        first = self.weights[0]
+        if self.work is not None:
+            self.work.wait()
+            first.data = (first.data + self.sent) / 2
+        self.sent = first.detach().clone()
+        self.work = dist.broadcast(self.sent, 1, async_op=True)
+        self.steps += 1
+        print(first.device, first.grad.device, self.optim.state[first]["exp_avg"].device)
+        {more}
+STRATEGY = Mine()
+"""
+
+
+@pytest.fixture
+def gym(gym):
+    if not REAL:
+        gym.environment["LD_PRELOAD"] = str(BUILD / "tests/mock_device.so")
+        gym.environment["PYTHONPATH"] = str(Path(__file__).with_name("site"))
+    return gym
+
+
+def test_it_trains_and_resumes_there_as_on_the_cpu(gym):
+    (gym.folder / "mine.py").write_text(SOURCE.format(more=""))
+    settings = {"strategy": "mine.py", "model": "gpt-tiny:layers=1,width=16,context=16"}
+    expected = gym.run(devices="cpu", **settings)
+    gym.environment["FAIL_AT"] = "5"
+    gym.run(devices=DEVICES, checkpoint_every=2, status=1, **settings)
+    del gym.environment["FAIL_AT"]
+    got = gym.json("resume", 2, "--devices", DEVICES)
+    assert got["val_loss"] == pytest.approx(expected["val_loss"], abs=1e-3)
+    assert got["wire_bytes"] == expected["wire_bytes"]
+    devices = got["environment"]["devices"]
+    for node, text in gym.query("SELECT node, text FROM logs WHERE run_id = 2"):
+        assert text.split() == [devices[node % len(devices)]] * 3
+
+
+def test_the_codecs_work_there(gym):
+    settings = {"strategy": f"{ROOT}/tests/python/ports.py:method=topk"}
+    result = gym(*small_run(devices=DEVICES, **settings), "--json")
+    assert "process for each node" not in result.stderr
+    assert json.loads(result.stdout)["val_loss"] == pytest.approx(
+        gym.run(devices="cpu", **settings)["val_loss"], abs=1e-3
+    )
+
+
+def test_one_that_was_written_for_the_cpu_gets_copies_there(gym):
+    (gym.folder / "mine.py").write_text(SOURCE.format(more="first.data += torch.zeros(first.shape)"))
+    result = gym(*small_run(strategy="mine.py", devices=DEVICES))
+    assert "does not work with tensors on" in result.stderr
+    assert gym.query("SELECT DISTINCT text FROM logs") == [("cpu cpu cpu",)]
