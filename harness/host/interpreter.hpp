@@ -24,7 +24,8 @@ class Desk {
   // Blocking, in place and among all nodes: the commonest call, without a message or a copy.
   virtual void all_reduce(const at::Tensor& tensor, Reduce reduce) = 0;
   virtual void print(std::string line) = 0;
-  // The node has its turn. What came before was the simulator's time.
+  // The time until begin_turn() is the simulator's. After a wait or an all-reduce that goes without saying.
+  virtual void await_turn() = 0;
   virtual void begin_turn() = 0;
 };
 

@@ -92,6 +92,7 @@ class SharedStrategy final : public Strategy, private Desk {
   void all_reduce(const at::Tensor& tensor, Reduce reduce) override {
     node_.comm().all_reduce(tensor, reduce);
   }
+  void await_turn() override { endpoint_.lap(/*in_model=*/false); }
   void begin_turn() override { endpoint_.restart_clock(); }
   void print(std::string line) override {
     show_line(fmt::format("node {}", node_.rank()), line);
@@ -113,6 +114,7 @@ class VisitorsDesk final : public Desk {
   void issue(const Message& /*message*/) override { throw no_node(); }
   Message wait(const Message& /*message*/) override { throw no_node(); }
   void all_reduce(const at::Tensor& /*tensor*/, Reduce /*reduce*/) override { throw no_node(); }
+  void await_turn() override {}
   void begin_turn() override {}
   void print(std::string line) override { show_line("loading", line); }
 };

@@ -38,7 +38,7 @@ std::string describe_roles(const Json& roles) {
     parts.push_back(names.size() > kMostNamed ? fmt::format("{}: {} tensors", role, names.size())
                                               : fmt::format("{}: {}", role, fmt::join(names, ", ")));
   }
-  return fmt::format("{}{}ROLES in the file overrides a tensor's role.", fmt::join(parts, "; "),
+  return fmt::format("{}{}A file's ROLES, or a Task's roles, override these.", fmt::join(parts, "; "),
                      parts.empty() ? "" : ". ");
 }
 

@@ -103,6 +103,7 @@ def random_strategy(draws, names):
     )
 
 
+@pytest.mark.filterwarnings("ignore:grad and param do not obey")
 def test_any_aliasing_of_the_nodes_own_memory_is_as_in_plain_pytorch(gym):
     names = [f"w{i}" for i in range(300)]
     case = Case.random(nodes=1, steps=6, shapes=dict.fromkeys(names, (4, 4)))  # aligned, and so lent
@@ -118,6 +119,35 @@ def test_any_aliasing_of_the_nodes_own_memory_is_as_in_plain_pytorch(gym):
         strategy.step()
     (weights,), _ = case.replay(gym, "mine.py")
     torch.testing.assert_close(weights, dict(model.state_dict()), atol=0, rtol=0)
+
+
+ADAMS = """
+import torch
+class Adams:
+    def _init_node(self, model, rank, num_nodes):
+        weights = list(model.parameters())
+        self.optimizers = [
+            torch.optim.AdamW(weights),
+            torch.optim.AdamW(weights, lr=0.01, betas=(0.3, 0.9), amsgrad=True, maximize=True),
+            torch.optim.Adam(weights, weight_decay=0.1),
+            torch.optim.Adam([weights[0], weights[0]], lr=0.003),
+            torch.optim.Adam(weights, lr=torch.tensor(0.001)),
+        ]
+    def zero_grad(self):
+        self.optimizers[0].zero_grad()
+    def step(self):
+        for optimizer in self.optimizers:
+            optimizer.step()
+STRATEGY = Adams()
+"""
+
+
+def test_adam_gives_the_same_bits_out_of_turn(gym):
+    (gym.folder / "mine.py").write_text(ADAMS)
+    shared, apart = (
+        gym.run(strategy="mine.py", nodes=4, steps=20, hosting=each) for each in ("auto", "process")
+    )
+    assert shared["weights_hash"] == apart["weights_hash"]
 
 
 def test_weights_and_gradients_are_the_nodes_own_flat_memory(gym):

@@ -38,7 +38,7 @@ def declarations(text):
         if "private:" in head:
             break
         if depth == 0 and character in ";}" and head.count("(") == head.count(")"):
-            patterns = (r"(?:class|struct|using) (\w+)", r"([~\w]+)\(", r"(\w+)\s*(?:=.*)?;?\s*$")
+            patterns = (r"(?:class|struct|using) (\w+)", r"^[^=]*?([~\w]+)\(", r"(\w+)\s*(?:=.*)?;?\s*$")
             if match := next(filter(None, (re.search(each, head) for each in patterns)), None):
                 names = re.findall(r"(\w+),", head) if match.re.pattern == patterns[-1] else []
                 found |= dict.fromkeys([*names, match[1]], body[1:-1] if "(" not in head else "")

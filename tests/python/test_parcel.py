@@ -16,10 +16,12 @@ class Tally:
 
 class Mine:
     nodes_built = 0
+    def __init__(self, tally=Tally()):
+        self.tally = tally
     def _init_node(self, model, rank, num_nodes):
         Mine.nodes_built += 1
         assert Mine.nodes_built == 1
-        self.weight, self.tally, self.rate = model.lm_head.weight, Tally(), lambda: RATE / STEPS_TAKEN
+        self.weight, self.rate = model.lm_head.weight, lambda: RATE / STEPS_TAKEN
     def zero_grad(self):
         self.weight.grad = None
     def step(self):

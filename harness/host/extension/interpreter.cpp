@@ -145,6 +145,17 @@ class NodeResident final : public Resident {
   void all_reduce(const at::Tensor& tensor, bool is_mean) {
     out_of_turn([&] { desk_.all_reduce(tensor, is_mean ? Reduce::mean : Reduce::sum); });
   }
+  // Around Python that uses nothing which is a node's own. Other nodes have turns meanwhile.
+  void step_aside() { turns_.mutex.unlock(); }
+  void step_back() {
+    desk_.await_turn();
+    {
+      const py::gil_scoped_release unlocked;
+      turns_.mutex.lock();
+    }
+    move_in();
+    desk_.begin_turn();
+  }
   void print(std::string line) { desk_.print(std::move(line)); }
   [[nodiscard]] std::vector<at::Generator> device_generators() const { return device_generators_; }
 
@@ -258,6 +269,8 @@ void bind_interpreter(py::module_& module) {
       .def("issue", &NodeResident::issue)
       .def("wait", &NodeResident::wait)
       .def("all_reduce", &NodeResident::all_reduce)
+      .def("step_aside", &NodeResident::step_aside)
+      .def("step_back", &NodeResident::step_back)
       .def("print", &NodeResident::print)
       .def("device_generators", &NodeResident::device_generators);
 }

@@ -192,8 +192,9 @@ def _range_around_default(keyword: Keyword) -> SearchRange | None:
     if keyword.kind == "integer":
         if keyword.takes_none:
             return None
-        low, high = max(1, default // 8, allowed.low + allowed.excludes_low), 8 * default
-        low, high = math.ceil(low), math.floor(min(high, allowed.high - allowed.excludes_high))
+        low, high = math.ceil(max(1, default // 8, allowed.low)), math.floor(min(8 * default, allowed.high))
+        low += allowed.excludes_low and low == allowed.low
+        high -= allowed.excludes_high and high == allowed.high
     elif 0.5 <= default < 1:  # a momentum or a decay, whose distance from 1 is what matters
         values = (round(1 - (1 - default) * factor, 12) for factor in (4, 2, 1, 0.5, 0.25))
         return SearchRange.among(v for v in values if v == default or max(0, allowed.low) < v < allowed.high)

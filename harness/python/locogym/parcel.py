@@ -34,6 +34,7 @@ _MAIN = "the globals of __main__"
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, protocol=5)
+        self.main_classes: dict[str, type] = {}
         # Functions of __main__ get the globals of the file that unpacks them, where checkpoints look.
         self._main_globals = self.globals_ref[id(vars(sys.modules["__main__"]))] = {"__name__": "__main__"}
 
@@ -52,6 +53,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             copyreg._slotnames(obj)  # type: ignore[attr-defined]  # which pickling an instance would add
         reduced = super().reducer_override(obj)
         if isinstance(obj, type) and reduced is not NotImplemented and "skeleton" in reduced[0].__name__:
+            if obj.__module__ == "__main__":
+                self.main_classes.setdefault(obj.__qualname__, obj)
             # Without its random id, by which all nodes of an interpreter would also get one class.
             maker, (*arguments, _, extra), *rest = reduced
             return maker, (*arguments, None, extra), *rest
@@ -91,7 +94,9 @@ def _code_with_source(fields: tuple[Any, ...], source: str) -> CodeType:
 def packed(value: object) -> bytes:
     file = io.BytesIO()
     try:
-        _Packer(file).dump(value)
+        packer = _Packer(file)
+        packer.dump(value)
+        packer.dump(dict(packer.main_classes))
     except Exception as error:
         raise UsageError(
             f"{name_of(value)} cannot be sent to the run's process: {error}. Make such parts in _init_node, "
@@ -159,9 +164,8 @@ def unpack(namespace: dict[str, Any], held: str, folders: Sequence[str]) -> Any:
         if is_in_file
         else zlib.decompress(base64.b85decode(held))
     )
-    value = Unpacker(io.BytesIO(content)).load()
-    inner = getattr(value, "func", value)
-    for cls in (inner if isinstance(inner, type) else type(inner)).__mro__:
-        if cls.__module__ == "__main__":
-            namespace.setdefault(cls.__name__, cls)
+    unpacker = Unpacker(io.BytesIO(content))
+    value = unpacker.load()
+    for name, cls in unpacker.load().items():  # for a checkpoint to find by name
+        namespace.setdefault(name, cls)
     return value

@@ -3,7 +3,7 @@
 import sys
 from types import ModuleType
 
-if not sys.orig_argv:  # inside a run's process
+if "parse" not in sys.orig_argv:  # which needs no PyTorch
     import torch
 
     module = ModuleType("mock")

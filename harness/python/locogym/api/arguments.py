@@ -35,7 +35,11 @@ def database_path(db: PathLike | None) -> Path:
 
 
 def _store_of(database: Path) -> Path:
-    return database.with_name(f"{database.name}-objects")
+    """Relative if that is shorter, since runs show their files' names."""
+    store = database.with_name(f"{database.name}-objects")
+    return (
+        store.relative_to(Path.cwd()) if database.parent == Path.cwd() and store.name[0].isalnum() else store
+    )
 
 
 def flags(settings: Mapping[str, Any], database: Path) -> list[str]:

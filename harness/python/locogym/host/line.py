@@ -24,8 +24,7 @@ class Wire:
 
     tell: Callable[[link.Head, Tensors], None] = link.send
     ask: Callable[[link.Head], tuple[link.Head, list[torch.Tensor]]] = link.ask
-    # A short cut for a blocking sum, or mean, among all nodes.
-    all_reduce: Callable[[torch.Tensor, bool], None] | None = None
+    desk: Any = None  # where nodes share an interpreter: see sharing/short_cuts.py
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     device_generators: Sequence[torch.Generator] = ()
 

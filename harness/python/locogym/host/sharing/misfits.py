@@ -8,8 +8,7 @@ import os
 import resource
 import signal
 import sys
-from collections.abc import Callable, Collection
-from types import FunctionType, MethodType, ModuleType
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
@@ -87,34 +86,3 @@ def install() -> None:
         _guard(owner, name, functools.partial(lambda usual, value=None: bool(value == usual), usual))
     for name in _OF_GPUS:
         _guard(_native, name, lambda *_: line.current.wire.device.type == "cpu")
-
-
-def refuse_patches(authors_modules: Collection[str]) -> None:
-    """Looks through every library for the author's code, as after `dist.all_reduce = mine`."""
-    seen: set[int] = set()
-    for module_name, module in list(sys.modules.items()):
-        if module_name in authors_modules or not issubclass(type(module), ModuleType):
-            continue
-        owners: list[tuple[str, Any]] = [(module_name, module)]
-        for owner_name, owner in owners:
-            for name, value in list(vars(owner).items()):
-                if id(value) in seen or (owner is sys and name in ("stdout", "stderr")):
-                    continue
-                seen.add(id(value))
-                if _module_of(value) in authors_modules:
-                    refuse(f"replaces {owner_name}.{name}")
-                if owner is module and issubclass(type(value), type):
-                    owners.append((f"{module_name}.{name}", value))
-
-
-def _module_of(value: Any) -> str | None:
-    """It runs no code of the value's, which may be a lazy module."""
-    kind = type(value)
-    if kind is FunctionType:
-        return str(value.__globals__.get("__name__"))
-    if kind in (MethodType, staticmethod, classmethod):
-        return _module_of(value.__func__)
-    if kind is functools.partial or kind is property:
-        return _module_of(value.fget if kind is property else value.func)
-    name = vars(value if issubclass(kind, type) else kind).get("__module__")
-    return name if type(name) is str else None

@@ -12,19 +12,19 @@ _write_natively = os.write
 class Printer:
     """A node's standard output and error, which it may replace with its own."""
 
-    current: "Printer | None" = None
-
     def __init__(self, print_line: Callable[[bytes], None]) -> None:
         self._print_line = print_line
         self._unfinished = b""
         self._streams: tuple[Any, Any] = _open(1), _open(2)
 
     def move_in(self) -> None:
-        Printer.current = self
+        global _current
+        _current = self
         sys.stdout, sys.stderr = self._streams
 
     def move_out(self) -> None:
-        self._streams = sys.stdout, sys.stderr
+        global _current
+        _current, self._streams = None, (sys.stdout, sys.stderr)
 
     def write(self, data: bytes) -> None:
         *lines, self._unfinished = (self._unfinished + data).split(b"\n")
@@ -36,10 +36,13 @@ class Printer:
             self.write(b"\n")
 
 
+_current: Printer | None = None
+
+
 def _write(data: Any) -> int:
-    if Printer.current is None:
+    if _current is None:
         return _write_natively(2, data)
-    Printer.current.write(written := bytes(data))
+    _current.write(written := bytes(data))
     return len(written)
 
 

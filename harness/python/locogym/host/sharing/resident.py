@@ -5,14 +5,14 @@ import gc
 import json
 import os
 import time
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 
 from .. import line, link, process_group
 from ..answering import Answer, reply_of
 from ..node import StrategyNode
-from . import misfits
+from . import misfits, patches
 from .generators import Generators
 from .memory import OwnMemory
 from .modules import OwnModules
@@ -21,12 +21,12 @@ from .printing import Printer
 _environ: Any = os.environ
 _FIRST_ENVIRONMENT = dict(_environ._data)
 
+_occupant: "Resident | None" = None
+_nodes: list["Resident"] = []  # without visitors, who only describe
+_loaded_files: set[str] = set()
+
 
 class Resident:
-    _occupant: ClassVar["Resident | None"] = None
-    _nodes: ClassVar[list["Resident"]] = []  # without visitors, who only describe
-    _loaded_files: ClassVar[set[str]] = set()
-
     def __init__(self, desk: Any, device: str) -> None:
         def ask(head: link.Head) -> Answer:
             reply, pieces = desk.wait(json.dumps(head))
@@ -35,7 +35,7 @@ class Resident:
         wire = line.Wire(
             lambda head, tensors: desk.issue(json.dumps(head), tensors),
             ask,
-            desk.all_reduce,
+            desk,
             torch.empty(0, device=device).device,  # now, or PyTorch would put off seeding it
             desk.device_generators(),
         )
@@ -46,18 +46,20 @@ class Resident:
         self._modules, self._generators, self._printer = OwnModules(), Generators(), Printer(desk.print)
 
     def move_in(self) -> None:
-        if Resident._occupant is not None:
-            Resident._occupant._move_out()
-        Resident._occupant, line.current, _environ._data = self, self._line, self._environment
+        global _occupant
+        if _occupant is not None:
+            _occupant._move_out()
+        _occupant, line.current, _environ._data = self, self._line, self._environment
         self._world.move_in()
         self._modules.move_in()
         self._generators.move_in()
         self._printer.move_in()
 
     def _move_out(self) -> None:
+        global _occupant
         self._modules.move_out()
         self._printer.move_out()
-        Resident._occupant = None
+        _occupant = None
 
     def answer(self, head: str, tensors: list[torch.Tensor]) -> tuple[str, list[torch.Tensor]]:
         reply, results = reply_of(lambda: self._answer_if_fit(json.loads(head), tensors))
@@ -70,25 +72,26 @@ class Resident:
         kind, device = request["kind"], self._line.wire.device
         runs_file = kind in ("describe", "load")
         if kind == "load":
-            Resident._nodes.append(self)
+            _nodes.append(self)
         try:
             answer = self._node.answer(request, tensors)
         except Exception as error:
             if isinstance(error, BufferError):
                 misfits.refuse(str(error))
-            if runs_file and request["name"] in Resident._loaded_files:
+            if runs_file and request["name"] in _loaded_files:
                 misfits.refuse("cannot be loaded twice in one interpreter")
             if device.type != "cpu" and "device" in str(error):
                 misfits.refuse(f"does not work with tensors on {device} ({str(error).splitlines()[0]})")
             raise
         if runs_file:
-            Resident._loaded_files.add(request["name"])
+            _loaded_files.add(request["name"])
         if self._is_time_to_look(kind, request.get("step")):
             began = time.thread_time_ns()
             self._modules.take_stock()
             if compiled := self._modules.compiled():
                 misfits.refuse(f"imports {compiled}, an extension module that is not installed")
-            misfits.refuse_patches(self._modules.modules)
+            if patch := patches.first_patch(self._modules.modules):
+                misfits.refuse(f"replaces {patch}")
             answer[0]["uncharged_nanoseconds"] = time.thread_time_ns() - began
         return answer
 
@@ -96,7 +99,7 @@ class Resident:
         """One node searches for patches, since that is slow: early, so that little is lost; before a
         checkpoint; and at the last step.
         """
-        if Resident._nodes[:1] != [self]:
+        if _nodes[:1] != [self]:
             return kind == "describe"
         return kind in ("load", "save_state") or (
             kind == "step" and step in (0, self._node.place["steps"] - 1)
@@ -104,14 +107,14 @@ class Resident:
 
     def close(self) -> None:
         """Lets the author's files close. The first node to go runs what all have left for the exit."""
-        if self in Resident._nodes:
+        if self in _nodes:
             atexit._run_exitfuncs()
-            Resident._nodes.remove(self)
+            _nodes.remove(self)
         if self._node.module is not None:
             vars(self._node.module).clear()
         self._line.node = None
         del self._node
-        if not Resident._nodes:
+        if not _nodes:
             gc.collect()
         self._move_out()
-        Printer.current, misfits.first_deed = None, None
+        misfits.first_deed = None

@@ -3,12 +3,12 @@
 import faulthandler
 
 from ...native import native
-from . import generators, misfits, printing, short_cut
+from . import generators, misfits, patches, printing, short_cuts
 
 
 def start() -> None:
     native()
-    short_cut.install()
+    short_cuts.install()
     from ..child import prepare  # only now, since EXO Gym's modules import all_reduce by name
 
     prepare()
@@ -16,3 +16,4 @@ def start() -> None:
     generators.install()
     printing.install()
     misfits.install()
+    patches.note_libraries()

@@ -208,6 +208,9 @@ class Probes:
             if parameter.requires_grad and parameter.numel() > 0:
                 scale = 0.5 / math.sqrt(parameter[0].numel()) if parameter.ndim > 1 else 0.1
                 parameter.add_(torch.randn(parameter.shape, generator=generator), alpha=scale)
+        for table in self._file.model.modules():
+            if isinstance(table, nn.Embedding | nn.EmbeddingBag) and table.padding_idx is not None:
+                table.weight[table.padding_idx] = 0  # training leaves it so
         self._start = [(e, start) for e, start in self._start if e["kind"] != "parameter"]
 
     @torch.no_grad()
