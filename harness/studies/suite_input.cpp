@@ -64,7 +64,8 @@ void read_budget(const Json& object, const Json& topology, results::SuiteWorkloa
 }
 
 results::SuiteWorkload workload_from(const Json& object, const Json& topology, const std::string& suite) {
-  const std::set<std::string> set_by_evaluate{"strategy", "seed", "label", "network", "sandbox", "timeout"};
+  const std::set<std::string> set_by_evaluate{"strategy", "seed",    "label",   "network",
+                                              "sandbox",  "timeout", "hosting", "log"};
   std::set<std::string> run_keys;
   for (const OptionInfo& option : RunConfig::keys()) {
     if (!set_by_evaluate.contains(option.key)) run_keys.insert(option.key);

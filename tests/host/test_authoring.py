@@ -35,7 +35,7 @@ def test_the_manuals_commands(gym, name, file):
     expected = dict.fromkeys(
         ["loads", "lowers_loss", "repeatable", "resumes", "threads", "awkward_shapes", "one_node"], "passed"
     )
-    assert statuses(check) == expected | ({"threads": "skipped"} if file.endswith(".py") else {})
+    assert statuses(check) == expected
     assert check["traffic"] == [{"operation": "all_reduce", "calls": 12 * 4, "bytes": 12 * 6 * 2 * 21984}]
     assert statuses(entry["check"]) == expected | {"threads": "skipped"}
     assert gym.query("SELECT name, version, source, sha256 FROM submissions") == [(name, 1, source, digest)]

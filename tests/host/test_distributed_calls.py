@@ -67,10 +67,10 @@ EXPECTED = {
 }
 
 
-@pytest.fixture(scope="module")
-def observed(tmp_path_factory):
+@pytest.fixture(scope="module", params=["auto", "process"])
+def observed(tmp_path_factory, request):
     gym = Gym(tmp_path_factory.mktemp("calls"))
-    run = gym.run(strategy=STRATEGIES / "every_call.py", nodes=3, steps=len(EXPECTED))
+    run = gym.run(strategy=STRATEGIES / "every_call.py", nodes=3, steps=len(EXPECTED), hosting=request.param)
     nodes = [printed(gym, run, node) for node in range(3)]
     totals = [0, *(total for (total,) in gym.query("SELECT wire_bytes FROM steps ORDER BY step"))]
     return {

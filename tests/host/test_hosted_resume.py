@@ -9,7 +9,7 @@ import pytest
 from gym import ROOT, SMALL_MODEL, small_run
 from hosted import HABITS, STRATEGIES, examples, stepping, with_descendants
 
-# Ends the process at the fifth step of the first attempt, before the strategy has seen that step.
+# Fails at the fifth step, before the strategy has seen that step: in a process of its own, by ending it.
 CRASH_ONCE = """
 import os, pathlib
 class Crashing:
@@ -21,6 +21,7 @@ class Crashing:
         self.steps += 1
         self.inner.max_steps = self.max_steps
         if self.steps == 5 and pathlib.Path("crash").exists():
+            assert pathlib.Path("crash").read_text() == "process"
             os._exit(3)
         self.inner.zero_grad()
     def step(self):
@@ -122,7 +123,7 @@ def assert_alike(gym, unbroken, resumed):
     ("source", "ending", "model"),
     [
         ((STRATEGIES / "habits.py").read_text(), "", "task.py"),
-        (examples("writing-a-strategy.md")["delayed.py"], "", SMALL_MODEL),
+        (examples("writing-a-strategy.md")["delayed.py"] + "STRATEGY = Delayed()\n", "", SMALL_MODEL),
         (WITH_STATE_DICT, SAVING, SMALL_MODEL),
         (WITH_FUTURES_AND_GROUPS, "", SMALL_MODEL),
         (WITH_CLOSURES, "", SMALL_MODEL),
@@ -134,17 +135,26 @@ def test_python_strategies_resume(gym, source, ending, model):
     (gym.folder / "entry.py").write_text(f"{source}{CRASH_ONCE}{ending}STRATEGY = Crashing(STRATEGY)\n")
     settings = {"strategy": "entry.py", "model": model, "steps": 9}
     unbroken = gym.run(**settings)
-    (gym.folder / "crash").touch()
-    stopped = gym.run(checkpoint_every=4, status=1, **settings)
-    assert stopped["steps"] == 4
-    (gym.folder / "crash").unlink()
-    assert_alike(gym, unbroken, gym.json("resume", stopped["id"]))
+    for before, after in (("process", "auto"), ("auto", "process")):
+        (gym.folder / "crash").write_text(before)
+        stopped = gym.run(checkpoint_every=4, hosting=before, status=1, **settings)
+        assert stopped["steps"] == 4
+        (gym.folder / "crash").unlink()
+        resumed = gym("resume", stopped["id"], "--hosting", after, "--json")
+        assert "starts again" not in resumed.stderr
+        assert_alike(gym, unbroken, json.loads(resumed.stdout))
 
 
 @pytest.mark.parametrize(
-    ("sent", "sandbox"), [(signal.SIGINT, None), (signal.SIGUSR1, None), (signal.SIGUSR1, True)]
+    ("sent", "where"),
+    [
+        (signal.SIGINT, {}),
+        (signal.SIGINT, {"hosting": "process"}),
+        (signal.SIGUSR1, {"hosting": "process"}),
+        (signal.SIGUSR1, {"sandbox": True}),
+    ],
 )
-def test_a_signal_to_every_process_spares_the_children_for_the_checkpoint(gym, sent, sandbox):
+def test_a_signal_to_every_process_spares_the_children_for_the_checkpoint(gym, sent, where):
     body = """
     for weight in self.model.parameters():
         weight.data -= weight.grad * torch.rand(())
@@ -153,7 +163,7 @@ def test_a_signal_to_every_process_spares_the_children_for_the_checkpoint(gym, s
         time.sleep(2)
     """
     strategy = stepping(gym, body)
-    with gym.start(*small_run(strategy=strategy, sandbox=sandbox, steps=200), "--json") as process:
+    with gym.start(*small_run(strategy=strategy, steps=200, **where), "--json") as process:
         next(line for line in process.stderr if "waiting" in line)
         for member in with_descendants(process.pid):
             os.kill(member, sent)

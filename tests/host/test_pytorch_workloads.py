@@ -39,11 +39,18 @@ def write(gym, source):
 
 def test_the_manuals_example_learns(gym):
     write(gym, examples("pytorch-workloads.md")["task.py"])
-    (command,) = commands("pytorch-workloads.md")
+    command, _ = commands("pytorch-workloads.md")
     run = gym.json(*command)
     assert run["parameters"] == 2 * 32 + 32 + 2 * 32 + 32 * 2 + 2
     assert run["wire_bytes"] == 20 * 6 * 4 * run["parameters"]
     assert run["val_accuracy"] > 0.9
+
+
+def test_the_manuals_model_on_the_corpus_is_priced_by_its_arithmetic(gym):
+    (gym.folder / "bigram.py").write_text(examples("pytorch-workloads.md")["bigram.py"])
+    run = gym.json(*commands("pytorch-workloads.md")[1])
+    # A product forward and two backward, for 8 samples of 16 tokens.
+    assert run["sim_compute_seconds"] == pytest.approx(50 * 8 * 16 * 3 * 2 * 32 * 256 / 1e11)
 
 
 def test_it_trains_as_plain_pytorch_does(gym):

@@ -132,7 +132,7 @@ def test_children_die_with_a_killed_harness(gym, misbehaving, sandbox):
             assert time.monotonic() < deadline
             time.sleep(0.05)
 
-    with gym.start(*small_run(strategy=strategy, sandbox=sandbox)) as harness:
+    with gym.start(*small_run(strategy=strategy, sandbox=sandbox, hosting="process")) as harness:
         try:
             wait_until(lambda: processes_with(marker))
         finally:

@@ -51,7 +51,7 @@ def test_collate_dict_batches_and_metrics():
         optimizer.step()
     output = plain(**padded(SENTENCES[:10]))
     assert run.val_loss == pytest.approx(output["loss"].item(), abs=1e-5)
-    assert run.metrics["confidence"] == pytest.approx(confidence(output, None).item(), abs=1e-5)
+    assert run.metrics["val_confidence"] == pytest.approx(confidence(output, None).item(), abs=1e-5)
     # One product of 4 by 3 forward, and two backward.
     assert run.environment["step_flops"] == 30 * 3 * 2 * 4 * 3
 

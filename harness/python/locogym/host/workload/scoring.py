@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from ...errors import UsageError
 from .task_file import TaskFile
@@ -40,7 +39,9 @@ class Scorer:
     def __init__(self, file: TaskFile, *, counts: bool = True, anchor: Any = None) -> None:
         """`anchor` is a sample that has a loss. Without `counts`, every sample weighs 1."""
         self._file, self._model = file, file.model
-        self._named = _keywords_of_forward(file.model) if file.takes_keywords else set()
+        self._forward_takes: Mapping[str, inspect.Parameter] = (
+            inspect.signature(file.model.forward).parameters if file.takes_keywords else {}
+        )
         self._counts = counts
         self._anchor = anchor
 
@@ -57,6 +58,11 @@ class Scorer:
             return False
         return True
 
+    def _is_for_keywords(self, batch: object) -> bool:
+        taken = self._forward_takes
+        takes_only_keywords = [each.kind for each in taken.values()] == [inspect.Parameter.VAR_KEYWORD]
+        return isinstance(batch, Mapping) and (takes_only_keywords or not taken.keys().isdisjoint(batch))
+
     def _figures_of(self, batch: Any) -> dict[Any, Any]:
         task = self._file.task
         if task.loss is not None:
@@ -67,8 +73,7 @@ class Scorer:
             output = self._model(batch[0])
             returned: dict[Any, Any] = {"loss": task.loss(output, batch[1])}
         else:
-            is_keywords = isinstance(batch, Mapping) and not self._named.isdisjoint(batch)
-            output = self._model(**batch) if is_keywords else self._model(batch)
+            output = self._model(**batch) if self._is_for_keywords(batch) else self._model(batch)
             returned = dict(output.items()) if isinstance(output, Mapping) else {"loss": output}
         for name, metric in task.metrics.items():
             with torch.no_grad():
@@ -148,10 +153,6 @@ class Scorer:
             for gradient, earlier in zip(gradients, before, strict=True):
                 gradient.sub_(earlier).mul_(estimate / total).add_(earlier)
         return scores
-
-
-def _keywords_of_forward(model: nn.Module) -> set[str]:
-    return set(inspect.signature(model.forward).parameters)
 
 
 def _number(value: Any, *, may_have_axes: bool) -> float | None:

@@ -49,9 +49,8 @@ class TaskFile:
         self.task = built_task(self.module, self.name, source.keywords)
         self.model: Any = self.task.model
         self.collate: Callable[[list[Any]], Any] = self.task.collate or default_collate
-        self.takes_keywords = self.model is not getattr(
-            self.module, "MODEL", None
-        )  # as a plain model never has
+        # Where MODEL is the module itself, forward gets a dict batch whole, whatever its arguments are named.
+        self.takes_keywords = self.model is not self.module.MODEL
         self.shard_sizes: list[int] = []  # if each node has its own Dataset
         marks(_BUILDING_THE_DATA)
         self.training, self.validation = self._datasets(source.nodes)
