@@ -71,10 +71,10 @@ class ListCommand final : public Subcommand {
   explicit ListCommand(CLI::App& program)
       : Subcommand(program, "list",
                    "List strategies, models and data sets, with their options and defaults") {
-    app().add_option(
-        "what", wanted_,
-        "a kind (strategies, modules, models, data, optimizers); or a name or strategy file, to have "
-        "its options explained");
+    app().add_option("what", wanted_,
+                     "a kind (strategies, modules, models, data, optimizers); or a name, a strategy's file "
+                     "or a PyTorch model's, to have "
+                     "its options explained");
   }
 
   int run() override {
@@ -95,8 +95,8 @@ class ListCommand final : public Subcommand {
       if (wanted.find_first_of(".:") == std::string::npos) {
         throw UsageError(fmt::format("there is no component '{}'. {}", wanted, suggest(wanted, names)));
       }
-      const Provenance own = describe_strategy(Spec::parse(wanted), /*sandbox=*/false);
-      chosen.push_back({"strategy", wanted, "", own.options, own.searches});
+      const auto [kind, own] = describe_file(Spec::parse(wanted));
+      chosen.push_back({kind, wanted, "", own.options, own.searches});
     }
     Json all = Json::array();
     std::string text;

@@ -124,8 +124,9 @@ void read_python_options(const Spec& spec, HostedSource& source, const Asker& as
   source.provenance.searches = options.searches();
 }
 
-HostedSource host_python(const Spec& spec, bool sandbox, Misfit* sharing) {
+HostedSource host_python(const Spec& spec, bool sandbox, int nodes, Misfit* sharing) {
   PythonFile file(spec.name, "STRATEGY", sandbox);
+  file.load.head["nodes"] = nodes;
   HostedSource source{{python_starter(), sandbox, std::move(file.load), file.code},
                       {spec.name, {}, file.code}};
   if (!file.may_take_options) {
@@ -149,10 +150,10 @@ HostedSource host_python(const Spec& spec, bool sandbox, Misfit* sharing) {
 
 }  // namespace
 
-HostedSource host_strategy(const Spec& spec, bool sandbox, Misfit* sharing) {
+HostedSource host_strategy(const Spec& spec, bool sandbox, int nodes, Misfit* sharing) {
   if (sandbox) require_sandbox();
   const Form form = form_of(spec.name);
-  if (form == Form::python) return host_python(spec, sandbox, sharing);
+  if (form == Form::python) return host_python(spec, sandbox, nodes, sharing);
 
   const Spec named = form == Form::json ? stack_from_file(spec) : spec;
   Message load{{{"name", named.name}, {"settings", named.settings}}};

@@ -15,6 +15,7 @@
 #include "harness/host/lent_data.hpp"
 #include "harness/host/python.hpp"
 #include "harness/host/region.hpp"
+#include "locogym/files.hpp"
 #include "locogym/rule.hpp"
 
 namespace locogym {
@@ -26,6 +27,30 @@ Metrics metrics_in(const Message& done) {
   for (const std::string& name : done.texts("names"))
     metrics.emplace(name, done.tensors.at(1)[std::ssize(metrics)].item<double>());
   return metrics;
+}
+
+// Reads the keyword arguments of MODEL, and tells `file` those that were given. It returns `rule`.
+std::string read_model_options(const Spec& model, PythonFile& file, Options& options) {
+  std::string rule =
+      options.choice("rule", "pytorch", {"pytorch", kFirstRule}, "how it is seeded and scored");
+  Message request = file.load;
+  request.head["kind"] = "describe_task";
+  const Json declared =
+      file.may_take_options
+          ? Guest(python_starter(), -1, {}, {.label = "loading"}).call(request).head.at("keywords")
+          : Json();
+  if (!declared.is_null()) {
+    file.load.head["keywords"] = read_keywords(declared, options);
+    return rule;
+  }
+  for (const auto& [key, value] : model.settings) {
+    if (key == "rule") continue;
+    throw UsageError(
+        fmt::format("in '{}', MODEL is an object, which takes no options; set '{}' where it is built, or "
+                    "make MODEL its class",
+                    model.name, key));
+  }
+  return rule;
 }
 
 // A child keeps nothing from one pass to the next, so there is one for each core, and any serves any node.
@@ -41,10 +66,8 @@ class PythonWorkload final : public Workload {
         validation_limit_(config.eval_samples),
         lent_(config.data),
         vacancies_(std::min(config.cores, config.nodes)) {
-    const bool follows_first_rule = options_.choice("rule", "pytorch", {"pytorch", kFirstRule},
-                                                    "how it is seeded and scored") == kFirstRule;
     file_.load.head["nodes"] = config.nodes;
-    read_options(config.model);
+    const bool follows_first_rule = read_model_options(config.model, file_, options_) == kFirstRule;
     survey(config, follows_first_rule);
     if (!lent_.is_in_use() && config.data.text() != RunConfig(Json::object()).data.text()) {
       throw UsageError(fmt::format("'{}' brings its own data; leave out --data {}", config.model.name,
@@ -151,29 +174,6 @@ class PythonWorkload final : public Workload {
     return guest.call(request, [&](const Message& question) { guest.send(lent_.answer(question)); });
   }
 
-  // In a process that then ends.
-  Message ask_once(const Message& request) const {
-    Guest guest(start_, -1, {}, hooks());
-    return call(guest, request);
-  }
-
-  void read_options(const Spec& model) {
-    Message request = file_.load;
-    request.head["kind"] = "describe_task";
-    const Json declared = file_.may_take_options ? ask_once(request).head.at("keywords") : Json();
-    if (!declared.is_null()) {
-      file_.load.head["keywords"] = read_keywords(declared, options_);
-      return;
-    }
-    for (const auto& [key, value] : model.settings) {
-      if (key == "rule") continue;
-      throw UsageError(
-          fmt::format("in '{}', MODEL is an object, which takes no options; set '{}' where it is built, or "
-                      "make MODEL its class",
-                      model.name, key));
-    }
-  }
-
   void deal_own_data(const RunConfig& config, bool follows_first_rule) {
     const auto choose = follows_first_rule ? evenly_spaced : scattered;
     validation_indices_ = choose(loaded_.integer("validation"), validation_limit_);
@@ -205,7 +205,8 @@ class PythonWorkload final : public Workload {
                          {"batch", config.batch},
                          {"micro_batch", micro_batch_},
                          {"follows_first_rule", follows_first_rule}});
-    survey_ = ask_once(request);
+    Guest surveyor(start_, -1, {}, hooks());
+    survey_ = call(surveyor, request);
     warnings_ = survey_.texts("warnings");
     const auto layout = std::make_shared<Layout>(Region::layout_from(survey_.head.at("model")));
     layout->layers = survey_.text("layers");
@@ -305,6 +306,20 @@ void refuse_native_settings(const RunConfig& config) {
 }
 
 }  // namespace
+
+bool is_python_model(const Spec& spec) {
+  if (form_of(spec.name) != Form::python) return false;
+  const std::string source = normalise_text(read_source(spec.name, "Python file"), spec.name);
+  return source.find("STRATEGY") == std::string::npos && source.find("MODEL") != std::string::npos;
+}
+
+Provenance describe_python_model(const Spec& spec) {
+  PythonFile file(spec.name, "MODEL", /*sandbox=*/false);
+  file.load.head["nodes"] = 1;
+  Options options(fmt::format("model '{}'", spec.name), spec.settings);
+  read_model_options(spec, file, options);
+  return {spec.name, options.declared(), file.code};
+}
 
 OpenWorkload open_python_workload(const RunConfig& config) {
   refuse_native_settings(config);

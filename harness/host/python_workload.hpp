@@ -8,4 +8,8 @@ namespace locogym {
 // `--model task.py`: a PyTorch model and its data, in child processes (docs/pytorch-workloads.md).
 OpenWorkload open_python_workload(const RunConfig& config);
 
+// For `locogym list`: whether a file speaks of a MODEL and of no STRATEGY, and that model's options.
+bool is_python_model(const Spec& spec);
+Provenance describe_python_model(const Spec& spec);
+
 }  // namespace locogym

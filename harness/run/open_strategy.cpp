@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "harness/base/messages.hpp"
+#include "harness/host/python_workload.hpp"
 #include "harness/run/run.hpp"
 
 namespace locogym {
@@ -18,7 +19,8 @@ OpenStrategy::OpenStrategy(const Spec& spec, const Lodging& lodging) {
   if (!wants_processes)
     obstacle_ = lodging.threads > 1 ? "--threads would change its last bits" : why_no_shared_interpreter();
   const bool may_share = !wants_processes && !obstacle_;
-  const HostedSource hosted = host_strategy(spec, lodging.sandbox, may_share ? misfit_.get() : nullptr);
+  const HostedSource hosted =
+      host_strategy(spec, lodging.sandbox, lodging.nodes, may_share ? misfit_.get() : nullptr);
   provenance_ = hosted.provenance;
   make_ = hosted_strategy(hosted.hosting);
   if (const auto deed = misfit_->deed()) obstacle_ = "it " + *deed;
@@ -40,8 +42,15 @@ void OpenStrategy::require_fit() const {
   }
 }
 
-Provenance describe_strategy(const Spec& spec, bool sandbox) {
-  return OpenStrategy(spec, {.sandbox = sandbox}).provenance();
+Provenance describe_strategy(const RunConfig& config) {
+  return OpenStrategy(config.strategy, Lodging::of(config)).provenance();
+}
+
+std::pair<std::string, Provenance> describe_file(const Spec& spec) {
+  if (is_python_model(spec)) return {"model", describe_python_model(spec)};
+  RunConfig config(Json::object());
+  config.strategy = spec;
+  return {"strategy", describe_strategy(config)};
 }
 
 }  // namespace locogym

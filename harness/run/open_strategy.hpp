@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/engine/run_config.hpp"
 #include "harness/engine/training.hpp"
 #include "harness/host/hosting.hpp"
 #include "harness/plugins/catalogue.hpp"
@@ -11,6 +12,11 @@ struct Lodging {
   bool sandbox = false;
   bool process_a_node = false;
   int threads = 1;
+  int nodes = 1;
+
+  static Lodging of(const RunConfig& config) {
+    return {config.sandbox, config.process_a_node, config.threads, config.nodes};
+  }
 };
 
 // The strategy that `spec` names, in whatever form it comes.

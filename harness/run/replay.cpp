@@ -27,9 +27,10 @@ Json values_by_name(const Weights& weights) {
   return values;
 }
 
-ReplayResult replay_in(const Json& replay_case, const Spec& strategy, const Lodging& lodging) {
-  const OpenStrategy opened(strategy, lodging);
+ReplayResult replay_in(const Json& replay_case, const Spec& strategy, Lodging lodging) {
   const auto workload = std::make_shared<ReplayCase>(replay_case);
+  lodging.nodes = workload->nodes();
+  const OpenStrategy opened(strategy, lodging);
   ByteCounter counter;
   const TrainingResult trained =
       train({.nodes = workload->nodes(), .steps = workload->steps(), .cores = available_cores()}, workload,

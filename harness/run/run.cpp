@@ -60,8 +60,7 @@ PreparedRun::PreparedRun(RunConfig config, Cluster* cluster)
   }
   if (!config_.save.empty() && (cluster == nullptr || cluster->rank() == 0)) require_writable(config_.save);
   at::set_num_threads(config_.threads);
-  parts_->strategy.emplace(config_.strategy,
-                           Lodging{config_.sandbox, config_.process_a_node, config_.threads});
+  parts_->strategy.emplace(config_.strategy, Lodging::of(config_));
   const Provenance& strategy = parts_->strategy->provenance();
   description_.label = config_.label;
   description_.plugin_hash = strategy.code.whole_hash();

@@ -60,6 +60,8 @@ class PreparedRun {
 };
 
 // What a run would record of the strategy. Throws UsageError if it cannot be used.
-Provenance describe_strategy(const Spec& spec, bool sandbox);
+Provenance describe_strategy(const RunConfig& config);
+// The same of a user's file, after its kind: strategy, or model.
+std::pair<std::string, Provenance> describe_file(const Spec& spec);
 
 }  // namespace locogym

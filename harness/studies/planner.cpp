@@ -32,9 +32,9 @@ bool PlannedRun::was_given_up(results::Store& store, const Json& run) const {
   return bar && run["status"] == "interrupted" && why_hopeless(results::StoredRun(store, run["id"]), *bar);
 }
 
-const Provenance& Planner::strategy(const Spec& spec, bool sandbox) {
-  const std::pair key(spec.text(), sandbox);
-  if (!strategies_.contains(key)) strategies_.emplace(key, describe_strategy(spec, sandbox));
+const Provenance& Planner::strategy(const RunConfig& config) {
+  const std::pair key(config.strategy.text(), config.sandbox);
+  if (!strategies_.contains(key)) strategies_.emplace(key, describe_strategy(config));
   return strategies_.at(key);
 }
 
@@ -51,7 +51,7 @@ PlannedRun Planner::plan(const Json& request, const std::optional<Code>& unopene
   if (unopened) {
     run.identity.set_code("strategy", config.strategy.name, *unopened);
   } else {
-    run.identity.set_component("strategy", strategy(config.strategy, config.sandbox));
+    run.identity.set_component("strategy", strategy(config));
   }
   if (config.sandbox || config.process_a_node) run.memory_bytes += kBytesAGuest * config.nodes;
   return run;

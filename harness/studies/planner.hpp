@@ -37,7 +37,7 @@ class Planner {
   // Throws UsageError for whatever is wrong. A strategy with `unopened` code is taken on trust, and a slip
   // in it costs only its own run.
   PlannedRun plan(const Json& request, const std::optional<Code>& unopened = {});
-  const Provenance& strategy(const Spec& spec, bool sandbox);
+  const Provenance& strategy(const RunConfig& config);
 
  private:
   std::map<std::string, PlannedRun> workloads_;

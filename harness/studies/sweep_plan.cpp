@@ -117,7 +117,7 @@ std::vector<std::string> SweepPlanner::tuned_axes() {
     throw UsageError("--tune searches one strategy's ranges; run it once for each --strategy");
   const RunConfig config(base_);
   std::vector<std::string> axes = request_.vary;
-  for (const SearchInfo& search : planner_.strategy(config.strategy, config.sandbox).searches) {
+  for (const SearchInfo& search : planner_.strategy(config).searches) {
     const std::string key = std::string(kOfStrategy) + search.key;
     // A range for optimizer.lr is of one optimizer, and not for a sweep over several.
     const std::string group = key.substr(0, key.find('.', kOfStrategy.size()));

@@ -142,6 +142,33 @@ STRATEGY = Adams()
 """
 
 
+OWN_CHORES = """
+import atexit, logging, os, pathlib
+import torch.distributed as dist
+RANK = dist.get_rank()
+logging.basicConfig(level=[logging.INFO, logging.ERROR][RANK])
+logging.getLogger("mine").addHandler(logging.FileHandler(f"log{RANK}.txt", "w"))
+atexit.register(lambda: pathlib.Path(f"exit{dist.get_rank()}.txt").write_text(str(RANK)))
+GROUP = dist.new_group([0, 1])
+class Mine:
+    def _init_node(self, model, rank, num_nodes):
+        self.file = open(f"own{rank}.txt", "w")
+    def zero_grad(self):
+        self.file.write("a")
+    def step(self):
+        logging.getLogger("mine").info("b")
+STRATEGY = Mine
+"""
+
+
+@pytest.mark.parametrize("hosting", ["auto", "process"])
+def test_each_node_has_its_own_logging_and_its_files_are_closed(gym, hosting):
+    (gym.folder / "mine.py").write_text(OWN_CHORES)
+    gym.run(strategy="mine.py", steps=2, hosting=hosting)
+    written = {file.stem: file.read_text() for file in gym.folder.glob("*.txt")}
+    assert written == {"log0": "b\nb\n", "log1": "", "own0": "aa", "own1": "aa", "exit0": "0", "exit1": "1"}
+
+
 def test_adam_gives_the_same_bits_out_of_turn(gym):
     (gym.folder / "mine.py").write_text(ADAMS)
     shared, apart = (
@@ -154,7 +181,8 @@ def test_weights_and_gradients_are_the_nodes_own_flat_memory(gym):
     body = """
     import json
     weights = list(self.model.parameters())
-    ends = [[[t.data_ptr(), t.data_ptr() + t.nbytes] for t in ts] for ts in (weights, [w.grad for w in weights])]
+    gradients = [weight.grad for weight in weights]
+    ends = [[(t.data_ptr(), t.data_ptr() + t.nbytes) for t in each] for each in (weights, gradients)]
     print(json.dumps({"adjacent": all(a[1] == b[0] for each in ends for a, b in zip(each, each[1:]))}))
     """
     assert printed(gym, gym.run(strategy=stepping(gym, body), model="gpt-tiny", steps=2)) == {
@@ -170,7 +198,7 @@ def test_weights_and_gradients_are_the_nodes_own_flat_memory(gym):
         ("torch.mul = lambda a, b, usual=torch.mul: usual(a, b) / 2", "replaces torch.mul"),
         (
             "self.array = self.model.lm_head.weight.grad.numpy()",
-            "keeps a tensor of the model that NumPy has seen",
+            "keeps a tensor of the model that NumPy or DLPack has seen",
         ),
     ],
 )

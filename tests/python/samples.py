@@ -31,6 +31,14 @@ class Averaging:
             dist.all_reduce(node.flat_parameters(), dist.ReduceOp.AVG)
 
 
+class Scaled(Averaging):
+    factor = 1
+
+    def __init__(self, H: int = 2, digit: str = "1"):
+        super().__init__(H, lr=0.1 * self.factor * len(digit))
+        self.digit = digit
+
+
 class Failing(Averaging):
     def step(self):
         raise KeyError("the author's own")

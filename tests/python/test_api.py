@@ -9,10 +9,11 @@ import threading
 import time
 
 import locogym
+import numpy as np
 import pytest
 from gym import need_sandbox, small_run
 from matplotlib.figure import Figure
-from samples import SMALL, Averaging, Failing, Pausing
+from samples import SMALL, Averaging, Failing, Pausing, Scaled
 from suites import NETWORK, count_runs, write_suite
 
 PRICED = f"{NETWORK},step=1s"
@@ -55,6 +56,21 @@ def test_an_object_is_recorded_by_its_class_and_options(gym):
     assert run.environment["code"]["strategy"]["files"].keys() >= {sys.modules["samples"].__file__}
 
 
+def test_an_object_keeps_what_building_it_in_the_run_would_not_give(monkeypatch):
+    monkeypatch.setattr("samples.Scaled.factor", 0)
+    run = locogym.run(Scaled(H=np.int64(3)), **SMALL, progress=False)
+    assert run.label == "Scaled:H=3"
+    assert run.curve().val_loss.tolist() == pytest.approx([run.val_loss] * 4)
+
+
+def test_a_best_has_its_options_in_their_own_types():
+    sweep = locogym.sweep(Scaled, vary={"strategy.digit": ["7"], "batch": [3]}, model=SMALL["model"], steps=2)
+    assert (sweep.best.options, sweep.best.settings) == ({"digit": "7"}, {"batch": 3})
+    with pytest.warns(UserWarning, match="not for {'batch': 3}"):
+        again = locogym.compare([sweep.best], model=SMALL["model"], steps=2, batch=np.array([3]))
+    assert (again.runs[0].id, again.table().batch.tolist()) == (sweep.best.run_id, [3])
+
+
 def test_an_object_that_was_changed_after_it_was_built_travels_whole():
     changed = Averaging(H=3)
     changed.max_steps = 0
@@ -71,6 +87,8 @@ def test_an_object_that_was_changed_after_it_was_built_travels_whole():
         (lambda: locogym.run(nodes=[2, 4]), r"compare\(\) takes lists"),
         (lambda: locogym.run(3), "3 is no strategy"),
         (lambda: locogym.run(functools.partial(Averaging, H=threading.Lock())), "cannot be sent"),
+        (lambda: locogym.sweep("local", vary={"nodes": 3}), "give a list"),
+        (lambda: locogym.sweep("local", vary={"strategy": ["demo"]}), "both set and varied"),
         (lambda: locogym.compare("local"), "a list of strategies"),
         (lambda: locogym.compare(["local", "local"]), "two strategies are named 'local'"),
         (lambda: locogym.compare(["local"], nodes=[]), "nodes is an empty list"),
@@ -143,7 +161,7 @@ def test_a_sweeps_best_goes_where_a_strategy_does(gym):
 def test_a_class_is_evaluated_in_the_sandbox_with_its_options(gym):
     need_sandbox()
 
-    class Scaled:  # the sandbox has no module of the tests', so it travels by value
+    class Descent:  # the sandbox has no module of the tests', so it travels by value
         def __init__(self, lr: float = 0.0):
             self.lr = lr
 
@@ -157,9 +175,9 @@ def test_a_class_is_evaluated_in_the_sandbox_with_its_options(gym):
             locogym.node().flat_parameters().sub_(locogym.node().flat_gradients(), alpha=self.lr)
 
     _, suite = write_suite(gym, {"twin": "local:optimizer=sgd,optimizer.lr=0.25"}, [{"nodes": 1}])
-    board = locogym.evaluate(Scaled(lr=0.25), "twin", suite=suite, progress=False)
+    board = locogym.evaluate(Descent(lr=0.25), "twin", suite=suite, progress=False)
     table = board.table().set_index("entry")
-    assert table.final_loss["Scaled"] == pytest.approx(table.final_loss["twin"], abs=1e-5)
+    assert table.final_loss["Descent"] == pytest.approx(table.final_loss["twin"], abs=1e-5)
     assert locogym.leaderboard().json == gym.json("leaderboard")
     assert locogym.leaderboard(target_loss=1).table().status.tolist() == ["missed", "missed"]
     assert isinstance(board.plot(), Figure)

@@ -6,7 +6,7 @@ from typing import Annotated
 import pytest
 from gym import small_run
 from locogym import Range
-from locogym.keywords import keywords_of
+from locogym.keywords import arguments_from, keywords_of
 from suites import count_runs, study
 
 SOURCE = """
@@ -105,6 +105,13 @@ def test_a_class_that_a_call_returns_is_not_taken_for_an_object(gym):
     assert gym.json("list", "mine.py")[0]["options"]
     (gym.folder / "mine.py").write_text(SOURCE.replace("STRATEGY = Mine", "STRATEGY = (lambda: Mine)()"))
     assert "functools.partial" in gym.refusal(*small_run(strategy="mine.py"))
+
+
+def test_a_whole_number_stays_whole_unless_a_float_is_asked_for():
+    def maker(rank=None, k: int | float = 0.1, lr: float = 1): ...
+
+    arguments = arguments_from(keywords_of(maker), {"rank": 4, "k": 1, "lr": 2})
+    assert repr(arguments) == "{'rank': 4, 'k': 1, 'lr': 2.0}"
 
 
 def searches(maker):

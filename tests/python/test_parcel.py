@@ -58,7 +58,8 @@ def test_equal_models_are_equal_bytes_in_any_process_and_keep_their_views(gym):
     script = """
 import hashlib, io, pickle, torch
 from locogym.parcel import packed
-class Net(torch.nn.Sequential): pass
+class Net(torch.nn.Sequential):
+    def is_plain(self, name): return name in {"bias", "norm", "embedding", "head"}
 torch.manual_seed(0)
 net, whole = Net(torch.nn.Linear(3, 3), torch.nn.BatchNorm1d(3)), torch.arange(4, dtype=torch.bfloat16)
 assert packed(Net) == (packed(net), packed(Net))[1]

@@ -107,6 +107,13 @@ def test_a_models_class_takes_options_and_trains_on_the_runs_data(gym):
     assert run["val_loss"] == pytest.approx(
         torch.tensor([3.0] + [0] * 255).logsumexp(0).item() - 1.5, abs=1e-5
     )
+    assert [each["name"] for each in gym.json("list", "bigram.py")[0]["options"]] == [
+        "rule",
+        "context",
+        "scale",
+    ]
+    (gym.folder / "own.py").write_text(BIGRAM + "TRAIN_DATASET = VAL_DATASET = [0]")
+    assert "the run's data cannot give it 'vocabulary'" in gym.refusal(*small_run(model="own.py"))
     assert "Did you mean 'scale'?" in gym.refusal(*small_run(model="bigram.py:scal=3", data=CORPUS))
 
 
@@ -130,6 +137,7 @@ MODEL = locogym.Task(lambda width=1: torch.nn.Linear(2, width), data, data, loss
     [
         ({"train": SENTENCES}, "both train and validation"),
         ({"metrics": {"accuracy": 0.5}}, "accuracy must be callable"),
+        ({"loss": nn.Bilinear(1, 1, 1)}, "nothing would train"),
         ({"flops": 0}, "flops must be a number above 0"),
         ({"labels": [0, 1]}, "has its own labels"),
         ({"train": SENTENCES, "validation": SENTENCES, "context": 8}, "without Datasets"),

@@ -37,8 +37,9 @@ class Loan {
   void recall() {
     const at::Storage lent = std::exchange(lent_, {});
     if (!lent || lent.use_count() == 1 || lent.data() != home_.const_data_ptr()) return;
-    // Tensor.numpy() marks a storage so, and the array would not follow it.
-    if (!lent.resizable()) throw py::buffer_error("keeps a tensor of the model that NumPy has seen");
+    // Tensor.numpy() and mark_as_exported mark a storage so, and the array would not follow it.
+    if (!lent.resizable())
+      throw py::buffer_error("keeps a tensor of the model that NumPy or DLPack has seen");
     lent.set_data_ptr_noswap(home_.clone().storage().set_data_ptr({}));
   }
 
@@ -74,6 +75,8 @@ class Loans {
 }  // namespace
 
 void bind_loans(py::module_& module) {
+  module.def("mark_as_exported",
+             [](const at::Tensor& tensor) { tensor.storage().unsafeGetStorageImpl()->set_resizable(false); });
   py::class_<Loans>(module, "Loans")
       .def(py::init<const std::vector<at::Tensor>&>())
       .def("lend", &Loans::lend)

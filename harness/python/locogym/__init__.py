@@ -16,15 +16,15 @@ from .task import Task
 
 if TYPE_CHECKING:
     from . import codecs
-    from .api.arguments import Tuned
     from .api.boards import Board, evaluate, leaderboard, submit
     from .api.comparing import Comparison, compare
+    from .api.components import Tuned
     from .api.runs import Database, Run, load, run
     from .api.sweeping import Sweep, sweep
     from .interface import Node, node
 
 _LAZY = {
-    "api.arguments": ("Tuned",),
+    "api.components": ("Tuned",),
     "api.boards": ("Board", "evaluate", "leaderboard", "submit"),
     "api.comparing": ("Comparison", "compare"),
     "api.runs": ("Database", "Run", "load", "run"),

@@ -17,12 +17,18 @@ _KINDS: dict[object, str] = {bool: "flag", int: "integer", float: "number", str:
 _NO_DEFAULT = inspect.Parameter.empty
 
 
+def plain(value: Any) -> Any:
+    """With Python's numbers and lists in place of NumPy's."""
+    if type(value) in (list, tuple):
+        return type(value)(map(plain, value))
+    return value.tolist() if type(value).__module__ == "numpy" else value
+
+
 def spelled(value: Any) -> str:
     """As it is typed on the command line."""
+    value = plain(value)
     if isinstance(value, list | tuple):
         return f"[{','.join(map(spelled, value))}]"
-    if hasattr(value, "tolist"):  # NumPy's numbers and arrays
-        return spelled(value.tolist())
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -32,6 +38,7 @@ class Keyword:
     kind: str  # one of _KINDS, numbers or choice
     default: Any
     takes_none: bool = False
+    takes_int: bool = False  # of a number: a whole one is passed as an int
     choices: tuple[object, ...] = ()
     range: Range = Range()  # noqa: RUF009 (it is frozen)
     search: SearchRange | None = None
@@ -45,11 +52,9 @@ class Keyword:
             return value in self.choices
         if self.kind == "numbers":
             return _are_numbers(value) and len(value) == len(self.default)
-        kind = _KINDS.get(type(value))
-        return math.isfinite(value) if kind == self.kind == "number" else kind in self._kinds_taken()
-
-    def _kinds_taken(self) -> tuple[str, ...]:
-        return ("integer",) if self.kind == "number" else (self.kind,)
+        if self.kind == "number" and type(value) is float:
+            return math.isfinite(value) and not (self.takes_int and value.is_integer())
+        return _KINDS.get(type(value)) == ("integer" if self.kind == "number" else self.kind)
 
     def declaration(self) -> dict[str, Any]:
         """For the harness. An infinite default counts as null there."""
@@ -84,7 +89,10 @@ class Keyword:
         if self.kind == "numbers":
             are_whole = all(isinstance(each, int) for each in (*self.default, *checked))
             return type(self.default)(checked if are_whole else map(float, checked))
-        return float(checked) if self.kind == "number" else checked
+        if self.kind in ("integer", "number"):
+            is_int = self.kind == "integer" or (self.takes_int and float(checked).is_integer())
+            return int(checked) if is_int else float(checked)
+        return checked
 
 
 def keywords_of(maker: Callable[..., Any], supplied: Collection[str] = ()) -> list[Keyword]:
@@ -126,6 +134,7 @@ def _resolved(parameter: inspect.Parameter, maker: Any) -> Any:
     text = parameter.annotation
     if not isinstance(text, str):
         return text
+    maker = inspect.unwrap(maker)
     maker = maker.func if isinstance(maker, functools.partial) else maker
     function = inspect.unwrap(maker.__init__ if isinstance(maker, type) else maker)  # type: ignore[misc]
     # A notebook's function arrives without the names that only its annotations use.
@@ -150,20 +159,19 @@ def _are_numbers(value: object) -> bool:
 
 
 def _keyword(parameter: inspect.Parameter, annotation: Any) -> Keyword | None:
-    default, notes = parameter.default, []
+    default, notes = plain(parameter.default), []
     if typing.get_origin(annotation) is Annotated:
         annotation, *notes = typing.get_args(annotation)
     is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
     members = set(typing.get_args(annotation)) if is_union else {annotation}
     takes_none = default is None or types.NoneType in members
     members -= {types.NoneType}
-    if members == {int, float} or (members == {int} and isinstance(default, float)):
-        members = {float}
     if members in ({_NO_DEFAULT}, {Any}):
-        members = {float if default is None else type(default)}
-    only = members.pop() if len(members) == 1 else None
+        members = {int, float} if default is None else {type(default)}
+    takes_int = members == {int, float} or (members == {int} and isinstance(default, float))
+    only = float if takes_int else members.pop() if len(members) == 1 else None
 
-    keyword = Keyword(parameter.name, "", default, takes_none)
+    keyword = Keyword(parameter.name, "", default, takes_none, takes_int)
     if typing.get_origin(only) is Literal or (only is bool and takes_none):
         choices = (True, False) if only is bool else typing.get_args(only)
         keyword = replace(keyword, kind="choice", choices=(*choices, *[None] * takes_none))
@@ -189,6 +197,8 @@ def _range_around_default(keyword: Keyword) -> SearchRange | None:
         return None
     if not isinstance(default, int | float) or not 0 < default < math.inf:
         return None
+    low: float
+    high: float
     if keyword.kind == "integer":
         if keyword.takes_none:
             return None

@@ -13,7 +13,7 @@ import pickle
 import sys
 import uuid
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -31,14 +31,30 @@ _HEADING = (
 _MAIN = "the globals of __main__"
 
 
+class Prebuilt:
+    """An object in the guise of its class, so that its options are recorded. Other options build anew."""
+
+    def __init__(self, maker: Callable[..., Any], built: object, options: Mapping[str, Any]) -> None:
+        self.__wrapped__, self.__name__ = maker, name_of(maker)
+        self._built, self._options = built, options
+
+    def __call__(self, **options: Any) -> Any:
+        return self._built if options == self._options else self.__wrapped__(**options)
+
+
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, protocol=5)
         self.main_classes: dict[str, type] = {}
         # Functions of __main__ get the globals of the file that unpacks them, where checkpoints look.
         self._main_globals = self.globals_ref[id(vars(sys.modules["__main__"]))] = {"__name__": "__main__"}
+        self._sets: dict[int, tuple[int, object]] = {}  # by id: a number, and the set to keep that id in use
 
-    def persistent_id(self, obj: object) -> str | None:
+    def persistent_id(self, obj: Any) -> object:
+        """A set of texts has another order in each process, and this is the only hook that sees sets."""
+        if type(obj) in (set, frozenset) and all(type(each) is str for each in obj):
+            number, _ = self._sets.setdefault(id(obj), (len(self._sets), obj))
+            return number, type(obj), sorted(obj)
         return _MAIN if obj is self._main_globals else None
 
     def reducer_override(self, obj: Any) -> Any:
@@ -152,9 +168,14 @@ def _own_folders() -> list[str]:
 def unpack(namespace: dict[str, Any], held: str, folders: Sequence[str]) -> Any:
     """In the written file, whose globals are `namespace`. It takes the place of __main__."""
 
+    sets: dict[int, object] = {}
+
     class Unpacker(pickle.Unpickler):
-        def persistent_load(self, pid: object) -> object:
-            return namespace
+        def persistent_load(self, pid: Any) -> object:
+            if pid == _MAIN:
+                return namespace
+            number, kind, texts = pid
+            return sets.setdefault(number, kind(texts))
 
     sys.path[1:1] = folders
     sys.modules["__main__"] = sys.modules[namespace["__name__"]]

@@ -50,6 +50,10 @@ class Task:
         for name, function in functions.items():
             if not callable(function) and (function is not None or name == "model"):
                 raise UsageError(f"a Task's {name} must be callable, and {function!r} is not")
+        if any(weight.requires_grad for weight in getattr(self.loss, "parameters", list)()):
+            raise UsageError(
+                "a Task's loss has parameters, which nothing would train; make it part of the model"
+            )
         if self.flops is not None and not 0 < self.flops < math.inf:
             raise UsageError(f"a Task's flops must be a number above 0, not {self.flops!r}")
         if self.context is not None and (self.train is not None or self.context < 1):

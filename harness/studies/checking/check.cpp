@@ -139,7 +139,7 @@ class Checker {
   // False if there is no point in further trials.
   bool load_and_train() {
     try {
-      hosted_ = host_strategy(spec_, settings_.sandbox);
+      hosted_ = host_strategy(spec_, settings_.sandbox, CheckReport::kNodes);
     } catch (const UsageError& error) {
       return find("loads", Verdict::failed, error.what());
     }
@@ -195,6 +195,7 @@ class Checker {
       find("resumes", Verdict::skipped, "it needs a repeatable run");
       return;
     }
+    is_repeatable_ = true;
     if (!has_saved) {
       find("resumes", Verdict::failed,
            saving.finished() ? "taking a checkpoint changes the run" : saving.outcome.message);
@@ -214,8 +215,9 @@ class Checker {
 
   // By `locogym run`, so that a crash costs only this finding.
   void check_threads() {
-    if (settings_.sandbox) {
-      find("threads", Verdict::skipped, "nothing runs outside the sandbox");
+    if (settings_.sandbox || !is_repeatable_) {
+      find("threads", Verdict::skipped,
+           settings_.sandbox ? "nothing runs outside the sandbox" : "it needs a repeatable run");
       return;
     }
     const TemporaryFolder folder;
@@ -274,6 +276,7 @@ class Checker {
   std::shared_ptr<ZeroCounter> zeros_ = std::make_shared<ZeroCounter>();
   CheckTrial first_;
   CheckReport report_;
+  bool is_repeatable_ = false;
 };
 
 }  // namespace

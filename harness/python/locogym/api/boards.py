@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..errors import RunError
-from .arguments import PathLike, database_path, flags, strategy_component
+from .arguments import PathLike, database_path, flags
+from .components import strategy_component
 from .drawing import figure_of, report_of
 from .program import Json, call
 from .tables import entry_row, table_of
@@ -67,12 +68,15 @@ def submit(strategy: Any, name: str | None = None, *, db: PathLike | None = None
 def evaluate(*entries: Any, db: PathLike | None = None, progress: bool = True, **settings: Any) -> Board:
     """As `locogym evaluate`: runs the entries that lack results, by default all, and returns the board.
 
-    An entry is a name on the board, or a strategy, which is submitted first. One that fails is a row of the
-    board, with its reason, and draws a warning.
+    An entry is a name on the board, or a strategy of your own, which is submitted first. One that fails
+    is a row of the board, with its reason, and draws a warning.
     """
     database = database_path(db)
     given = [each for entry in entries for each in (entry if isinstance(entry, list | tuple) else [entry])]
-    names = [each if isinstance(each, str) else submit(each, db=database) for each in given]
+    names = [
+        each if isinstance(each, str) and not Path(each).is_file() else submit(each, db=database)
+        for each in given
+    ]
     try:
         outcome = call("evaluate", [*names, *flags(settings, database)], database, progress=progress)
     except KeyboardInterrupt:

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..errors import RunError, UsageError
-from .arguments import PathLike, database_path, flags, setting, strategy_component
+from ..keywords import plain
+from .arguments import PathLike, database_path, flags, setting
+from .components import strategy_component
 from .drawing import figure_of, report_of
 from .program import Json, Outcome, call
 from .runs import Run
@@ -119,6 +121,7 @@ def compare(
         f"--seeds={seeds}",
     ]
 
+    settings = {key: plain(value) for key, value in settings.items()}
     axes = {key: values for key, values in settings.items() if isinstance(values, list | tuple | range)}
     if empty := [key for key, values in axes.items() if not values]:
         raise UsageError(f"{empty[0]} is an empty list; give it a value")

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from ..errors import RunError
-from .arguments import PathLike, database_path, flags, strategy_component
+from .arguments import PathLike, database_path, flags
+from .components import strategy_component
 from .drawing import figure_of
 from .program import Json, Outcome, call
 from .tables import table_of

@@ -1,18 +1,17 @@
 """A search over options."""
 
-import contextlib
-import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..errors import RunError
+from ..errors import RunError, UsageError
 from ..keywords import spelled
 from ..options import SearchRange
-from .arguments import PathLike, Tuned, database_path, flags, setting, strategy_component
+from .arguments import PathLike, database_path, flags, setting
 from .comparing import require_no_failure
+from .components import Tuned, strategy_component, typed_values
 from .drawing import figure_of, report_of
 from .program import Json, Outcome, call
 from .runs import Database
@@ -34,18 +33,16 @@ class Sweep:
         """The soonest to the target, or else the lowest in loss."""
         if self.json["best"] is None:
             raise RunError("no setting of the sweep has finished; trials() says how each ended", self)
-        trial, entry = self.json["trials"][self.json["best"]], self.json["entries"][0]
-        loss, seconds = ((entry[key] or {}).get("mean") for key in ("final_loss", "seconds_to_target"))
-        return Tuned(self._strategy, trial["strategy"], _typed(entry["values"]), trial["id"], loss, seconds)
+        return Tuned(self._strategy, self.json["trials"][self.json["best"]], self.json["entries"][0])
 
     def table(self) -> pd.DataFrame:
         """A row for each setting, pooled over seeds, the best first."""
-        return table_of(_typed(entry["values"]) | entry_row(entry) for entry in self.json["entries"])
+        return table_of(typed_values(entry["values"]) | entry_row(entry) for entry in self.json["entries"])
 
     def trials(self) -> pd.DataFrame:
         """A row for each run, in the order of the search."""
         return table_of(
-            _typed(trial["values"])
+            typed_values(trial["values"])
             | {key: value for key, value in trial.items() if key not in ("values", "strategy")}
             for trial in self.json["trials"]
         )
@@ -61,26 +58,20 @@ class Sweep:
         return repr(self.table())
 
 
-def _typed(values: Mapping[str, str]) -> Json:
-    typed: Json = dict(values)
-    for key, text in values.items():
-        with contextlib.suppress(ValueError):  # it is text
-            typed[key] = json.loads(text)
-    return typed
-
-
 def _axis(key: str, values: Any, database: Path) -> str:
     if isinstance(values, str):
         return f"--vary={key}={values}"
     if isinstance(values, SearchRange) and not values.values:
         return f"--vary={key}={'log:' * values.is_logarithmic}{values.low}..{values.high}"
+    if not isinstance(values, Iterable | SearchRange):
+        raise UsageError(f"vary has {values!r} for '{key}'; give a list of values, or a SearchRange")
     listed: Iterable[Any] = values.values if isinstance(values, SearchRange) else values
     texts = (spelled(each) if "." in key else setting(key, each, database).spec for each in listed)
     return f"--vary={key}=" + ",".join(text.replace(",", "\\,") for text in texts)
 
 
 def sweep(
-    strategy: Any = "allreduce",
+    strategy: Any = None,
     *,
     vary: Mapping[str, Iterable[Any] | SearchRange | str] | None = None,
     start: Mapping[str, Any] | None = None,
@@ -94,8 +85,9 @@ def sweep(
     `start` is the first point of tuning.
     """
     database = database_path(db)
-    component = strategy_component(strategy, database)
-    if "strategy" not in (vary or {}):
+    if strategy is not None:
+        strategy = strategy.for_use() if isinstance(strategy, Tuned) else strategy
+        component = strategy_component(strategy, database)
         settings |= {"strategy": component.spec, "label": settings.get("label") or component.name}
     settings["start"] = ",".join(f"{key}={spelled(value)}" for key, value in (start or {}).items()) or None
     axes = [_axis(key, values, database) for key, values in (vary or {}).items()]

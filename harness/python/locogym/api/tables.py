@@ -17,6 +17,8 @@ def with_interval(name: str, estimate: Mapping[str, Any] | None) -> dict[str, fl
 
 def entry_row(entry: Mapping[str, Any], *, is_on_board: bool = False) -> dict[str, Any]:
     row = {key: entry[key] for key in ("rank", "status", "seeds")}
+    if entry["status"] == "missed" and entry["rank"] is None:  # as the JSON has one that lacks a run
+        row["status"] = "incomplete"
     for name in _ESTIMATES:
         if name != "speedup" or is_on_board:
             row |= with_interval(name, entry[name])

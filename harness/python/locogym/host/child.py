@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import torch
 
-from . import link
+from . import line, link
 from .aliases import offer_exogym
 from .answering import reply_of
 from .model import CopiedMemory
@@ -48,6 +48,7 @@ def serve() -> NoReturn:
     atexit._run_exitfuncs()
     if tenant.module is not None:
         vars(tenant.module).clear()
+    line.current.node = None
     del tenant
     gc.collect()
     os._exit(0)

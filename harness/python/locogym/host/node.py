@@ -42,7 +42,7 @@ class StrategyNode:
     def answer(self, request: link.Head, tensors: list[torch.Tensor]) -> Answer:
         match request["kind"]:
             case "describe":
-                self._run_file(request | {"rank": 0, "nodes": 1, "seed": 0}, tensors[0])
+                self._run_file(request | {"rank": 0, "seed": 0}, tensors[0])
                 declared = (
                     [each.declaration() for each in keywords_of(self._strategy)] if self._is_maker() else None
                 )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -28,3 +29,16 @@ class OwnMemory:
 
 def _part_of(flat: torch.Tensor, entry: Head) -> torch.Tensor:
     return flat.data.narrow(0, entry["offset"], math.prod(entry["shape"])).view(entry["shape"])
+
+
+def install() -> None:
+    """An array from DLPack would not follow its storage to a copy, as one from numpy() would not."""
+    tensor: Any = torch.Tensor
+    export = tensor.__dlpack__
+
+    def mark_and_export(self: torch.Tensor, *arguments: Any, **keywords: Any) -> Any:
+        capsule = export(self, *arguments, **keywords)
+        native().mark_as_exported(self)
+        return capsule
+
+    tensor.__dlpack__ = mark_and_export

@@ -1,6 +1,5 @@
 """One node's share of the interpreter. The harness moves it in at the start of each of its turns."""
 
-import atexit
 import gc
 import json
 import os
@@ -13,6 +12,7 @@ from .. import line, link, process_group
 from ..answering import Answer, reply_of
 from ..node import StrategyNode
 from . import misfits, patches
+from .chores import Chores
 from .generators import Generators
 from .memory import OwnMemory
 from .modules import OwnModules
@@ -44,6 +44,7 @@ class Resident:
         self._world = process_group.World()
         self._environment = dict(_FIRST_ENVIRONMENT)
         self._modules, self._generators, self._printer = OwnModules(), Generators(), Printer(desk.print)
+        self._chores = Chores()
 
     def move_in(self) -> None:
         global _occupant
@@ -54,11 +55,13 @@ class Resident:
         self._modules.move_in()
         self._generators.move_in()
         self._printer.move_in()
+        self._chores.move_in()
 
     def _move_out(self) -> None:
         global _occupant
         self._modules.move_out()
         self._printer.move_out()
+        self._chores.move_out()
         _occupant = None
 
     def answer(self, head: str, tensors: list[torch.Tensor]) -> tuple[str, list[torch.Tensor]]:
@@ -80,20 +83,25 @@ class Resident:
                 misfits.refuse(str(error))
             if runs_file and request["name"] in _loaded_files:
                 misfits.refuse("cannot be loaded twice in one interpreter")
-            if device.type != "cpu" and "device" in str(error):
+            # In a process of its own it would see no GPU.
+            if "device" in str(error) and (device.type != "cpu" or torch.cuda.is_available()):
                 misfits.refuse(f"does not work with tensors on {device} ({str(error).splitlines()[0]})")
+            self._look_at_libraries()
             raise
         if runs_file:
             _loaded_files.add(request["name"])
         if self._is_time_to_look(kind, request.get("step")):
             began = time.thread_time_ns()
-            self._modules.take_stock()
-            if compiled := self._modules.compiled():
-                misfits.refuse(f"imports {compiled}, an extension module that is not installed")
-            if patch := patches.first_patch(self._modules.modules):
-                misfits.refuse(f"replaces {patch}")
+            self._look_at_libraries()
             answer[0]["uncharged_nanoseconds"] = time.thread_time_ns() - began
         return answer
+
+    def _look_at_libraries(self) -> None:
+        self._modules.take_stock()
+        if compiled := self._modules.compiled():
+            misfits.refuse(f"imports {compiled}, an extension module that is not installed")
+        if patch := patches.first_patch(self._modules.modules):
+            misfits.refuse(f"replaces {patch}")
 
     def _is_time_to_look(self, kind: str, step: int | None) -> bool:
         """One node searches for patches, since that is slow: early, so that little is lost; before a
@@ -101,14 +109,17 @@ class Resident:
         """
         if _nodes[:1] != [self]:
             return kind == "describe"
-        return kind in ("load", "save_state") or (
-            kind == "step" and step in (0, self._node.place["steps"] - 1)
+        last = self._node.place["steps"] - 1
+        return kind in ("load", "save_state") or (kind, step) in (
+            ("zero_grad", 0),
+            ("step", 0),
+            ("step", last),
         )
 
     def close(self) -> None:
-        """Lets the author's files close. The first node to go runs what all have left for the exit."""
+        """Lets the author's files close."""
+        self._chores.run_exit_functions()
         if self in _nodes:
-            atexit._run_exitfuncs()
             _nodes.remove(self)
         if self._node.module is not None:
             vars(self._node.module).clear()

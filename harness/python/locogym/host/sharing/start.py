@@ -3,17 +3,18 @@
 import faulthandler
 
 from ...native import native
-from . import generators, misfits, patches, printing, short_cuts
+from . import short_cuts
 
 
 def start() -> None:
     native()
     short_cuts.install()
-    from ..child import prepare  # only now, since EXO Gym's modules import all_reduce by name
+    # Only now, since EXO Gym's modules import all_reduce by name.
+    from ..child import prepare
+    from . import chores, generators, memory, misfits, patches, printing
 
     prepare()
     faulthandler.enable(2, all_threads=False)  # a crash then names the author's line
-    generators.install()
-    printing.install()
-    misfits.install()
+    for part in (chores, generators, memory, printing, misfits):
+        part.install()
     patches.note_libraries()

@@ -39,9 +39,20 @@ def built_task(module: ModuleType, name: str, checked: dict[str, Any] | None) ->
     arguments = arguments_from(keywords or (), checked or {})
     context = ({each.name: each.default for each in keywords or ()} | arguments).get("context")
 
-    def built(given: Any) -> Any:
+    taken_from_data: list[str] = []
+
+    def refuse_two_sources(has_datasets: bool) -> None:
+        if has_datasets and taken_from_data:
+            raise UsageError(
+                f"in '{name}', the model has its own Datasets, so the run's data cannot give it "
+                f"'{taken_from_data[0]}'; give that argument a default"
+            )
+
+    def built(given: Any, *, has_datasets: bool) -> Any:
         if not _is_maker(given):
             return given
+        taken_from_data.extend(_supplied(given))
+        refuse_two_sources(has_datasets)
         own = shape_arguments(_supplied(given)) | arguments
         arguments.clear()  # they are the outermost function's
         try:
@@ -49,14 +60,15 @@ def built_task(module: ModuleType, name: str, checked: dict[str, Any] | None) ->
         except Exception as error:
             raise UsageError(f"cannot build the MODEL of '{name}': {describe(error)}") from None
 
-    given = built(getattr(module, "MODEL", None))
-    model = built(given.model) if isinstance(given, Task) else given
+    given = built(getattr(module, "MODEL", None), has_datasets=hasattr(module, "TRAIN_DATASET"))
+    model = built(given.model, has_datasets=given.train is not None) if isinstance(given, Task) else given
     if not isinstance(model, nn.Module):
         raise UsageError(
             f"'{name}' must set MODEL to an nn.Module whose forward(batch) returns the loss, to a Task, or "
             "to a class or function that builds one"
         )
     task = replace(given, model=model) if isinstance(given, Task) else _task_of_variables(module, name, model)
+    refuse_two_sources(task.train is not None)
     for variable, passed in (("TRAIN_DATASET", task.train is not None), ("ROLES", bool(task.roles))):
         if isinstance(given, Task) and hasattr(module, variable) and not passed:
             raise UsageError(

@@ -26,6 +26,7 @@ from .trial import in_fork
 
 _PROBED_SAMPLES = 256
 _MOST_AT_ONCE = 16
+_COUNTED_SAMPLES = 8
 _ROUNDING = 1e-4
 
 
@@ -100,18 +101,17 @@ class Probes:
     def flops_a_sample(self) -> float:
         """Of the matrix products, convolutions and attention in a forward and backward pass."""
         training = self._file.training
-        samples = [training[index] for index in next(self._batches(training, self._at_once))]
+        samples = [training[index] for index in _at_random(training, _COUNTED_SAMPLES)]
         self._begin(training=True)
         # The counter does not know the CPU's fused attention and recurrent layers, but knows their parts.
         mkldnn: Any = torch.backends.mkldnn
-        with (
-            sdpa_kernel(SDPBackend.MATH),
-            mkldnn.flags(enabled=False, allow_tf32=None),
-            FlopCounterMode(display=False) as counter,
-        ):
-            torch.autograd.backward(self._score(samples).loss)
+        unfused = mkldnn.flags(enabled=False, allow_tf32=None)
+        copies = 1 if self._takes_one_sample else 2  # few, as unfused attention takes much memory
+        with sdpa_kernel(SDPBackend.MATH), unfused, FlopCounterMode(display=False) as counter:
+            for sample in samples:
+                torch.autograd.backward(self._score([sample] * copies).loss)
         self._file.model.zero_grad()
-        return float(counter.get_total_flops()) / len(samples)
+        return float(counter.get_total_flops()) / (len(samples) * copies)
 
     def _figures(self, dataset: Any, batch: list[int], *, training: bool, seed: int = 0) -> dict[str, float]:
         self._begin(training=training, seed=seed)
