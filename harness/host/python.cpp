@@ -1,5 +1,6 @@
 #include "harness/host/python.hpp"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -9,6 +10,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "build_info.hpp"
 #include "harness/base/installation.hpp"
 #include "harness/plugins/compiler.hpp"
 #include "locogym/files.hpp"
@@ -30,6 +32,11 @@ Command python_command(std::vector<std::string> arguments, bool sandbox) {
                               {"PYTHONHASHSEED", "0"},
                               {"PYTHONUTF8", "1"},
                               {"PYTHON_COLORS", "0"}});
+  // A torch from pip would load the system's C++ library first, which may be too old for the extension
+  // module.
+  if (Dl_info library{};
+      is_python_of_the_build() && dladdr(reinterpret_cast<void*>(&std::terminate), &library) != 0)
+    command.environment["LOCOGYM_CXX_LIBRARY"] = fs::path(library.dli_fname).lexically_normal();
   command.environment["CUDA_VISIBLE_DEVICES"] = "";  // time on a GPU would not be charged
   return command;
 }
@@ -144,6 +151,15 @@ std::map<std::string, std::string> single_threaded_environment() {
           {"MKL_NUM_THREADS", "1"},
           {"OPENBLAS_NUM_THREADS", "1"},
           {"MALLOC_ARENA_MAX", "2"}};
+}
+
+bool is_python_of_the_build() {
+  const fs::path chosen = fs::absolute(Installation::python());
+  const fs::path built = Installation::locate(build_info::kPython);
+  // A virtual environment's python is a link to its base's, with other packages.
+  std::error_code absent;
+  return fs::equivalent(chosen, built, absent) &&
+         fs::equivalent(chosen.parent_path(), built.parent_path(), absent);
 }
 
 std::map<std::string, std::string> python_environment() {

@@ -22,6 +22,9 @@ struct PythonFile {
 // Outside a sandbox, all children are forked from one interpreter that has imported PyTorch.
 GuestStarter python_starter();
 
+// False if LOCOGYM_PYTHON names another.
+bool is_python_of_the_build();
+
 // What any interpreter that runs a user's file needs in its environment, and on its path.
 std::map<std::string, std::string> python_environment();
 std::string python_path();

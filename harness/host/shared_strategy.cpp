@@ -132,15 +132,8 @@ std::optional<std::string> Misfit::deed() const {
 }
 
 std::optional<std::string> why_no_shared_interpreter() {
-  namespace fs = std::filesystem;
-  // A virtual environment's python is a link to its base's, with other packages.
-  const auto is_same = [](const fs::path& one, const fs::path& other) {
-    std::error_code absent;
-    return fs::equivalent(one, other, absent);
-  };
-  const fs::path chosen = fs::absolute(Installation::python());
-  const fs::path built = Installation::locate(build_info::kPython);
-  if (!is_same(chosen, built) || !is_same(chosen.parent_path(), built.parent_path()))
+  const std::filesystem::path chosen = Installation::python();
+  if (!is_python_of_the_build())
     return fmt::format("'{}' is another Python than locogym was built for", chosen.string());
   if (!std::string_view(build_info::kPythonLibrary).ends_with(".so"))
     return fmt::format("'{}' has no shared library", chosen.string());

@@ -17,7 +17,7 @@ assert [each.config["strategy"]["options"] for each in own] == [mine.best.option
 # Half a byte a value and a scale for each 256, from 4 nodes to 3 others, in 12 rounds.
 assert run.wire_bytes == 12 * 4 * 3 * (run.parameters // 2 + 4 * -(-run.parameters // 256))
 """
-FAILING = """
+FAILING = """\
 class Broken(FourBitRounds):
     def step(self):
         self.optim.stop()
@@ -41,4 +41,4 @@ def test_it_goes_from_a_new_strategy_to_a_tuned_comparison_with_a_figure(gym, mo
     assert "6/6" in "".join(output.get("text", "") for output in table.outputs)
     assert len(figure.outputs[-1].data["image/png"]) > 20_000
     assert failed.outputs[-1].ename == "RunError"
-    assert "line 4, in step\n    self.optim.stop()" in failed.outputs[-1].evalue
+    assert "line 3, in step\n    self.optim.stop()" in failed.outputs[-1].evalue

@@ -5,6 +5,8 @@ serve               be one child
 fork                import PyTorch once, then fork a child on each request
 """
 
+import ctypes
+import os
 import sys
 
 from .author import may_take_options, parse
@@ -18,6 +20,8 @@ def main(mode: str, *arguments: str) -> None:
             print("may take options")
         sys.exit(problem)
 
+    if library := os.environ.pop("LOCOGYM_CXX_LIBRARY", None):
+        ctypes.CDLL(library)
     import torch
 
     from .child import prepare, serve

@@ -106,6 +106,7 @@ class Replica:
         self.tables = [slot.name for slot in self.slots if slot.kind == "row_sparse"]
         self.dense_elements = sum(slot.value.numel() for slot in self.slots if slot.kind == "parameter")
         self.flats: dict[str, torch.Tensor] = {}  # those that the strategy has asked for
+        self._parts: dict[str, tuple[torch.Tensor, list[tuple[Slot, torch.Tensor]]]] = {}
         self._trained = [slot for slot in self.slots if slot.gradient is not None]
         self._buffers = [(place, slot) for place, slot in enumerate(self.slots) if slot.gradient is None]
 
@@ -200,24 +201,19 @@ class Replica:
     def refill_flats(self, *names: str) -> None:
         """Makes the model's tensors views of those flat tensors again, with the values that they have now."""
         for name in filter(self.flats.__contains__, names):
+            attribute = "grad" if name == "gradients" else "data"
             rebound = []  # all are read before any is written: one may now be a view of another's part
-            for slot in self.slots_of(name):
-                part, now = (
-                    slot.part_of(self.flats[name]),
-                    slot.tensor.grad if name == "gradients" else slot.tensor,
-                )
-                if (
-                    now is None
-                    or now.is_sparse
-                    or now.data_ptr() != part.data_ptr()
-                    or now.stride() != part.stride()
-                ):
-                    rebound.append(
-                        (
-                            slot,
-                            part,
-                            torch.zeros_like(part) if now is None else now.detach().to_dense().clone(),
-                        )
-                    )
+            for slot, part in self._parts_of(name):
+                now = getattr(slot.tensor, attribute)
+                if now is None:
+                    rebound.append((slot, part, torch.zeros_like(part)))
+                elif now.is_sparse or now.data_ptr() != part.data_ptr() or now.stride() != part.stride():
+                    rebound.append((slot, part, now.detach().to_dense().clone()))
             for slot, part, values in rebound:
-                setattr(slot.tensor, "grad" if name == "gradients" else "data", part.copy_(values))
+                setattr(slot.tensor, attribute, part.copy_(values).detach())
+
+    def _parts_of(self, name: str) -> list[tuple[Slot, torch.Tensor]]:
+        flat = self.flats[name]
+        if name not in self._parts or self._parts[name][0] is not flat:  # a checkpoint replaces it
+            self._parts[name] = flat, [(slot, slot.part_of(flat)) for slot in self.slots_of(name)]
+        return self._parts[name][1]
