@@ -70,10 +70,26 @@ void Scheduler::wait(int node, Signal& signal, const Describe& describe) {
     signal.waiter = node;
     seat.describe = &describe;
     leave_core(lock, node, State::waiting);
-    seat.woken.wait(lock, [&] { return seat.state == State::running; });
+    await_core(lock, seat);
     signal.waiter = -1;
   }
   if (stop_cause_) throw RunStopped{};
+}
+
+// Between the calls of a strategy that makes one for each tensor, waking a thread would take as long as the
+// work. So a node whose last wait was short stays awake for a moment, giving way to any thread that can run.
+// More than one such node to a core would cost more than they save.
+void Scheduler::await_core(std::unique_lock<std::mutex>& lock, Seat& seat) const {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point patience = Clock::now() + std::chrono::microseconds(300);
+  const auto has_core = [&] { return seat.state == State::running; };
+  if (seat.last_wait_was_short && share_.count <= 2 * cores_) {
+    lock.unlock();
+    while (!has_core() && Clock::now() < patience) std::this_thread::yield();
+    lock.lock();
+  }
+  seat.woken.wait(lock, has_core);
+  seat.last_wait_was_short = Clock::now() < patience;
 }
 
 void Scheduler::fire_all(std::span<Signal* const> signals) {

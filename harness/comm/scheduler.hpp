@@ -69,7 +69,8 @@ class Scheduler {
  private:
   enum class State : uint8_t { ready, running, waiting, ended };
   struct Seat {
-    State state = State::ready;
+    std::atomic<State> state = State::ready;  // written under the lock
+    bool last_wait_was_short = false;
     std::condition_variable woken;
     const Describe* describe = nullptr;
     Signal met;
@@ -77,6 +78,7 @@ class Scheduler {
 
   Seat& seat_of(int node) { return seats_[node - share_.first]; }
   void run_node(int node);
+  void await_core(std::unique_lock<std::mutex>& lock, Seat& seat) const;
   void leave_core(std::unique_lock<std::mutex>& lock, int node, State state);
   void make_ready(int node);
   void hand_out_cores();
