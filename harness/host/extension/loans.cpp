@@ -25,7 +25,14 @@ class Loan {
     lent_ = at::Storage(at::Storage::use_byte_size_t(), home_.nbytes(),
                         {home_.data_ptr(), new at::Tensor(home_), release, home_.device()},
                         home_.storage().allocator(), /*resizable=*/true);
-    return at::empty({0}, home_.options()).set_(lent_, 0, home_.sizes(), home_.strides());
+    auto loan = at::detail::make_tensor<c10::TensorImpl>(at::Storage(lent_), home_.key_set(), home_.dtype());
+    loan.unsafeGetTensorImpl()->set_sizes_and_strides(home_.sizes(), home_.strides());
+    return loan;
+  }
+
+  [[nodiscard]] bool is_like(const at::Tensor& tensor) const {
+    return tensor.options().type_equal(home_.options()) && tensor.device() == home_.device() &&
+           tensor.sizes() == home_.sizes();
   }
 
   [[nodiscard]] bool is(const at::Tensor& tensor) const {
@@ -58,6 +65,20 @@ class Loans {
     return loans_.at(place).is(tensor);
   }
 
+  std::vector<size_t> lend_as_gradients(const std::vector<at::Tensor>& parameters) {
+    std::vector<size_t> left;
+    for (size_t place = 0; place < loans_.size(); ++place) {
+      const at::Tensor& parameter = parameters.at(place);
+      if (parameter.is_leaf() && parameter.requires_grad() && !parameter.grad().defined() &&
+          loans_[place].is_like(parameter)) {
+        parameter.mutable_grad() = lend(place);
+      } else {
+        left.push_back(place);
+      }
+    }
+    return left;
+  }
+
   std::vector<size_t> recall_all_but(const std::vector<std::optional<at::Tensor>>& tensors) {
     std::vector<size_t> recalled;
     for (size_t place = 0; place < loans_.size(); ++place) {
@@ -81,6 +102,7 @@ void bind_loans(py::module_& module) {
       .def(py::init<const std::vector<at::Tensor>&>())
       .def("lend", &Loans::lend)
       .def("is_lent", &Loans::is_lent)
+      .def("lend_as_gradients", &Loans::lend_as_gradients)
       .def("recall_all_but", &Loans::recall_all_but);
 }
 

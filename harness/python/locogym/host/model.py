@@ -25,6 +25,9 @@ class Loans(Protocol):
     def is_lent(self, place: int, tensor: torch.Tensor) -> bool:
         """Whether it is that home's very memory, so that nothing need be copied."""
 
+    def lend_as_gradients(self, parameters: Sequence[torch.Tensor]) -> Sequence[int]:
+        """A short cut: it may set a missing `grad` to its place's loan. Returns the places that it left."""
+
     def recall_all_but(self, tensors: Sequence[torch.Tensor | None]) -> Iterable[int]:
         """The places at which is_lent is false. The strategy will not see a write to those homes."""
 
@@ -46,6 +49,9 @@ class _Copies:
 
     def is_lent(self, place: int, tensor: torch.Tensor) -> bool:
         return False
+
+    def lend_as_gradients(self, parameters: Sequence[torch.Tensor]) -> Sequence[int]:
+        return range(len(self.homes))
 
     def recall_all_but(self, tensors: Sequence[torch.Tensor | None]) -> Iterable[int]:
         return range(len(self.homes))
@@ -136,7 +142,10 @@ class Replica:
         """Leaves gradients and buffers, and calls the parameters' hooks, as autograd would."""
         for place, slot in self._buffers:
             self._take_value(place, slot)
-        for place in reversed(range(len(self._trained))):
+        parameters = [slot.table[slot.key] for slot in self._trained]
+        has_hooks = any(each._backward_hooks or each._post_accumulate_grad_hooks for each in parameters)
+        left = range(len(parameters)) if has_hooks else self._gradients.lend_as_gradients(parameters)
+        for place in reversed(left):
             if (parameter := self._trained[place].tensor).requires_grad:
                 self._take_gradient(place, parameter)
         self.refill_flats("gradients")
@@ -181,9 +190,12 @@ class Replica:
         """What the backward pass will add to."""
         parameters = (slot.table[slot.key] for slot in self._trained)
         sums = [each.grad if each.requires_grad and not each._backward_hooks else None for each in parameters]
+        unset = []
         for place in self._gradients.recall_all_but(sums):
             home, earlier = self._trained[place].gradient, sums[place]
-            home.zero_() if earlier is None else home.copy_(earlier.to_dense())
+            unset.append(home) if earlier is None else home.copy_(earlier.to_dense())
+        if unset:
+            torch._foreach_zero_(unset)
 
     def slots_of(self, flat: str) -> list[Slot]:
         """In their order in the flat parameters, gradients or buffers."""
