@@ -20,6 +20,7 @@ def native() -> Any:
     except ImportError as error:
         raise UsageError(
             f"locogym's codecs and random streams do not load in '{sys.executable}' with torch "
-            f"{torch.__version__} ({error}); use the Python that locogym was built for"
+            f"{torch.__version__} ({error}); use the Python that locogym was built for, and with "
+            "TORCH=python, use them only inside a run"
         ) from None
     return module
