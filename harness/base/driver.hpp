@@ -1,7 +1,7 @@
 #pragma once
 
 // The Python package drives this program, and shows progress, errors and figures in its own way. It hears of
-// them as lines of JSON in a file (python/locogym/program.py).
+// them as lines of JSON in a file (python/locogym/api/program.py).
 
 #include <string>
 

@@ -102,11 +102,8 @@ Provenance described_in_child(const Hosting& hosting, const std::string& name, c
   });
 }
 
-[[noreturn]] void refuse_options(const Spec& spec) {
-  throw UsageError(
-      fmt::format("in '{}', STRATEGY is an object, which takes no options; set '{}' where it is built, or "
-                  "make STRATEGY its class",
-                  spec.name, spec.settings.begin()->first));
+void require_no_options(const Spec& spec) {
+  if (!spec.settings.empty()) refuse_option_of_object(spec.name, "STRATEGY", spec.settings.begin()->first);
 }
 
 // Checks the settings against the keyword arguments of STRATEGY, and then by building it.
@@ -114,8 +111,10 @@ void read_python_options(const Spec& spec, HostedSource& source, const Asker& as
   Message request = source.hosting.load;
   request.head["kind"] = "describe";
   const Json declared = ask(request).head.at("keywords");
-  if (declared.is_null() && !spec.settings.empty()) refuse_options(spec);
-  if (declared.is_null()) return;
+  if (declared.is_null()) {
+    require_no_options(spec);
+    return;
+  }
   Options options(fmt::format("strategy '{}'", spec.name), spec.settings);
   const Json keywords = read_keywords(declared, options);
   ask({{{"kind", "build"}, {"keywords", keywords}}});
@@ -130,7 +129,7 @@ HostedSource host_python(const Spec& spec, bool sandbox, int nodes, Misfit* shar
   HostedSource source{{python_starter(), sandbox, std::move(file.load), file.code},
                       {spec.name, {}, file.code}};
   if (!file.may_take_options) {
-    if (!spec.settings.empty()) refuse_options(spec);
+    require_no_options(spec);
     return source;
   }
   return refusing_failure(spec.name, [&] {

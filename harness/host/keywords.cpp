@@ -1,5 +1,7 @@
 #include "harness/host/keywords.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "harness/base/json_input.hpp"
@@ -62,6 +64,13 @@ Json read_keywords(const Json& declared, Options& options) {
     if (options.given(option.key)) given[option.key] = typed_value(option, option.value);
   }
   return given;
+}
+
+void refuse_option_of_object(const std::string& file, const char* variable, const std::string& key) {
+  throw UsageError(
+      fmt::format("in '{0}', {1} is an object, which takes no options; set '{2}' where it is built, or make "
+                  "{1} its class",
+                  file, variable, key));
 }
 
 }  // namespace locogym

@@ -11,4 +11,8 @@ namespace locogym {
 // by name. `declared` may come from a sandbox: whatever is wrong with it throws.
 Json read_keywords(const Json& declared, Options& options);
 
+// For a file that sets `variable`, STRATEGY or MODEL, to a built object, and was given the option `key`.
+[[noreturn]] void refuse_option_of_object(const std::string& file, const char* variable,
+                                          const std::string& key);
+
 }  // namespace locogym

@@ -44,11 +44,7 @@ std::string read_model_options(const Spec& model, PythonFile& file, Options& opt
     return rule;
   }
   for (const auto& [key, value] : model.settings) {
-    if (key == "rule") continue;
-    throw UsageError(
-        fmt::format("in '{}', MODEL is an object, which takes no options; set '{}' where it is built, or "
-                    "make MODEL its class",
-                    model.name, key));
+    if (key != "rule") refuse_option_of_object(model.name, "MODEL", key);
   }
   return rule;
 }

@@ -35,7 +35,7 @@ class OpenStrategy {
  private:
   Provenance provenance_;
   StrategyMaker make_;
-  std::optional<Hosting> python_;  // if it was not asked to run in processes
+  std::optional<Hosting> python_;  // if its nodes are to share an interpreter
   std::optional<std::string> obstacle_;
   std::shared_ptr<Misfit> misfit_ = std::make_shared<Misfit>();
 };
