@@ -173,10 +173,6 @@ void restore(NodeRunner& runner, Exchange& exchange, std::string_view bytes) {
   const at::Device device = runner.stream().device();
   const std::vector<at::Tensor> regions = regions_of(node.replica());
   for (size_t i = 0; i < regions.size(); ++i) refill(regions[i], saved.regions.at(i), "model");
-  for (const int table : node.replica().layout().slots(TensorKind::row_sparse)) {
-    if (saved.touched_rows.contains(table))
-      node.replica().all_touched_rows()[table] = saved.touched_rows[table].to(device);
-  }
 
   runner.endpoint().reset(saved.meter);
   for (SavedCall& send : saved.unreceived)
@@ -186,9 +182,18 @@ void restore(NodeRunner& runner, Exchange& exchange, std::string_view bytes) {
     const auto call = load_call(std::move(own), exchange.nodes(), device);
     reopened[call->number] = {runner.endpoint().reopen(call), call->request.signature.operation};
   }
+
+  // What the node will free must be made on its own stream, or the allocator could reuse it too soon.
+  runner.stream().take_over({});
+  const c10::OptionalStreamGuard on_own_stream(runner.stream().own());
+  for (const int table : node.replica().layout().slots(TensorKind::row_sparse)) {
+    if (saved.touched_rows.contains(table))
+      node.replica().all_touched_rows()[table] = saved.touched_rows[table].to(device);
+  }
   restore_state(node, saved.state, device, [&](int64_t call) { return reopened.at(call); });
   runner.strategy().load_state(node, saved.strategy);
   node.adopt_rebound();
+  runner.stream().hand_over({});
 }
 
 }  // namespace locogym

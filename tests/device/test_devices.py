@@ -1,6 +1,6 @@
 """The engine and every strategy off the CPU.
 
-`make test` uses the two pretend GPUs of mock_device.cpp. `make test-gpu` names real ones in
+`make test` uses the two pretend GPUs of mock/ledger.hpp. `make test-gpu` names real ones in
 LOCOGYM_TEST_DEVICES.
 """
 
