@@ -1,5 +1,6 @@
 // GPT-2: pre-norm blocks with biases, learned positions, and a head tied to the token table. Tensors
-// carry nanoGPT's names. forward() is the definition; gpt_fused.hpp is its fast twin for CPUs.
+// carry nanoGPT's names. forward() is the definition; gpt_fused.hpp is its fast twin for CPUs, and
+// gpt_stacked.hpp for GPUs.
 
 #include <ATen/autocast_mode.h>
 #include <fmt/format.h>
@@ -8,6 +9,7 @@
 
 #include "locogym/model.hpp"
 #include "models/gpt_fused.hpp"
+#include "models/gpt_stacked.hpp"
 
 namespace locogym::models {
 namespace {
@@ -19,7 +21,7 @@ struct GptSize {
   int context;
 };
 
-class Gpt final : public Model {
+class Gpt final : public Model, public Stackable {
  public:
   Gpt(Options& options, const DataShape& data, GptSize preset) {
     const int layers = static_cast<int>(
@@ -33,7 +35,8 @@ class Gpt final : public Model {
     dropout_ = options.number("dropout", 0, Range::decay(), "share of activations dropped in training");
     const bool fused =
         options.choice("kernels", "fused", {"fused", "aten"},
-                       "for fp32 on a CPU without dropout; anything else always uses aten") == "fused";
+                       "fused: on a GPU, many nodes a pass; on a CPU, only for fp32 without dropout") ==
+        "fused";
     if (width % gpt_.heads != 0) {
       options.refuse("heads", fmt::format("must divide the width: {} does not divide {}", gpt_.heads, width));
     }
@@ -91,6 +94,12 @@ class Gpt final : public Model {
 
   at::Tensor backward(Pass& pass, double scale) const override {
     return can_fuse(pass) ? fused_->run(pass, document_rows(pass), scale) : Model::backward(pass, scale);
+  }
+
+  [[nodiscard]] bool stacks() const override { return fused_.has_value(); }
+
+  at::Tensor stacked_losses(Pass& pass, int64_t nodes) const override {
+    return stacked_gpt_losses(gpt_, pass, nodes, document_rows(pass), dropout_);
   }
 
  private:

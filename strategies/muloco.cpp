@@ -3,8 +3,9 @@
 // Rule: DiLoCo with the authors' Muon, the optimizer muon-spectral, for hidden matrices, and AdamW at the
 //   same rate for the rest. optimizer=muon gives the usual Muon.
 // Cost: DiLoCo's.
-// Departures: Newton-Schulz runs in fp32, not bf16. With a codec, the authors' code scales Δ by the outer
-//   rate before error feedback too, and quantises the mean again; here the rate and the codec each act once.
+// Departures: Newton-Schulz runs in bf16 only on a GPU with --precision bf16. With a codec, the authors' code
+//   scales Δ by the outer rate before error feedback too, and quantises the mean again; here the rate and the
+//   codec each act once.
 
 #include "locogym/outer_loop.hpp"
 

@@ -7,6 +7,7 @@
 //   becomes zero, not NaN, and Q's matching column starts afresh.
 
 #include "locogym/codecs.hpp"
+#include "locogym/device.hpp"
 #include "locogym/linalg.hpp"
 #include "locogym/strategy.hpp"
 
@@ -34,8 +35,9 @@ class PowerSgd final : public CommunicationModule {
         whole_.push_back(gradient);
         continue;
       }
-      matrices_.push_back({gradient, node.state(parameter.name + ".error", at::zeros_like(gradient)),
-                           node.state(parameter.name + ".query", fresh_query(node, gradient, rank))});
+      matrices_.push_back(
+          {gradient, node.state(parameter.name + ".error", at::zeros_like(gradient)),
+           node.state(parameter.name + ".query", fresh_query(node, gradient, rank).to(gradient.device()))});
     }
   }
 
@@ -50,6 +52,7 @@ class PowerSgd final : public CommunicationModule {
       factors.push_back({matrix.error.add_(matrix.gradient), matrix.query});
     power_iteration(node.comm(), factors, whole_);
 
+    const std::vector<at::Tensor> fresh = fresh_queries(node);
     std::vector<at::Tensor> norms;  // of M and of M − ĝ, for each matrix
     for (size_t i = 0; i < matrices_.size(); ++i) {
       const Matrix& matrix = matrices_[i];
@@ -57,12 +60,11 @@ class PowerSgd final : public CommunicationModule {
       matmul_into(matrix.gradient, factors[i].pt.t(), factors[i].qt);
       norms.push_back(euclidean_norm(matrix.error.sub_(matrix.gradient)));
       if (!error_feedback_) matrix.error.zero_();
-      renew_query(node, matrix, factors[i]);
+      renew_query(matrix, factors[i], fresh[i].view_as(matrix.query));
     }
     const at::Tensor totals =
-        norms.empty() ? at::zeros({2}, at::kDouble) : at::stack(norms).view({-1, 2}).norm(2, {0}).cpu();
-    const auto* total = totals.const_data_ptr<double>();
-    node.log("compression_error", total[0] > 0 ? total[1] / total[0] : 0);
+        norms.empty() ? at::zeros({2}, at::kDouble) : at::stack(norms).view({-1, 2}).norm(2, {0});
+    node.log_tensor("compression_error", at::where(totals[0] > 0, totals[1] / totals[0], 0));
   }
 
  private:
@@ -74,12 +76,22 @@ class PowerSgd final : public CommunicationModule {
 
   at::Tensor fresh_query(Node& node, const at::Tensor& gradient, int64_t rank) const {
     const int64_t columns = gradient.size(1);
-    return (random_queries_ ? node.shared_random().normal({rank, columns}) : at::eye(rank, columns))
-        .to(gradient.device());
+    return random_queries_ ? node.shared_random().normal({rank, columns}) : at::eye(rank, columns);
   }
 
-  void renew_query(Node& node, const Matrix& matrix, const LowRank& factors) const {
-    const at::Tensor fresh = fresh_query(node, matrix.gradient, matrix.query.size(0));
+  // Flat, and on the device by one copy.
+  std::vector<at::Tensor> fresh_queries(Node& node) const {
+    std::vector<at::Tensor> queries;
+    std::vector<int64_t> sizes;
+    for (const Matrix& matrix : matrices_) {
+      queries.push_back(fresh_query(node, matrix.gradient, matrix.query.size(0)).flatten());
+      sizes.push_back(matrix.query.numel());
+    }
+    if (queries.empty()) return {};
+    return upload(at::cat(queries), node.flat_gradients().device()).split_with_sizes(sizes);
+  }
+
+  void renew_query(const Matrix& matrix, const LowRank& factors, const at::Tensor& fresh) const {
     // The length of Q's columns does not affect P. At length 1, M·Q cannot underflow before M does.
     const at::Tensor lengths = at::linalg_vector_norm(factors.qt, 2, 1, /*keepdim=*/true, at::kDouble);
     matrix.query.copy_(warm_start_ ? at::where(lengths > 0, factors.qt / lengths, fresh) : fresh);

@@ -3,6 +3,7 @@
 // Rule: m ← βm + (1 − β)g;  V = sign(Σ sign(m));  θ ← θ − lr·(V + weight_decay·θ).
 // Cost: d/8 bytes up and d/8 down, as an all-to-all and an unequal all-gather. With ties=zero, a piece
 //   that holds a zero or a tie takes two bits a value; at an even node count most pieces down do.
+//   A piece's length then depends on its values, so a GPU is waited for once a piece.
 // Departures: each node counts the votes of one slice, in place of a server. The authors' code rounds zeros
 //   and ties up to +1. That is ties=plus, and not the default, since it pushes every weight the same way.
 

@@ -44,7 +44,7 @@ class SparseAsymDiloco final : public CommunicationModule {
     if (node.rank() != 0) return;
     weights.copy_(sparse.div_(node.num_nodes()));
     master_optimizer_->step(master_, master_ - weights, 1);
-    node.log("master_distance", euclidean_norm(master_ - weights).item<double>());
+    node.log_tensor("master_distance", euclidean_norm(master_ - weights));
   }
 
  private:

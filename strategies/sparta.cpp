@@ -7,6 +7,7 @@
 
 #include <cmath>
 
+#include "locogym/device.hpp"
 #include "locogym/strategy.hpp"
 
 namespace locogym::strategies {
@@ -28,8 +29,8 @@ class Sparta final : public CommunicationModule {
 
   void communicate(Node& node) override {
     const at::Tensor weights = node.flat_parameters();
-    const at::Tensor chosen =
-        at::tensor(selector_ == "random" ? by_chance(node) : in_turn(node), at::kLong).to(weights.device());
+    const at::Tensor chosen = upload(
+        at::tensor(selector_ == "random" ? by_chance(node) : in_turn(node), at::kLong), weights.device());
     const at::Tensor values = weights.index_select(0, chosen);
     node.comm().all_reduce(values, Reduce::mean);
     weights.scatter_(0, chosen, values);

@@ -156,7 +156,8 @@ std::string snapshot(NodeRunner& runner, Exchange& exchange) {
   SavedNode saved;
   saved.strategy = runner.strategy().save_state(node);
   saved.regions = regions_of(node.replica());
-  saved.touched_rows = node.replica().all_touched_rows();
+  for (const auto& [table, rows] : node.replica().all_touched_rows())
+    saved.touched_rows[table] = node.replica().touched_rows(table);
   saved.meter = runner.endpoint().meter();
   for (const auto& send : exchange.unreceived(node.rank())) saved.unreceived.push_back(save_call(*send));
   save_calls_and_state(runner, exchange.nodes(), saved);

@@ -1,9 +1,11 @@
 #include "harness/comm/device_stream.hpp"
 
+#include <ATen/ATen.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <cmath>
 #include <ctime>
+#include <map>
 
 namespace locogym {
 
@@ -47,15 +49,36 @@ void DeviceStream::synchronise() const {
   common_->synchronize();
 }
 
-Stopwatch::Moment Stopwatch::now() const {
-  if (!stream_) return {.nanoseconds = ThreadClock::nanoseconds()};
-  auto event = std::make_shared<c10::Event>(stream_->device_type(), c10::EventFlag::BACKEND_DEFAULT);
-  event->record(*stream_);
+void bring_to_host(std::span<at::Tensor* const> scalars) {
+  std::map<std::pair<c10::DeviceIndex, at::ScalarType>, std::vector<at::Tensor*>> kinds;
+  for (at::Tensor* scalar : scalars) {
+    if (scalar->defined() && !scalar->is_cpu())
+      kinds[{scalar->device().index(), scalar->scalar_type()}].push_back(scalar);
+  }
+  if (kinds.empty()) return;
+  const at::Device first = kinds.begin()->second.front()->device();
+  std::vector<at::Tensor> parts;
+  for (const auto& [kind, members] : kinds) {
+    std::vector<at::Tensor> values;
+    for (const at::Tensor* scalar : members) values.push_back(*scalar);
+    parts.push_back(at::stack(values).to(at::kDouble).to(first));
+  }
+  const at::Tensor on_host = at::cat(parts).cpu();
+  int64_t next = 0;
+  for (const auto& [kind, members] : kinds) {
+    for (at::Tensor* scalar : members) *scalar = on_host[next++];
+  }
+}
+
+Stopwatch::Moment Stopwatch::mark(const std::optional<c10::Stream>& stream) {
+  if (!stream) return {.nanoseconds = ThreadClock::nanoseconds()};
+  auto event = std::make_shared<c10::Event>(stream->device_type(), c10::EventFlag::BACKEND_DEFAULT);
+  event->record(*stream);
   return {.event = std::move(event)};
 }
 
 void Stopwatch::lap() {
-  const Moment end = now();
+  const Moment end = mark(stream_);
   laps_.emplace_back(std::exchange(lap_start_, end), end);
 }
 

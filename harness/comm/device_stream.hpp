@@ -37,28 +37,36 @@ class DeviceStream {
   std::optional<c10::Stream> common_;
 };
 
+// Replaces scalars that are on GPUs with copies on the host, for which it waits once. They must have been
+// handed to the default streams.
+void bring_to_host(std::span<at::Tensor* const> scalars);
+
 // Times one node's computing in laps: by its thread's CPU clock, or by events on its stream.
 class Stopwatch {
  public:
-  explicit Stopwatch(const DeviceStream& stream) : stream_(stream.own()) {}
-
-  void restart() { lap_start_ = now(); }
-  // Ends a lap and starts the next.
-  void lap();
-  // The nanoseconds of each lap since the last call. The stream must be idle.
-  std::vector<int64_t> take_laps();
-
- private:
   struct Moment {
     int64_t nanoseconds = 0;
     std::shared_ptr<c10::Event> event{};
   };
+  using Lap = std::pair<Moment, Moment>;
 
-  [[nodiscard]] Moment now() const;
+  explicit Stopwatch(const DeviceStream& stream) : stream_(stream.own()) {}
 
+  // Now on that stream, or without one on the calling thread.
+  static Moment mark(const std::optional<c10::Stream>& stream);
+
+  void restart() { lap_start_ = mark(stream_); }
+  // Ends a lap and starts the next.
+  void lap();
+  // A lap that another stream has run for this node.
+  void add(Lap lap) { laps_.push_back(std::move(lap)); }
+  // The nanoseconds of each lap since the last call. The stream must be idle.
+  std::vector<int64_t> take_laps();
+
+ private:
   std::optional<c10::Stream> stream_;
   Moment lap_start_;
-  std::vector<std::pair<Moment, Moment>> laps_;
+  std::vector<Lap> laps_;
 };
 
 // The CPU time that the calling thread has used.

@@ -55,6 +55,7 @@ std::shared_ptr<Ticket> Endpoint::reopen(const std::shared_ptr<PostedCall>& call
 Reply Endpoint::wait(Ticket& ticket) {
   lap(/*in_model=*/false);
   PostedCall& call = *dynamic_cast<CallTicket&>(ticket).call;
+  if (before_wait_) before_wait_();
   exchange_.wait(node_, call);
   open_calls_.erase(call.number);
   stream_.take_over(call.reply.pieces);
@@ -76,6 +77,11 @@ void Endpoint::begin_step() {
 void Endpoint::lap(bool in_model) {
   stopwatch_.lap();
   events_.emplace_back(Computed{in_model, std::exchange(charged_, 0)});
+}
+
+void Endpoint::add_model_lap(Stopwatch::Lap lap) {
+  stopwatch_.add(std::move(lap));
+  events_.emplace_back(Computed{/*in_model=*/true, std::exchange(charged_, 0)});
 }
 
 std::string Endpoint::take_trace() {

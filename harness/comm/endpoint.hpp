@@ -26,8 +26,13 @@ class Endpoint final : public Channel {
   void begin_step();
   void restart_clock() { stopwatch_.restart(); }
   void lap(bool in_model);
+  // In place of a lap in the model, one that was timed elsewhere.
+  void add_model_lap(Stopwatch::Lap lap);
   // Adds time that the node's clock cannot see, such as a child process's, to the next lap.
   void charge(int64_t nanoseconds) { charged_ += nanoseconds; }
+
+  // Called whenever the node is about to wait for a call, until it is replaced. It may be empty.
+  void before_each_wait(std::function<void()> hook) { before_wait_ = std::move(hook); }
 
   // A strategy that blocks on anything but this channel should ask now and then, and throw RunStopped.
   [[nodiscard]] bool run_has_stopped() const { return exchange_.scheduler().stop_cause() != nullptr; }
@@ -59,6 +64,7 @@ class Endpoint final : public Channel {
   std::vector<TraceEvent> events_;
   std::map<int64_t, OpenCall> open_calls_;
   int64_t charged_ = 0;
+  std::function<void()> before_wait_;
 };
 
 }  // namespace locogym

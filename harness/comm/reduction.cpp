@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <unordered_map>
 
 namespace locogym {
 namespace {
@@ -53,6 +54,44 @@ at::Tensor combine_plainly(std::span<const Subtree> parts, Reduce reduce) {
     default:
       return left + right;
   }
+}
+
+// The same tree a level at a time, each in one operation, for single ranks on one GPU.
+at::Tensor sum_by_levels(std::span<const Subtree> parts) {
+  std::vector<at::Tensor> level;
+  for (const Subtree& part : parts) level.push_back(part.value);
+  for (bool is_first = true; level.size() > 1; is_first = false) {
+    std::vector<at::Tensor> lefts;
+    std::vector<at::Tensor> rights;
+    for (size_t i = 0; i + 1 < level.size(); i += 2) {
+      lefts.push_back(level[i]);
+      rights.push_back(level[i + 1]);
+    }
+    // An input that is left over stays last, so from the second level on every left is a sum of our own.
+    if (is_first) {
+      lefts = at::_foreach_add(lefts, rights);
+    } else {
+      at::_foreach_add_(lefts, rights);
+    }
+    if (level.size() % 2 == 1) lefts.push_back(level.back());
+    level = std::move(lefts);
+  }
+  return level.front();
+}
+
+bool suits_levels(std::span<const Subtree> parts, Reduce reduce) {
+  const at::Tensor& first = parts.front().value;
+  return !first.is_cpu() && first.is_floating_point() && (reduce == Reduce::sum || reduce == Reduce::mean) &&
+         std::ranges::all_of(parts, [&](const Subtree& part) {
+           return part.count == 1 && part.value.device() == first.device();
+         });
+}
+
+void copy_to_all(const at::Tensor& total, std::span<const at::Tensor> outputs) {
+  std::unordered_map<at::Device, std::vector<at::Tensor>> by_device;
+  for (const at::Tensor& output : outputs) by_device[output.device()].push_back(output);
+  for (const auto& [device, targets] : by_device)
+    at::_foreach_copy_(targets, std::vector(targets.size(), total.to(device)));
 }
 
 // Sums fp32 a block at a time, so that each input is read once and partial sums stay in the cache.
@@ -104,7 +143,8 @@ std::vector<Subtree> whole_subtrees(int group_size, const std::function<bool(int
 }
 
 at::Tensor reduce_subtrees_plainly(std::span<const Subtree> parts, Reduce reduce) {
-  at::Tensor total = parts.size() == 1 ? parts.front().value.clone() : combine_plainly(parts, reduce);
+  at::Tensor total = suits_levels(parts, reduce) ? sum_by_levels(parts) : combine_plainly(parts, reduce);
+  if (parts.size() == 1) total = total.clone();
   if (reduce != Reduce::mean) return total;
   const bool whole_numbers = at::isIntegralType(total.scalar_type(), /*includeBool=*/true);
   return whole_numbers ? total.div_(rank_count(parts), "trunc") : total.div_(rank_count(parts));
@@ -117,8 +157,7 @@ void reduce_subtrees(std::span<const Subtree> parts, Reduce reduce, std::span<co
   if (elements == 0 || parts.size() < 2 || (reduce != Reduce::sum && reduce != Reduce::mean) ||
       !std::ranges::all_of(parts, is_host_float, &Subtree::value) ||
       !std::ranges::all_of(outputs, is_host_float)) {
-    const at::Tensor total = reduce_subtrees_plainly(parts, reduce);
-    for (const at::Tensor& output : outputs) output.copy_(total);
+    copy_to_all(reduce_subtrees_plainly(parts, reduce), outputs);
     return;
   }
   const BlockSum block_sum(parts);

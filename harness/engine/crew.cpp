@@ -35,8 +35,31 @@ void Crew::synchronise_devices() const {
   for (const auto& runner : runners) runner->stream().synchronise();
 }
 
+void Crew::for_each_pass(int64_t count, const std::function<void(int64_t)>& task) {
+  if (runners.front()->stream().device().is_cpu()) {
+    scheduler.parallel_for(count, task);
+    return;
+  }
+  gpus.front()->thread().run([&] {
+    for (int64_t i = 0; i < count; ++i) task(i);
+  });
+}
+
+void Crew::read_from_gpus() {
+  std::vector<at::Tensor*> scalars;
+  for (const auto& gpu : gpus) {
+    const at::Tensor finite = gpu->arena().parameters_are_finite();
+    for (int64_t row = 0; row < finite.numel(); ++row) {
+      NodeRunner& own = runner(gpu->nodes()[row]);
+      own.set_weights_finite(finite[row]);
+      own.list_unread(scalars);
+    }
+  }
+  bring_to_host(scalars);
+}
+
 Muster Crew::muster(bool interrupted) {
-  synchronise_devices();
+  read_from_gpus();
   Muster own{.reports = {}, .findings = {}, .interrupted = interrupted};
   for (const auto& runner : runners) {
     own.reports.push_back(runner->take_report());
@@ -60,12 +83,13 @@ Muster Crew::muster(bool interrupted) {
 
 void Crew::meet(NodeRunner& runner, const std::function<void()>& work) {
   const int node = runner.node().rank();
+  runner.stream().hand_over({});
   scheduler.meet(node, waiting_for_the_others, [&] {
     const c10::OptionalStreamGuard on_common_stream(runner.stream().common());
     traffic.act_as(node);
     work();
-    if (runner.stream().own()) synchronise_devices();
   });
+  runner.stream().take_over({});
 }
 
 }  // namespace locogym

@@ -31,14 +31,23 @@ struct Crew {
   [[nodiscard]] std::vector<Weights> weights() const;
   void synchronise_devices() const;
 
+  // As the scheduler's parallel_for, for tasks that run the model or hold a replica's worth of memory where
+  // the first node is. On a GPU they take turns.
+  void for_each_pass(int64_t count, const std::function<void(int64_t)>& task);
+
+  // It waits for the GPUs once.
   Muster muster(bool interrupted);
 
   Placement placement;
   Scheduler scheduler;
   Exchange exchange;
   HarnessTraffic traffic;
+  std::vector<std::unique_ptr<SharedDevice>> gpus;   // in the order of their first nodes
   std::vector<std::unique_ptr<NodeRunner>> runners;  // each made by its node's thread
   std::optional<MpiTransport> transport;
+
+ private:
+  void read_from_gpus();
 };
 
 }  // namespace locogym

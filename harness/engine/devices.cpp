@@ -30,8 +30,8 @@ void require_present(c10::Device device) {
   if (count > std::max<int>(device.index(), 0)) return;
   if (!c10::impl::hasDeviceGuardImpl(device.type())) {
     throw UsageError(
-        fmt::format("--devices: '{}' is not there: this locogym's LibTorch has no support for it. Build with "
-                    "`make CUDA=1` or `make TORCH=python`, or use --devices cpu.",
+        fmt::format("--devices: '{}' is not there: this locogym's LibTorch has no support for it. Install "
+                    "locogym with pip beside a torch that has, or use --devices cpu.",
                     device.str()));
   }
   throw UsageError(fmt::format(
@@ -52,6 +52,7 @@ std::vector<c10::Device> find_devices(const std::string& text) {
     if (!device.is_cpu()) {
       require_present(device);
       at::globalContext().lazyInitDevice(device.type());
+      at::globalContext().setAllowTF32CuDNN(false);  // or fp32 convolutions would keep 10 bits
     }
     if (device.is_cpu() || device.has_index()) {
       devices.push_back(device);

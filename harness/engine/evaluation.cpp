@@ -55,13 +55,13 @@ std::vector<results::CurvePoint> mean_metrics(HarnessTraffic& traffic, std::vect
 }
 
 results::Quality score(HarnessTraffic& traffic, Scheduler& scheduler, const Workload& workload,
-                       const Weights& weights) {
+                       const Weights& weights, const ParallelFor& for_each_pass) {
   // A row a batch: summed loss, summed accuracy, weight, weight with an accuracy.
   const int64_t batches = workload.validation_batches();
   const at::Tensor table = at::zeros({batches, 4}, at::kDouble);
   auto* rows = table.data_ptr<double>();
   std::vector<Metrics> metrics(batches);
-  scheduler.parallel_for(batches, [&](int64_t batch) {
+  for_each_pass(batches, [&](int64_t batch) {
     if (batch % traffic.processes() != traffic.process()) return;
     if (scheduler.stop_cause()) throw RunStopped{};
     BatchScore result = workload.validate(weights, batch);
@@ -77,10 +77,10 @@ results::Quality score(HarnessTraffic& traffic, Scheduler& scheduler, const Work
           mean_metrics(traffic, std::move(metrics), whole.select(1, 2))};
 }
 
-double drift(HarnessTraffic& traffic, Exchange& exchange, const std::vector<Weights>& local,
-             const Weights& mean) {
+double drift(HarnessTraffic& traffic, const std::vector<Weights>& local, const Weights& mean,
+             const ParallelFor& for_each_pass) {
   std::vector<at::Tensor> squares(local.size());
-  exchange.scheduler().parallel_for(std::ssize(local), [&](int64_t i) {
+  for_each_pass(std::ssize(local), [&](int64_t i) {
     const at::Tensor& own = local[i].parameters;
     squares[i] = euclidean_norm(own - mean.parameters.to(own.device())).square().cpu().view({1});
   });
@@ -99,9 +99,14 @@ Merged merge_replicas(HarnessTraffic& traffic, const std::vector<Weights>& local
   const auto is_averaged = [&](int slot) {
     return entries[slot].is_trained() || entries[slot].spec.kind == TensorKind::buffer;
   };
+  // Whole replicas first, since a GPU is waited for at each comparison.
+  std::vector<Weights> others;
+  std::ranges::copy_if(local, std::back_inserter(others), [&](const Weights& own) {
+    return !same_bits(own.parameters, node0.parameters) || !same_bits(own.buffers, node0.buffers);
+  });
   at::Tensor differs = at::zeros({std::ssize(entries)}, at::kInt);
   for (int slot = 0; slot < std::ssize(entries); ++slot) {
-    differs.data_ptr<int>()[slot] = is_averaged(slot) && std::ranges::any_of(local, [&](const Weights& own) {
+    differs.data_ptr<int>()[slot] = is_averaged(slot) && std::ranges::any_of(others, [&](const Weights& own) {
                                       return !same_bits(own.view(slot), node0.view(slot));
                                     });
   }
@@ -123,13 +128,13 @@ Merged merge_replicas(HarnessTraffic& traffic, const std::vector<Weights>& local
 }
 
 results::Evaluation evaluate(HarnessTraffic& traffic, Exchange& exchange, const Workload& workload,
-                             const std::vector<Weights>& local) {
+                             const std::vector<Weights>& local, const ParallelFor& for_each_pass) {
   const Merged merged = merge_replicas(traffic, local);
-  const results::Quality mean = score(traffic, exchange.scheduler(), workload, merged.mean);
+  const results::Quality mean = score(traffic, exchange.scheduler(), workload, merged.mean, for_each_pass);
   if (merged.differing_bytes == 0) return {.mean = mean, .node0 = mean};
   return {.mean = mean,
-          .node0 = score(traffic, exchange.scheduler(), workload, merged.node0),
-          .drift = drift(traffic, exchange, local, merged.mean),
+          .node0 = score(traffic, exchange.scheduler(), workload, merged.node0, for_each_pass),
+          .drift = drift(traffic, local, merged.mean, for_each_pass),
           .merge_bytes = int64_t{2} * (exchange.nodes() - 1) * merged.differing_bytes};
 }
 

@@ -21,7 +21,7 @@ struct Merged {
 Merged merge_replicas(HarnessTraffic& traffic, const std::vector<Weights>& local);
 
 results::Evaluation evaluate(HarnessTraffic& traffic, Exchange& exchange, const Workload& workload,
-                             const std::vector<Weights>& local);
+                             const std::vector<Weights>& local, const ParallelFor& for_each_pass);
 
 // The SHA-256 of the nodes' own SHA-256 hex digests, each over parameters, buffers and counters.
 std::string weights_hash(HarnessTraffic& traffic, Scheduler& scheduler, const std::vector<Weights>& local);

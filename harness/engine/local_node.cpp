@@ -71,6 +71,24 @@ void LocalNode::begin_step(int64_t step) {
   shared_random_ = shared_stream(place_.seed, step);
 }
 
+void LocalNode::log_tensor(std::string_view name, const at::Tensor& value) {
+  if (value.numel() != 1)
+    throw std::invalid_argument(fmt::format("log_tensor: '{}' has {} values, not one", name, value.numel()));
+  unread_[news_.curves.size()] =
+      value.detach().reshape({}).to(at::kDouble, /*non_blocking=*/false, /*copy=*/true);
+  log(name, 0);
+}
+
+void LocalNode::list_unread(std::vector<at::Tensor*>& scalars) {
+  for (auto& [place, value] : unread_) scalars.push_back(&value);
+}
+
+results::NodeReport LocalNode::take_news() {
+  for (const auto& [place, value] : std::exchange(unread_, {}))
+    news_.curves[place].value = value.item<double>();
+  return std::exchange(news_, {});
+}
+
 at::Tensor LocalNode::touched_rows(const Parameter& table) {
   for (const int slot : replica_.layout().slots(TensorKind::row_sparse)) {
     if (replica_.layout().entries()[slot].spec.name == table.name) return replica_.touched_rows(slot).clone();

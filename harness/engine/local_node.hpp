@@ -27,6 +27,7 @@ class LocalNode final : public Node {
     int64_t steps = 0;
     int64_t seed = 0;
     int64_t shard_size = 1;
+    bool prefers_bf16 = false;
   };
 
   LocalNode(Place place, Replica& replica, std::shared_ptr<Channel> channel,
@@ -47,13 +48,17 @@ class LocalNode final : public Node {
   // Adds a line to the run's log.
   void print(std::string line) { news_.log.push_back(std::move(line)); }
   // The rate, curves and log lines since the last call.
-  results::NodeReport take_news() { return std::exchange(news_, {}); }
+  results::NodeReport take_news();
+  std::vector<std::string> take_log() { return std::exchange(news_.log, {}); }
+  // Adds the logged values that are still on the device. Replace them with copies before take_news().
+  void list_unread(std::vector<at::Tensor*>& scalars);
 
   [[nodiscard]] int rank() const override { return place_.rank; }
   [[nodiscard]] int num_nodes() const override { return place_.nodes; }
   [[nodiscard]] int64_t local_step() const override { return step_; }
   [[nodiscard]] int64_t max_steps() const override { return place_.steps; }
   [[nodiscard]] int64_t shard_size() const override { return place_.shard_size; }
+  [[nodiscard]] bool prefers_bf16() const override { return place_.prefers_bf16; }
   std::span<Parameter> parameters() override { return parameters_; }
   at::Tensor& flat_parameters() override { return flat_parameters_; }
   at::Tensor& flat_gradients() override { return flat_gradients_; }
@@ -70,6 +75,7 @@ class LocalNode final : public Node {
   void log(std::string_view name, double value) override {
     news_.curves.push_back({std::string(name), value});
   }
+  void log_tensor(std::string_view name, const at::Tensor& value) override;
   void report_learning_rate(double rate) override { news_.learning_rate = rate; }
   at::Tensor state(std::string_view name, const at::Tensor& initial) override;
   int64_t& counter(std::string_view name) override { return state_.counters[std::string(name)]; }
@@ -107,6 +113,7 @@ class LocalNode final : public Node {
   Room room_;
   double state_bytes_ = 0;
   results::NodeReport news_;
+  std::map<size_t, at::Tensor> unread_;  // by place among the curves of news_
 };
 
 }  // namespace locogym

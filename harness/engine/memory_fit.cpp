@@ -1,12 +1,14 @@
 #include "harness/engine/memory_fit.hpp"
 
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/CachingDeviceAllocator.h>
 #include <fmt/format.h>
 #include <malloc.h>
 
 #include "harness/base/resources.hpp"
 #include "harness/base/text.hpp"
 #include "harness/comm/cluster.hpp"
+#include "harness/engine/arena.hpp"
 #include "harness/engine/devices.hpp"
 
 namespace locogym {
@@ -126,22 +128,66 @@ int64_t fit_on_cpu(const Workload& workload, const RunConfig& config, const Tria
       config.micro_batch, format_bytes(needed), format_bytes(memory)));
 }
 
-// A GPU says when it is full. Each node's stream keeps its own cache of freed memory, so all count.
+// What this process may use of a GPU: all that is free, or its share where ranks have the machine in common.
+double usable_bytes(at::Device device) {
+  c10::DeviceAllocator& allocator = *c10::getDeviceAllocator(device.type());
+  allocator.emptyCache();
+  const auto [free, total] = allocator.getMemoryInfo(device.index());
+  return static_cast<double>(std::min(free, total / Cluster::launched_here()));
+}
+
+// What is left of a GPU for the passes, beside that many nodes.
+double room_for_passes(const Layout& layout, at::Device device, int64_t nodes) {
+  // A strategy's temporaries are made on its own stream, which cannot reuse what a pass has freed.
+  constexpr int64_t kCopies = kAmpleCopies + 2;
+  // cuBLAS's, for each thread that multiplies matrices. Most strategies do not, so it is counted up to a
+  // point.
+  constexpr double kWorkspace = 32 << 20;
+  const double usable = usable_bytes(device);
+  const double workspaces =
+      device.is_cuda() ? std::min(kWorkspace * static_cast<double>(nodes + 2), usable / 4) : 0;
+  const double frozen = sizeof(float) * static_cast<double>(layout.elements(TensorKind::frozen));
+  return 0.9 * usable - replica_bytes(layout, nodes, kCopies) - frozen - workspaces;
+}
+
+// A node's share of the memory of a pass on a GPU; infinite if it does not fit. With `stacked` rows the pass
+// is a stack's, and with 0 one replica's.
+double pass_bytes(const Weights& start, at::Device device, int64_t stacked, int64_t samples,
+                  const TrialPass& trial) {
+  const c10::DeviceGuard on_device(device);
+  c10::DeviceAllocator& allocator = *c10::getDeviceAllocator(device.type());
+  try {
+    const Arena arena(start, device, std::max<int64_t>(stacked, 1));
+    Replica replica = stacked > 0 ? arena.stack(0, stacked) : arena.replica(0);
+    allocator.resetPeakStats(device.index());
+    trial(replica, samples);
+    // What it still holds, such as cuBLAS's workspace, later passes reuse.
+    const auto held = allocator.getDeviceStats(device.index()).allocated_bytes[0];
+    return static_cast<double>(held.peak - held.current) / static_cast<double>(replica.nodes());
+  } catch (const c10::OutOfMemoryError&) {
+    return INFINITY;
+  }
+}
+
+// From small to large, so that no trial takes much more than its room from a rank beside it.
 int64_t fit_on_gpus(const Workload& workload, const RunConfig& config, const std::vector<at::Device>& devices,
                     const TrialPass& trial) {
   const int64_t nodes = largest_share(nodes_here(config), std::ssize(devices));
-  const Weights weights = workload.initial_weights();
-  return halve_until(config, devices.front(), [&](int64_t samples) {
-    try {
-      Replica replica(weights.to(devices.front()));
-      const at::Tensor others =
-          at::empty({nodes * kAmpleCopies - 2, weights.parameters.numel()}, replica.gradients().options());
-      trial(replica, samples * nodes);
-      return true;
-    } catch (const c10::OutOfMemoryError&) {
-      return false;
-    }
-  });
+  double room = INFINITY;
+  for (const at::Device device : devices) {
+    if (!device.is_cpu()) room = std::min(room, room_for_passes(workload.layout(), device, nodes));
+  }
+  const Weights start = workload.initial_weights();
+  const auto fits = [&](int64_t samples) {
+    return pass_bytes(start, devices.front(), 0, samples, trial) <= room;
+  };
+  std::vector<int64_t> sizes;  // without 1, which BatchNorm may refuse
+  for (int64_t samples = config.batch; samples > 1; samples = largest_share(samples, 2))
+    sizes.push_back(samples);
+  int64_t most = 1;
+  for (; !sizes.empty() && fits(sizes.back()); sizes.pop_back()) most = sizes.back();
+  return halve_until(config, devices.front(),
+                     [&](int64_t samples) { return samples <= most && (most > 1 || fits(1)); });
 }
 
 }  // namespace
@@ -154,6 +200,25 @@ void require_room_for_replicas(const Layout& layout, const RunConfig& config) {
       fmt::format("{} nodes of {} parameters need about {}, and this machine has {}. Lower --nodes or "
                   "choose a smaller model.",
                   nodes_here(config), layout.trained_elements(), format_bytes(needed), format_bytes(memory)));
+}
+
+void require_room_on_device(const Layout& layout, at::Device device, int64_t nodes) {
+  const double needed = replica_bytes(layout, nodes, 2);  // weights and gradients; an optimizer may need none
+  const double usable = usable_bytes(device);
+  if (needed <= usable) return;
+  throw UsageError(fmt::format(
+      "{} nodes of {} parameters need at least {}, and {} has {} for them. Lower --nodes, add "
+      "--devices, or choose a smaller model.",
+      nodes, layout.trained_elements(), format_bytes(needed), device.str(), format_bytes(usable)));
+}
+
+int64_t fit_stack(const Workload& workload, const Weights& start, at::Device device, int64_t nodes,
+                  int64_t samples, const TrialPass& trial) {
+  const double room = room_for_passes(workload.layout(), device, nodes);
+  if (nodes == 1 || room <= 0) return 1;
+  const double fitting = room / pass_bytes(start, device, 2, samples, trial);
+  const auto most = static_cast<int64_t>(std::clamp(fitting, 1.0, static_cast<double>(nodes)));
+  return largest_share(nodes, largest_share(nodes, most));  // stacks of one size reuse each other's memory
 }
 
 int64_t fit_micro_batch(const Workload& workload, const RunConfig& config, const TrialPass& trial) {

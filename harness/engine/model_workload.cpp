@@ -6,6 +6,7 @@
 #include "harness/engine/memory_fit.hpp"
 #include "harness/engine/streams.hpp"
 #include "harness/engine/validation_choice.hpp"
+#include "locogym/device.hpp"
 
 namespace locogym {
 namespace {
@@ -13,10 +14,7 @@ namespace {
 Batch batch_on(at::Device device, const Samples& samples, std::span<const int64_t> indices) {
   Batch batch = samples.batch(indices);
   for (at::Tensor* tensor : {&batch.inputs, &batch.targets, &batch.documents}) {
-    if (!tensor->defined() || device.is_cpu()) continue;
-    // From pinned memory the copy is queued, and the host goes on.
-    *tensor =
-        (device.is_cuda() ? tensor->pin_memory() : *tensor).to(device, /*non_blocking=*/device.is_cuda());
+    if (tensor->defined()) *tensor = upload(*tensor, device);
   }
   return batch;
 }
@@ -44,6 +42,48 @@ class TrainingMode {
   bool bf16_;
 };
 
+// Seeds a GPU's default generator while it lives, and then gives it back as it was.
+class BorrowedGenerator {
+ public:
+  BorrowedGenerator(at::Device device, uint64_t seed)
+      : generator_(at::globalContext().defaultGenerator(device)), state_(generator_.get_state()) {
+    generator_.set_current_seed(seed);
+  }
+  BorrowedGenerator(const BorrowedGenerator&) = delete;
+  BorrowedGenerator& operator=(const BorrowedGenerator&) = delete;
+  ~BorrowedGenerator() { generator_.set_state(state_); }
+
+ private:
+  at::Generator generator_;
+  at::Tensor state_;
+};
+
+// Autograd warns of a gradient with gaps, as a stack's has between its nodes. It adds to it as to any other.
+class GapsAreMeant final : public c10::WarningHandler {
+ public:
+  void process(const c10::Warning& warning) override {
+    if (warning.msg().find("gradient layout contract") == std::string::npos) usual_->process(warning);
+  }
+
+ private:
+  c10::WarningHandler* usual_ = c10::WarningUtils::get_warning_handler();
+  c10::WarningUtils::WarningHandlerGuard in_its_place_{this};
+};
+
+at::Tensor stacked_backward(const Stackable& model, Pass& pass, int64_t nodes, double scale) {
+  const BorrowedGenerator seeded(pass.batch().inputs.device(), pass.random().bits());
+  const at::Tensor losses = model.stacked_losses(pass, nodes);
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  GapsAreMeant quiet;
+  losses.backward(at::full_like(losses, scale));
+  return losses.detach();
+}
+
+const Stackable* stackable_part_of(const Model& model) {
+  const auto* stackable = dynamic_cast<const Stackable*>(&model);
+  return stackable != nullptr && stackable->stacks() ? stackable : nullptr;
+}
+
 class TrainingPass final : public Pass {
  public:
   TrainingPass(Replica& replica, Batch batch, Random random)
@@ -59,7 +99,7 @@ class TrainingPass final : public Pass {
     if (replica_.layout().entries().at(table.index).spec.kind != TensorKind::row_sparse) {
       throw std::invalid_argument("Pass::rows needs a tensor declared as row_sparse");
     }
-    lookups_.push_back({table.index, ids, weight(table).index_select(0, ids).requires_grad_()});
+    lookups_.push_back({table.index, ids, replica_.table_rows(table.index, ids).requires_grad_()});
     return lookups_.back().rows;
   }
 
@@ -135,6 +175,7 @@ ModelWorkload::ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<M
                              const RunConfig& config)
     : dataset_(std::move(dataset)),
       model_(std::move(model)),
+      stackable_(stackable_part_of(*model_)),
       layout_(std::make_shared<Layout>(model_->tensors())),
       training_(dataset_->samples(Split::train, model_->sample_shape())),
       validation_(dataset_->samples(Split::validation, model_->sample_shape())),
@@ -145,31 +186,67 @@ ModelWorkload::ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<M
       seed_(config.seed),
       bf16_(config.bf16) {
   if (validation_indices_.empty()) throw UsageError("the data has no validation samples; give it some");
-  micro_batch_ = fit_micro_batch(*this, config, [&](Replica& replica, int64_t samples) {
-    const at::Device device = replica.gradients().device();
-    TrainingPass pass(replica, batch_on(device, *training_, std::vector<int64_t>(samples)), Random({0}));
+  micro_batch_ = fit_micro_batch(*this, config, std::bind_front(&ModelWorkload::try_passes, this));
+}
+
+at::Tensor ModelWorkload::take_pass(Replica& replica, std::span<const int64_t> samples, Random random,
+                                    double share) const {
+  const at::Device device = replica.gradients().device();
+  TrainingPass pass(replica, batch_on(device, *training_, samples), std::move(random));
+  at::Tensor loss;
+  {
     const TrainingMode mode(device, bf16_);
-    model_->backward(pass, 1);
-  });
+    loss = replica.is_stack() ? stacked_backward(*stackable_, pass, replica.nodes(), share)
+                              : model_->backward(pass, share);
+  }
+  pass.add_row_gradients();
+  return loss;
+}
+
+// An evaluation keeps no activations, but it is in fp32, and so may need more than a training pass in bf16.
+void ModelWorkload::try_passes(Replica& replica, int64_t samples) const {
+  const std::vector<int64_t> indices(samples * replica.nodes());
+  take_pass(replica, indices, Random({0}), 1);
+  const at::Device device = replica.gradients().device();
+  if (device.is_cpu() || replica.is_stack()) return;
+  const at::NoGradGuard no_autograd;
+  EvaluationPass pass(replica.weights(), batch_on(device, *validation_, indices));
+  model_->forward(pass);
 }
 
 TrainingScore ModelWorkload::compute_gradients(Replica& replica, int node, int64_t step) const {
-  const std::vector<int64_t> indices = sampler_.indices(node, step);
+  return {compute_stacked_gradients(replica, std::array{node}, step)};
+}
+
+int64_t ModelWorkload::most_stacked(const Weights& start, at::Device device, int64_t nodes) const {
+  if (stackable_ == nullptr) return 0;
+  // Such a pass keeps a GPU busy alone, with kernels that fuse more than a stack's can.
+  constexpr double kAmpleFlops = 2e12;
+  if (flops_a_sample() * static_cast<double>(micro_batch_) >= kAmpleFlops) return 1;
+  // Fused attention refuses 65,536 sequences.
+  constexpr int64_t kMostSamples = 32768;
+  const int64_t fitting =
+      fit_stack(*this, start, device, nodes, micro_batch_, std::bind_front(&ModelWorkload::try_passes, this));
+  return std::clamp<int64_t>(kMostSamples / micro_batch_, 1, fitting);
+}
+
+// It also serves one node's own replica, whose loss is a scalar.
+at::Tensor ModelWorkload::compute_stacked_gradients(Replica& stack, std::span<const int> nodes,
+                                                    int64_t step) const {
+  std::vector<std::vector<int64_t>> batches;
+  for (const int node : nodes) batches.push_back(sampler_.indices(node, step));
+  const int64_t batch = std::ssize(batches.front());
   at::Tensor loss;
-  for (int64_t piece = 0; piece * micro_batch_ < std::ssize(indices); ++piece) {
-    const std::span<const int64_t> chosen = piece_of(indices, piece, micro_batch_);
-    const double share = static_cast<double>(chosen.size()) / static_cast<double>(indices.size());
-    TrainingPass pass(replica, batch_on(replica.gradients().device(), *training_, chosen),
-                      random_stream(seed_, Stream::dropout, node, step, piece));
-    at::Tensor part;
-    {
-      const TrainingMode mode(replica.gradients().device(), bf16_);
-      part = model_->backward(pass, share);
-    }
-    pass.add_row_gradients();
+  for (int64_t piece = 0; piece * micro_batch_ < batch; ++piece) {
+    std::vector<int64_t> chosen;
+    for (const std::vector<int64_t>& own : batches)
+      std::ranges::copy(piece_of(own, piece, micro_batch_), std::back_inserter(chosen));
+    const double share = static_cast<double>(chosen.size()) / static_cast<double>(batch * std::ssize(nodes));
+    const at::Tensor part =
+        take_pass(stack, chosen, random_stream(seed_, Stream::dropout, nodes.front(), step, piece), share);
     loss = loss.defined() ? loss.add(part, share) : part * share;
   }
-  return {loss};
+  return loss;
 }
 
 // Revision 1 shared autocast's cache between nodes, and always scored evenly spaced samples.

@@ -30,13 +30,21 @@ class ModelWorkload final : public Workload {
 
   [[nodiscard]] Weights initial_weights() const override { return Weights::initial(layout_, seed_); }
   TrainingScore compute_gradients(Replica& replica, int node, int64_t step) const override;
+  [[nodiscard]] int64_t most_stacked(const Weights& start, at::Device device, int64_t nodes) const override;
+  at::Tensor compute_stacked_gradients(Replica& stack, std::span<const int> nodes,
+                                       int64_t step) const override;
   [[nodiscard]] int harness_revision() const override;
   [[nodiscard]] int64_t validation_batches() const override;
   [[nodiscard]] BatchScore validate(const Weights& weights, int64_t batch) const override;
 
  private:
+  // Adds the gradient of `share` × the loss, and returns the loss; of each node, for a stack.
+  at::Tensor take_pass(Replica& replica, std::span<const int64_t> samples, Random random, double share) const;
+  void try_passes(Replica& replica, int64_t samples) const;
+
   std::unique_ptr<Dataset> dataset_;
   std::unique_ptr<Model> model_;
+  const Stackable* stackable_;  // the model again, if it stacks passes
   std::shared_ptr<const Layout> layout_;
   std::unique_ptr<Samples> training_;
   std::unique_ptr<Samples> validation_;

@@ -4,12 +4,23 @@
 
 namespace locogym {
 
-NodeRunner::NodeRunner(LocalNode::Place place, Weights start, Exchange& exchange,
+NodeRunner::NodeRunner(LocalNode::Place place, const Weights& start, Exchange& exchange,
+                       std::shared_ptr<const Group> world)
+    : stream_(at::kCPU),
+      own_replica_(start.clone()),
+      replica_(*own_replica_),
+      endpoint_(std::make_shared<Endpoint>(exchange, place.rank)),
+      node_(place, replica_, endpoint_, std::move(world)) {}
+
+NodeRunner::NodeRunner(LocalNode::Place place, SharedDevice& device, Exchange& exchange,
                        std::shared_ptr<const Group> world, const DeviceStream& stream)
     : stream_(stream),
-      replica_(std::move(start)),
+      device_(&device),
+      replica_(device.replica(place.rank)),
       endpoint_(std::make_shared<Endpoint>(exchange, place.rank, stream)),
-      node_(place, replica_, endpoint_, std::move(world)) {}
+      node_(place, replica_, endpoint_, std::move(world)) {
+  stream_.take_over({});
+}
 
 void NodeRunner::init(std::shared_ptr<Strategy> strategy) {
   strategy_ = std::move(strategy);
@@ -21,21 +32,45 @@ void NodeRunner::init(std::shared_ptr<Strategy> strategy) {
 void NodeRunner::step(int64_t step, const Workload& workload) {
   node_.begin_step(step);
   endpoint_->begin_step();
+  if (device_ != nullptr) endpoint_->before_each_wait([this, step] { device_->excuse(node_.rank(), step); });
   strategy_->zero_grad(node_);
+  endpoint_->before_each_wait({});
   end_strategy_call();
 
-  replica_.forget_touched_rows();
-  const TrainingScore score = workload.compute_gradients(replica_, node_.rank(), step);
-  endpoint_->charge(score.nanoseconds_elsewhere);
-  endpoint_->lap(/*in_model=*/true);
-  loss_ = score.loss;
-  for (const auto& [name, value] : score.metrics) node_.log("train_" + name, value);
-  gradients_finite_ = replica_.gradients_are_finite();
+  device_ != nullptr ? pass_on_device(step) : pass_on_cpu(step, workload);
 
   endpoint_->restart_clock();
   strategy_->step(node_);
   end_strategy_call();
-  weights_finite_ = replica_.parameters_are_finite();
+  if (device_ == nullptr) weights_finite_ = replica_.parameters_are_finite();
+}
+
+void NodeRunner::pass_on_cpu(int64_t step, const Workload& workload) {
+  replica_.forget_touched_rows();
+  note(workload.compute_gradients(replica_, node_.rank(), step));
+  endpoint_->lap(/*in_model=*/true);
+  gradients_finite_ = replica_.gradients_are_finite();
+}
+
+void NodeRunner::pass_on_device(int64_t step) {
+  stream_.hand_over({});
+  replica_.forget_touched_rows();
+  SharedDevice::Passed passed = device_->pass(node_.rank(), step);
+  stream_.take_over({});
+  note(passed.score);
+  endpoint_->add_model_lap(std::move(passed.lap));
+  gradients_finite_ = std::move(passed.gradients_are_finite);
+}
+
+void NodeRunner::note(const TrainingScore& score) {
+  endpoint_->charge(score.nanoseconds_elsewhere);
+  loss_ = score.loss;
+  for (const auto& [name, value] : score.metrics) node_.log("train_" + name, value);
+}
+
+void NodeRunner::list_unread(std::vector<at::Tensor*>& scalars) {
+  scalars.insert(scalars.end(), {&loss_, &gradients_finite_, &weights_finite_});
+  node_.list_unread(scalars);
 }
 
 void NodeRunner::end_strategy_call() {
@@ -63,7 +98,8 @@ NotFinite NodeRunner::not_finite_if_known() const {
 NotFinite NodeRunner::not_finite() const {
   if (loss_.defined() && !std::isfinite(loss_.item<double>())) return NotFinite::loss;
   if (gradients_finite_.defined() && !gradients_finite_.item<bool>()) return NotFinite::gradient;
-  if (weights_finite_.defined() && !weights_finite_.item<bool>()) return NotFinite::weights;
+  const bool has_stepped = gradients_finite_.defined();
+  if (has_stepped && weights_finite_.defined() && !weights_finite_.item<bool>()) return NotFinite::weights;
   return NotFinite::nowhere;
 }
 

@@ -6,7 +6,7 @@
 
 #include "harness/comm/endpoint.hpp"
 #include "harness/engine/local_node.hpp"
-#include "harness/engine/workload.hpp"
+#include "harness/engine/shared_device.hpp"
 #include "locogym/strategy.hpp"
 
 namespace locogym {
@@ -17,14 +17,21 @@ enum class NotFinite : uint8_t { loss, gradient, weights, nowhere };
 // One node's share of a run: its replica, strategy and meter, and what it does in a step.
 class NodeRunner {
  public:
-  NodeRunner(LocalNode::Place place, Weights start, Exchange& exchange, std::shared_ptr<const Group> world,
-             const DeviceStream& stream);
+  // On the CPU, where the replica is its own.
+  NodeRunner(LocalNode::Place place, const Weights& start, Exchange& exchange,
+             std::shared_ptr<const Group> world);
+  // On a GPU, which outlives it.
+  NodeRunner(LocalNode::Place place, SharedDevice& device, Exchange& exchange,
+             std::shared_ptr<const Group> world, const DeviceStream& stream);
 
   // On the node's own thread.
   void init(std::shared_ptr<Strategy> strategy);
   void step(int64_t step, const Workload& workload);
 
-  // While the node is parked and its stream idle.
+  // While the node is parked. On a GPU, give it its part of the arena's check, and bring its scalars to the
+  // host.
+  void set_weights_finite(at::Tensor finite) { weights_finite_ = std::move(finite); }
+  void list_unread(std::vector<at::Tensor*>& scalars);
   results::NodeReport take_report();
   [[nodiscard]] NotFinite not_finite() const;
   // After a failure, which may have left the device unusable.
@@ -38,9 +45,14 @@ class NodeRunner {
 
  private:
   void end_strategy_call();
+  void pass_on_cpu(int64_t step, const Workload& workload);
+  void pass_on_device(int64_t step);
+  void note(const TrainingScore& score);
 
   DeviceStream stream_;
-  Replica replica_;
+  SharedDevice* device_ = nullptr;
+  std::optional<Replica> own_replica_;
+  Replica& replica_;
   std::shared_ptr<Endpoint> endpoint_;
   LocalNode node_;
   std::shared_ptr<Strategy> strategy_;

@@ -94,7 +94,8 @@ void Referee::report(const Muster& muster, bool resumed) {
 // False if the loss is not finite.
 bool Referee::run_evaluation() {
   if (workload_.validation_batches() == 0) return true;
-  const results::Evaluation evaluation = evaluate(crew_.traffic, crew_.exchange, workload_, crew_.weights());
+  const results::Evaluation evaluation = evaluate(crew_.traffic, crew_.exchange, workload_, crew_.weights(),
+                                                  std::bind_front(&Crew::for_each_pass, &crew_));
   reporter_.tell(
       [&](results::RunObserver& observer) { observer.on_evaluation(evaluation, mileage_.training_seconds); });
   return std::isfinite(evaluation.mean.loss);

@@ -7,11 +7,12 @@ namespace locogym {
 namespace {
 
 at::Tensor part_of(const at::Tensor& flat, const Layout::Entry& entry) {
-  return flat.narrow(0, entry.offset, entry.elements).view(entry.spec.shape);
+  std::vector<int64_t> shape = entry.spec.shape;
+  if (flat.dim() == 2) shape.insert(shape.begin(), flat.size(0));
+  return flat.narrow(-1, entry.offset, entry.elements).view(shape);
 }
 
 at::Tensor all_finite(const at::Tensor& contiguous) {
-  if (!contiguous.is_cpu()) return contiguous.isfinite().all();
   return at::scalar_tensor(cpu::all_finite(contiguous.const_data_ptr<float>(), contiguous.numel()),
                            at::kBool);
 }
@@ -48,9 +49,9 @@ Weights Weights::clone() const {
   return {layout, parameters.clone(), buffers.clone(), counters.clone(), frozen};
 }
 
-Replica::Replica(Weights weights)
+Replica::Replica(Weights weights, at::Tensor gradients)
     : weights_(std::move(weights)),
-      gradients_(at::zeros_like(weights_.parameters)),
+      gradients_(std::move(gradients)),
       dense_elements_(layout().elements(TensorKind::parameter)) {
   for (int slot = 0; slot < std::ssize(layout().entries()); ++slot) {
     const Layout::Entry& entry = layout().entries()[slot];
@@ -64,15 +65,28 @@ Replica::Replica(Weights weights)
   }
 }
 
+c10::List<std::optional<at::Tensor>> Replica::index_of_rows(const at::Tensor& rows) const {
+  if (!is_stack()) return {rows};
+  const at::Tensor owners = at::arange(nodes(), rows.options()).unsqueeze(1);
+  return {owners.expand({-1, rows.numel() / nodes()}).flatten(), rows};
+}
+
+at::Tensor Replica::table_rows(int slot, const at::Tensor& rows) const {
+  return is_stack() ? leaves_[slot].index(index_of_rows(rows)) : leaves_[slot].index_select(0, rows);
+}
+
 void Replica::add_row_gradients(int slot, const at::Tensor& rows, const at::Tensor& values) {
   // Unlike index_add_, this sums repeated rows in a fixed order on a GPU too.
-  gradient_views_[slot].index_put_({rows}, values, /*accumulate=*/true);
-  touched_[slot] = std::get<0>(at::_unique(at::cat({touched_rows(slot), rows})));
+  gradient_views_[slot].index_put_(index_of_rows(rows), values, /*accumulate=*/true);
+  const at::Tensor more = is_stack() ? rows.reshape({nodes(), -1}) : rows;
+  const at::Tensor all = touched_.contains(slot) ? at::cat({touched_[slot], more}, -1) : more;
+  touched_[slot] = all.is_cpu() ? std::get<0>(at::_unique(all)) : all;
 }
 
 at::Tensor Replica::touched_rows(int slot) const {
   const auto found = touched_.find(slot);
-  return found != touched_.end() ? found->second : at::empty({0}, gradients_.options().dtype(at::kLong));
+  if (found == touched_.end()) return at::empty({0}, gradients_.options().dtype(at::kLong));
+  return found->second.is_cpu() ? found->second : std::get<0>(at::_unique(found->second));
 }
 
 void Replica::zero_touched_gradients() const {

@@ -25,10 +25,11 @@ struct Weights {
   [[nodiscard]] Weights clone() const;
 };
 
-// One node's weights and gradients.
+// One node's weights and gradients; or those of a stack of nodes, with a leading axis (Arena::stack).
 class Replica {
  public:
-  explicit Replica(Weights weights);
+  explicit Replica(const Weights& weights) : Replica(weights, at::zeros_like(weights.parameters)) {}
+  Replica(Weights weights, at::Tensor gradients);
 
   [[nodiscard]] const Layout& layout() const { return *weights_.layout; }
   [[nodiscard]] const Weights& weights() const { return weights_; }
@@ -38,20 +39,27 @@ class Replica {
   [[nodiscard]] const at::Tensor& leaf(int slot) const { return leaves_[slot]; }
   [[nodiscard]] const at::Tensor& gradient(int slot) const { return gradient_views_[slot]; }
 
-  // `rows` may repeat. `values` is [rows, width].
+  // 1 unless it is a stack.
+  [[nodiscard]] int64_t nodes() const { return is_stack() ? gradients_.size(0) : 1; }
+  [[nodiscard]] bool is_stack() const { return gradients_.dim() == 2; }
+
+  // [rows, width] of a table. `rows` may repeat; in a stack, each node has an equal share of them in turn.
+  [[nodiscard]] at::Tensor table_rows(int slot, const at::Tensor& rows) const;
   void add_row_gradients(int slot, const at::Tensor& rows, const at::Tensor& values);
-  // Ascending, each once.
+  // Ascending, each once. On a GPU the host must wait for their number.
   [[nodiscard]] at::Tensor touched_rows(int slot) const;
-  std::map<int, at::Tensor>& all_touched_rows() { return touched_; }  // by slot
+  // By slot. Off the CPU they may repeat, and a stack's are [nodes, rows].
+  std::map<int, at::Tensor>& all_touched_rows() { return touched_; }
   void forget_touched_rows() { touched_.clear(); }
   void zero_touched_gradients() const;
 
-  // Bool scalars, so that a GPU need not wait for the answer. Of tables they check the touched rows.
+  // Bool scalars, for a replica on the CPU. Of tables they check the touched rows.
   [[nodiscard]] at::Tensor gradients_are_finite() const { return is_finite(gradients_); }
   [[nodiscard]] at::Tensor parameters_are_finite() const { return is_finite(weights_.parameters); }
 
  private:
   [[nodiscard]] at::Tensor is_finite(const at::Tensor& flat) const;
+  [[nodiscard]] c10::List<std::optional<at::Tensor>> index_of_rows(const at::Tensor& rows) const;
 
   Weights weights_;
   at::Tensor gradients_;

@@ -30,6 +30,11 @@ class Trainer {
   }
 
   TrainingResult run() {
+    try {
+      fill_gpus();
+    } catch (...) {
+      crew_.scheduler.stop(std::current_exception());  // it then ends as a node's failure to start would
+    }
     crew_.scheduler.start([this](int node) { run_node(node); }, [this] { crew_.exchange.on_stall(); });
     const bool all_returned = watchdog_.watch();
     reporter_.close();
@@ -37,9 +42,26 @@ class Trainer {
   }
 
  private:
+  [[nodiscard]] at::Device device_of(int node) const { return plan_.devices[node % plan_.devices.size()]; }
+
+  void fill_gpus() {
+    const NodeShare share = crew_.scheduler.share();
+    for (int first = share.first; first < share.end(); ++first) {
+      const at::Device device = device_of(first);
+      if (device.is_cpu() || gpus_.contains(device)) continue;
+      std::vector<int> nodes;
+      for (int node = first; node < share.end(); ++node) {
+        if (device_of(node) == device) nodes.push_back(node);
+      }
+      crew_.gpus.push_back(std::make_unique<SharedDevice>(device, std::move(nodes), *workload_, *plan_.start,
+                                                          crew_.scheduler));
+      gpus_[device] = crew_.gpus.back().get();
+    }
+  }
+
   void run_node(int node) {
     const NodeThread marked(node);
-    const DeviceStream stream(plan_.devices[node % plan_.devices.size()]);
+    const DeviceStream stream(device_of(node));
     const c10::OptionalStreamGuard on_own_stream(stream.own());
     blame_node(node, [&] {
       NodeRunner& runner = seat(node, stream);
@@ -50,11 +72,15 @@ class Trainer {
 
   NodeRunner& seat(int node, const DeviceStream& stream) {
     auto& runner = crew_.runners[node - crew_.scheduler.share().first];
-    runner = std::make_unique<NodeRunner>(
-        LocalNode::Place{node, plan_.nodes, plan_.steps, plan_.seed, workload_->shard_size(node)},
-        stream.device().is_cpu() ? plan_.start->clone() : plan_.start->to(stream.device()), crew_.exchange,
-        world_, stream);
-    if (stream.device().is_cpu()) runner->node().limit_state(crew_.scheduler.share().count, memory_bytes_);
+    LocalNode::Place place{node, plan_.nodes, plan_.steps, plan_.seed, workload_->shard_size(node)};
+    if (stream.device().is_cpu()) {
+      runner = std::make_unique<NodeRunner>(place, *plan_.start, crew_.exchange, world_);
+      runner->node().limit_state(crew_.scheduler.share().count, memory_bytes_);
+    } else {
+      place.prefers_bf16 = plan_.bf16;
+      runner =
+          std::make_unique<NodeRunner>(place, *gpus_.at(stream.device()), crew_.exchange, world_, stream);
+    }
     if (--nodes_to_seat_ == 0) plan_.start.reset();
     return *runner;
   }
@@ -86,7 +112,7 @@ class Trainer {
     std::vector<NotFinite> findings(plan_.nodes, NotFinite::nowhere);
     for (size_t i = 0; nodes_are_at_rest && i < crew_.runners.size(); ++i) {
       const auto& runner = crew_.runners[i];
-      outcome.last_log.push_back(runner ? runner->node().take_news().log : std::vector<std::string>());
+      outcome.last_log.push_back(runner ? runner->node().take_log() : std::vector<std::string>());
       if (runner) findings[crew_.scheduler.share().first + i] = runner->not_finite_if_known();
     }
     // A strategy that throws on meeting a NaN is not the cause.
@@ -104,6 +130,7 @@ class Trainer {
   int64_t memory_bytes_ = memory_bytes();
   std::shared_ptr<const Group> world_;
   Crew crew_;
+  std::unordered_map<at::Device, SharedDevice*> gpus_;
   Reporter reporter_;
   Referee referee_;
   Watchdog watchdog_;

@@ -37,6 +37,7 @@ struct TrainingPlan {
 
   int threads = 1;                            // of each node
   std::vector<at::Device> devices{at::kCPU};  // dealt round-robin
+  bool bf16 = false;
   Cluster* cluster = nullptr;
   std::optional<Weights> start{};  // in place of the workload's initial weights
   bool wants_mean = false;         // in the result

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "harness/engine/replica.hpp"
@@ -25,7 +26,8 @@ struct TrainingScore {
   int64_t nanoseconds_elsewhere = 0;  // of CPU time that the calling thread's clock does not see
 };
 
-// Where gradients come from: a model on data, or a recording. All nodes call one object at once.
+// Where gradients come from: a model on data, or a recording. All nodes call one object at once; for those
+// on a GPU, its DeviceThread does.
 class Workload {
  public:
   virtual ~Workload() = default;
@@ -39,6 +41,18 @@ class Workload {
   [[nodiscard]] virtual double flops_a_sample() const { return 0; }
   // Adds this node's gradient for this step to the replica's.
   virtual TrainingScore compute_gradients(Replica& replica, int node, int64_t step) const = 0;
+
+  // How many of a GPU's `nodes` to give compute_stacked_gradients at once; 0 if it has none. It is asked
+  // before their replicas take up memory.
+  [[nodiscard]] virtual int64_t most_stacked(const Weights& /*start*/, at::Device /*device*/,
+                                             int64_t /*nodes*/) const {
+    return 0;
+  }
+  // As compute_gradients for each of `nodes`, whose replicas are those of `stack`. Returns their losses.
+  virtual at::Tensor compute_stacked_gradients(Replica& /*stack*/, std::span<const int> /*nodes*/,
+                                               int64_t /*step*/) const {
+    throw std::logic_error("this workload stacks no passes");
+  }
 
   // Raised, for the runs that it concerns, whenever a change to the harness gives them other results.
   [[nodiscard]] virtual int harness_revision() const { return 1; }

@@ -161,6 +161,7 @@ PreparedRun::Ended PreparedRun::execute(results::Store* store, results::RunObser
       .interrupt = interrupt,
       .threads = config_.threads,
       .devices = parts_->devices,
+      .bf16 = config_.bf16,
       .cluster = cluster_,
       .start = parts_->start,
       .wants_mean = !config_.save.empty(),

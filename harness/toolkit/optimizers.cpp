@@ -137,7 +137,7 @@ constexpr std::array<std::array<double, 3>, 5> kTunedIterations{{{4.0848, -6.894
 class Muon final : public Optimizer {
  public:
   Muon(OptimSpec spec, const OptimizerState& state, std::span<const Parameter> parameters)
-      : spec_(std::move(spec)) {
+      : spec_(std::move(spec)), iterates_in_(state.node.prefers_bf16() ? at::kBFloat16 : at::kFloat) {
     int64_t offset = 0;
     for (size_t first = 0, last = 0; first < parameters.size(); first = last) {
       // A part is one matrix, or a run of other parameters.
@@ -170,7 +170,8 @@ class Muon final : public Optimizer {
       }
       const at::Tensor g = gradient.view_as(part.momentum);
       part.momentum.lerp_(g, 1 - spec_.momentum);
-      const at::Tensor direction = spec_.nesterov ? g.lerp(part.momentum, spec_.momentum) : part.momentum;
+      const at::Tensor direction =
+          (spec_.nesterov ? g.lerp(part.momentum, spec_.momentum) : part.momentum).to(iterates_in_);
       const at::Tensor update =
           is_spectral ? newton_schulz(direction, kTunedIterations) : newton_schulz(direction);
       const double aspect = static_cast<double>(g.size(0)) / static_cast<double>(g.size(1));
@@ -188,6 +189,7 @@ class Muon final : public Optimizer {
   };
 
   OptimSpec spec_;
+  at::ScalarType iterates_in_;
   std::vector<Part> parts_;
 };
 

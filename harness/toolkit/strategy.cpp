@@ -15,6 +15,7 @@ class PrefixedNode final : public Node {
   [[nodiscard]] int64_t local_step() const override { return node_.local_step(); }
   [[nodiscard]] int64_t max_steps() const override { return node_.max_steps(); }
   [[nodiscard]] int64_t shard_size() const override { return node_.shard_size(); }
+  [[nodiscard]] bool prefers_bf16() const override { return node_.prefers_bf16(); }
   std::span<Parameter> parameters() override { return node_.parameters(); }
   at::Tensor& flat_parameters() override { return node_.flat_parameters(); }
   at::Tensor& flat_gradients() override { return node_.flat_gradients(); }
@@ -31,6 +32,9 @@ class PrefixedNode final : public Node {
   void report_learning_rate(double rate) override { node_.report_learning_rate(rate); }
 
   void log(std::string_view name, double value) override { node_.log(own(name), value); }
+  void log_tensor(std::string_view name, const at::Tensor& value) override {
+    node_.log_tensor(own(name), value);
+  }
   at::Tensor state(std::string_view name, const at::Tensor& initial) override {
     return node_.state(own(name), initial);
   }

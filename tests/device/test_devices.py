@@ -61,7 +61,6 @@ def test_a_checkpoint_moves_between_devices_and_ranks(gym):
     assert REAL or record_of(gym, 2) == record_of(gym, 1)
 
 
-@pytest.mark.skipif(not REAL, reason="LibTorch has no autocast rules for the mock")
 def test_bf16(gym):
     usual, narrow = gym.run(devices=DEVICES), gym.run(devices=DEVICES, precision="bf16")
     assert narrow["val_loss"] != usual["val_loss"] and narrow["val_loss"] == pytest.approx(

@@ -1,5 +1,7 @@
 // Strategies for the command-line tests. Most go wrong in one way, at one node and step.
 
+#include <c10/core/StreamGuard.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -134,8 +136,36 @@ class Gated final : public locogym::CommunicationModule {
   int64_t step_;
 };
 
+// It writes the weights on a second stream, which has not waited for the first.
+void race(Node& node) {
+  const at::Device device = node.flat_parameters().device();
+  const c10::StreamGuard elsewhere(
+      c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device));
+  node.flat_parameters().mul_(1);
+}
+
+void peek(Node& node) { node.log("first", node.flat_parameters()[0].item<double>()); }
+
+// Node 1 starts each step from the weights with which node 0 ends it, so their passes cannot be together.
+class Relay final : public locogym::CommunicateOptimizeStrategy {
+ public:
+  using CommunicateOptimizeStrategy::CommunicateOptimizeStrategy;
+
+  void zero_grad(Node& node) override {
+    CommunicateOptimizeStrategy::zero_grad(node);
+    if (node.rank() == 1) node.comm().recv(node.flat_parameters(), 0);
+  }
+  void step(Node& node) override {
+    CommunicateOptimizeStrategy::step(node);
+    if (node.rank() == 0) node.comm().send(node.flat_parameters(), 1);
+  }
+};
+
 }  // namespace
 
+LOCOGYM_STRATEGY("races", locogym::communicate_optimize<Misbehaving<race>>)
+LOCOGYM_STRATEGY("peeks", locogym::communicate_optimize<Misbehaving<peek>>)
+LOCOGYM_STRATEGY("relays", locogym::make<Relay>)
 LOCOGYM_STRATEGY("searches", locogym::communicate_optimize<Searcher>)
 LOCOGYM_STRATEGY("gated", locogym::communicate_optimize<Gated>)
 LOCOGYM_STRATEGY("throws", locogym::communicate_optimize<Misbehaving<throw_error>>)

@@ -1,5 +1,7 @@
 #include "locogym/codecs.hpp"
 
+#include <numeric>
+
 #include "locogym/fast_path.hpp"
 #include "tests/support/tensors.hpp"
 
@@ -54,8 +56,10 @@ TEST(TopKIndices, MatchAStableSort) {
     at::Tensor rows = random.normal({3, length});
     if (trial % 5 == 0) rows = rows.round();                       // many ties
     if (trial % 7 == 0) rows = rows * (rows.abs() > 2.5) * 1e-40;  // mostly zeros, and denormal
-    ASSERT_TRUE(close(top_k_indices(rows, k), plainly([&] { return top_k_indices(rows, k); })))
-        << "trial " << trial;
+    const at::Tensor expected =
+        std::get<0>(rows.abs().argsort(/*stable=*/true, 1, /*descending=*/true).narrow(1, 0, k).sort(1));
+    ASSERT_TRUE(close(top_k_indices(rows, k), expected)) << "trial " << trial;
+    ASSERT_TRUE(close(plainly([&] { return top_k_indices(rows, k); }), expected)) << "trial " << trial;
   }
 }
 
@@ -67,6 +71,30 @@ TEST(TwoBit, WorkedByHand) {
   EXPECT_TRUE(close(round_trip(TwoBit({5}, TwoBit::Levels::uniform), values),
                     at::tensor({-5.F, 1.F, 1.F, 1.F, 7.F}), 1e-6));
   EXPECT_TRUE(close(round_trip(TwoBit({1, 0, 2}), at::tensor({3.F, 8.F, 8.F})), at::tensor({3.F, 8.F, 8.F})));
+}
+
+TEST(TwoBit, EitherPathReadsTheOthersMessage) {
+  Random random({8});
+  for (int trial = 0; trial < 60; ++trial) {
+    std::vector<int64_t> sizes(1 + random.below(5));
+    for (int64_t& size : sizes) size = random.below(trial % 2 == 0 ? 6 : 300);
+    const TwoBit codec(sizes, trial % 3 == 0 ? TwoBit::Levels::uniform : TwoBit::Levels::centroid);
+    const at::Tensor values = random.normal({std::accumulate(sizes.begin(), sizes.end(), int64_t{0})}) + 3;
+    const at::Tensor message = codec.encode(values, random);
+    const at::Tensor plain_message = plainly([&] { return codec.encode(values, random); });
+    ASSERT_EQ(plain_message.numel(), message.numel());
+    const at::Tensor difference = at::zeros_like(values);
+    codec.add_decoded(plain_message, difference, 2);
+    plainly([&] { codec.add_decoded(message, difference, -2); });
+    ASSERT_TRUE(close(difference, at::zeros_like(values), 1e-5)) << "trial " << trial;
+  }
+}
+
+TEST(Random, DrawsTheSameValuesOnThePlainPath) {
+  for (const int64_t count : {0, 1, 4096, 10'000}) {
+    EXPECT_TRUE(close(plainly([&] { return Random({9}).uniform({count, 2}, at::kCPU); }),
+                      Random({9}).uniform({count, 2})));
+  }
 }
 
 TEST(E3m0, RoundsToTheNearestLevel) {
@@ -164,6 +192,20 @@ TEST(Orthonormalise, MatchesQrAndZeroesDependentRowsAtAnyScale) {
     check();
     plainly(check);
   }
+}
+
+// Plain QR gives a zero row the first unused axis, and takes that from the rows after it.
+TEST(Orthonormalise, ADependentRowTakesNoDirectionFromLaterOnes) {
+  const at::Tensor given =
+      at::tensor({0.F, 0.F, 0.F, 2.F, 0.F, 0.F, -4.F, 0.F, 0.F, 1.F, -3.F, 0.F}).view({4, 3});
+  const auto check = [&] {
+    const at::Tensor rows = given.clone();
+    EXPECT_TRUE(close(orthonormalise_rows(rows).to(at::kInt), at::tensor({0, 1, 0, 1})));
+    EXPECT_TRUE(close(rows.flatten(),
+                      at::tensor({0.F, 0.F, 0.F, 1.F, 0.F, 0.F, 0.F, 0.F, 0.F, 0.F, -1.F, 0.F}), 1e-6));
+  };
+  check();
+  plainly(check);
 }
 
 }  // namespace

@@ -87,6 +87,18 @@ class Model {
   std::vector<TensorSpec> tensors_;
 };
 
+// A second base for a Model that can take the training passes of many nodes on a GPU as one pass.
+class Stackable {
+ public:
+  virtual ~Stackable() = default;
+
+  [[nodiscard]] virtual bool stacks() const { return true; }
+  // [nodes]: what forward() would give each as its loss. Every weight but the frozen has a leading axis of
+  // nodes, and the batch holds their equal shares one after another. The device's default generator is seeded
+  // for this pass, so at::dropout and fused attention may draw from it.
+  virtual at::Tensor stacked_losses(Pass& pass, int64_t nodes) const = 0;
+};
+
 // As at::dropout in training, but drawing from `random`, so that a run can be repeated.
 at::Tensor dropout(const at::Tensor& x, double share, Random& random);
 

@@ -90,6 +90,11 @@ class Node {
   // How many training samples are this node's own; 1 where there is no data, as in a replay.
   [[nodiscard]] virtual int64_t shard_size() const { return 1; }
 
+  // As log(), for a scalar on the node's device. It is read after the step, so a GPU need not be waited for.
+  virtual void log_tensor(std::string_view name, const at::Tensor& value) { log(name, value.item<double>()); }
+  // Whether the run has --precision bf16 and this node a GPU, whose products are then far faster in bf16.
+  [[nodiscard]] virtual bool prefers_bf16() const { return false; }
+
   // True at every `period`-th step: (local_step() + 1) mod period = 0.
   [[nodiscard]] bool ends_round(int64_t period) const { return (local_step() + 1) % period == 0; }
 };

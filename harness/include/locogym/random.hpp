@@ -10,7 +10,7 @@
 namespace locogym {
 
 // A random stream (SplitMix64) named by a key such as {seed, purpose, node, step}. Equal keys give
-// equal draws in any process. Tensors are drawn on the CPU, so they are the same for every device.
+// equal draws in any process. Tensors are on the CPU, unless a device is named.
 // Never use LibTorch's default generator in a node: all threads share it.
 class Random {
  public:
@@ -23,6 +23,8 @@ class Random {
   at::Tensor uniform(at::IntArrayRef shape);  // fp32 in [0, 1)
   at::Tensor normal(at::IntArrayRef shape);   // fp32, mean 0, deviation 1
   at::Tensor permutation(int64_t count);      // int64
+  // The same values as uniform(shape), computed on `device`.
+  at::Tensor uniform(at::IntArrayRef shape, at::Device device);
 
   // A CPU generator seeded from this stream, for ATen operations that take one.
   at::Generator generator();

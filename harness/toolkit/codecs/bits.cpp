@@ -5,7 +5,9 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <numeric>
 
+#include "locogym/device.hpp"
 #include "locogym/fast_path.hpp"
 
 namespace locogym {
@@ -15,14 +17,53 @@ static_assert(std::endian::native == std::endian::little, "messages are read a w
 
 void require_width(int bits) { TORCH_CHECK(bits >= 1 && bits <= 32, "a code has 1 to 32 bits, not ", bits); }
 
-// Regroups a stream of `from`-bit values into `count` values of `to` bits, by way of single bits.
-at::Tensor regroup_plainly(const at::Tensor& values, int from, int to, int64_t count) {
-  const auto shifts = [&](int bits) { return at::arange(bits, values.options().dtype(at::kLong)); };
-  const at::Tensor stream =
-      values.to(at::kLong).unsqueeze(1).bitwise_right_shift(shifts(from)).bitwise_and(1).flatten();
-  const at::Tensor fitted =
-      at::constant_pad_nd(stream, {0, std::max<int64_t>(count * to - stream.numel(), 0)});
-  return fitted.narrow(0, 0, count * to).view({count, to}).bitwise_left_shift(shifts(to)).sum(1);
+// The plain path works on pieces of gcd(bits, 8) bits, of which both a code and a byte are a whole number.
+// It holds each in a byte.
+
+at::Tensor piece_shifts(const at::Tensor& bytes, int piece) {
+  return at::arange(0, 8, piece, bytes.options());
+}
+
+// Along the last axis, lowest first.
+at::Tensor bytes_to_pieces(const at::Tensor& bytes, int piece) {
+  if (piece == 8) return bytes;
+  return bytes.unsqueeze(-1)
+      .bitwise_right_shift(piece_shifts(bytes, piece))
+      .bitwise_and_((1 << piece) - 1)
+      .flatten(-2);
+}
+
+// The inverse, as `count` bytes along the last axis. Pieces that are missing are zero.
+at::Tensor pieces_to_bytes(const at::Tensor& pieces, int piece, int64_t count) {
+  const int64_t missing = count * (8 / piece) - pieces.size(-1);
+  const at::Tensor whole = missing > 0 ? at::constant_pad_nd(pieces, {0, missing}) : pieces;
+  if (piece == 8) return whole;
+  return whole.unflatten(-1, {count, 8 / piece})
+      .bitwise_left_shift(piece_shifts(pieces, piece))
+      .sum(-1, /*keepdim=*/false, at::kByte);
+}
+
+at::Tensor pack_plainly(const at::Tensor& codes, int bits) {
+  const int piece = std::gcd(bits, 8);
+  const int64_t count = codes.numel();
+  const at::Tensor wide = codes.element_size() * 8 < bits ? codes.to(at::kLong) : codes;
+  const at::Tensor bytes =
+      wide.contiguous().as_strided({count, 1}, {1, 1}).view(at::kByte).narrow(1, 0, (bits + 7) / 8);
+  const at::Tensor pieces = bits == piece ? bytes : bytes_to_pieces(bytes, piece).narrow(1, 0, bits / piece);
+  const at::Tensor packed = pieces_to_bytes(pieces.flatten(), piece, packed_size(count, bits));
+  return packed.is_alias_of(codes) || !packed.is_contiguous() ? packed.clone(at::MemoryFormat::Contiguous)
+                                                              : packed;
+}
+
+// `dtype` is an integer type that holds the codes.
+at::Tensor unpack_plainly(const at::Tensor& packed, int bits, int64_t count, at::ScalarType dtype) {
+  const int piece = std::gcd(bits, 8);
+  const at::Tensor pieces = bytes_to_pieces(packed.flatten(), piece).narrow(0, 0, count * (bits / piece));
+  if (bits == piece) return pieces.to(dtype);
+  const at::Tensor bytes = pieces_to_bytes(pieces.view({count, bits / piece}), piece, (bits + 7) / 8);
+  const at::Tensor codes = at::zeros({count, 1}, packed.options().dtype(dtype));
+  codes.view(at::kByte).narrow(1, 0, bytes.size(1)).copy_(bytes);
+  return codes.squeeze(1);
 }
 
 // Eight one-byte codes at a time: neighbours merge into pairs, then fours, then one word.
@@ -83,8 +124,7 @@ void add_levels_by_byte(float* __restrict values, int64_t count, const uint8_t* 
 at::Tensor pack_bits(const at::Tensor& codes, int bits) {
   require_width(bits);
   const int64_t count = codes.numel();
-  if (!takes_fast_path(codes))
-    return regroup_plainly(codes.flatten(), bits, 8, packed_size(count, bits)).to(at::kByte);
+  if (!takes_fast_path(codes)) return pack_plainly(codes, bits);
   at::Tensor packed = at::empty({packed_size(count, bits)}, at::kByte);
   if (codes.element_size() == 1 && bits <= 8) {
     pack_bytes(static_cast<const uint8_t*>(codes.contiguous().const_data_ptr()), count, bits,
@@ -101,7 +141,7 @@ at::Tensor unpack_bits(const at::Tensor& packed, int bits, int64_t count) {
   const int64_t size = packed_size(count, bits);
   TORCH_CHECK(packed.numel() == size, count, " codes of ", bits, " bits take ", size, " bytes, not ",
               packed.numel());
-  if (!takes_fast_path(packed)) return regroup_plainly(packed, 8, bits, count);
+  if (!takes_fast_path(packed)) return unpack_plainly(packed, bits, count, at::kLong);
   const at::Tensor source = packed.contiguous();
   const auto* bytes = source.const_data_ptr<uint8_t>();
   at::Tensor codes = at::empty({count}, at::kLong);
@@ -128,7 +168,10 @@ void add_levels(const at::Tensor& values, const at::Tensor& packed, int bits, co
   const bool buckets_end_on_bytes =
       bits <= 8 && 8 % bits == 0 && (!scales.defined() || bucket * bits % 8 == 0);
   if (!takes_fast_path(values) || !values.is_contiguous() || !buckets_end_on_bytes) {
-    const at::Tensor decoded = levels.to(values.device()).index_select(0, unpack_bits(packed, bits, count));
+    const at::Tensor decoded =
+        upload(levels, values.device())
+            .index_select(0, takes_fast_path(packed) ? unpack_bits(packed, bits, count)
+                                                     : unpack_plainly(packed, bits, count, at::kInt));
     if (scales.defined())
       decoded.mul_(scales.unsqueeze(1).expand({-1, std::min(bucket, count)}).flatten().narrow(0, 0, count));
     values.add_(decoded.view_as(values));

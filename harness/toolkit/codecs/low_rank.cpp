@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include <cmath>
+#include <map>
 
 #include "locogym/cpu.hpp"
 #include "locogym/fast_path.hpp"
@@ -13,23 +14,28 @@ namespace {
 
 constexpr double kDependentBelow = 1e-5;
 
+// rows: [..., count, length]. QR would give a dependent row some direction, which later rows would then lose.
+// So each row gains a coordinate of its own, to take that direction: a first QR finds the dependent rows, and
+// for the second those have nothing else.
 at::Tensor orthonormalise_plainly(const at::Tensor& rows) {
-  const auto normalise = [](const at::Tensor& row, double floor) {
-    const at::Tensor norm = euclidean_norm(row);
-    row.copy_(row.to(at::kDouble) * at::where(norm > floor, norm.reciprocal(), 0));
-  };
-  for (int64_t i = 0; i < rows.size(0); ++i) {
-    const at::Tensor row = rows[i];
-    const at::Tensor earlier = rows.narrow(0, 0, i);
-    normalise(row, 0);
-    // Twice, because fp32 leaves a trace of what the first pass removes.
-    for (int pass = 0; pass < 2 && i > 0; ++pass) row.sub_(earlier.t().mv(earlier.mv(row)));
-    normalise(row, kDependentBelow);
-  }
-  return rows.ne(0).any(1);
+  if (rows.numel() == 0) return rows.ne(0).any(-1);
+  const int64_t length = rows.size(-1);
+  std::vector<int64_t> shape = rows.sizes().vec();
+  shape.back() += rows.size(-2);
+  const at::Tensor extended = at::zeros(shape, rows.options().dtype(at::kDouble));
+  const at::Tensor given = extended.narrow(-1, 0, length).copy_(rows);
+  given.div_(at::linalg_vector_norm(given, 2, -1, /*keepdim=*/true).clamp_min_(1e-300));
+  const at::Tensor own = extended.diagonal(length, -2, -1).fill_(1e-10);
+  at::Tensor independent = std::get<0>(at::geqrf(extended.mT())).diagonal(0, -2, -1).abs() > kDependentBelow;
+
+  given.mul_(independent.unsqueeze(-1));
+  own.copy_(independent.logical_not());
+  const auto [q, r] = at::linalg_qr(extended.mT());
+  rows.copy_(q.mT().narrow(-1, 0, length).mul_((r.diagonal(0, -2, -1).sign() * independent).unsqueeze(-1)));
+  return independent;
 }
 
-// The same in blocks of rows, so that most of the work is matrix products.
+// Gram-Schmidt in blocks of rows, so that most of the work is matrix products.
 class BlockGramSchmidt {
  public:
   explicit BlockGramSchmidt(const at::Tensor& rows)
@@ -92,16 +98,35 @@ void average_together(const Communicator& comm, const std::vector<at::Tensor>& t
   for (const at::Tensor& tensor : tensors) flat.push_back(tensor.view({-1}));
   const at::Tensor joined = at::cat(flat);
   comm.all_reduce(joined, Reduce::mean);
-  int64_t offset = 0;
-  for (const at::Tensor& part : flat)
-    part.copy_(joined.narrow(0, std::exchange(offset, offset + part.numel()), part.numel()));
+  std::vector<int64_t> sizes;
+  for (const at::Tensor& part : flat) sizes.push_back(part.numel());
+  at::_foreach_copy_(flat, joined.split_with_sizes(sizes));
 }
 
 void find_left(LowRank& entry) { entry.pt = product(entry.qt, entry.matrix.t()); }
 
-void find_right(LowRank& entry) {
-  entry.independent = orthonormalise_rows(entry.pt);
-  entry.qt = product(entry.pt, entry.matrix);
+void find_right(LowRank& entry) { entry.qt = product(entry.pt, entry.matrix); }
+
+// On the plain path, factors of one shape go together.
+void orthonormalise_left(std::span<LowRank> entries) {
+  std::map<std::vector<int64_t>, std::vector<LowRank*>> by_shape;
+  for (LowRank& entry : entries) {
+    if (takes_fast_path(entry.pt)) {
+      entry.independent = orthonormalise_rows(entry.pt);
+    } else {
+      by_shape[entry.pt.sizes().vec()].push_back(&entry);
+    }
+  }
+  for (const auto& [shape, alike] : by_shape) {
+    std::vector<at::Tensor> factors;
+    for (const LowRank* entry : alike) factors.push_back(entry->pt);
+    const at::Tensor stacked = at::stack(factors);
+    const at::Tensor independent = orthonormalise_plainly(stacked);
+    for (int64_t i = 0; i < std::ssize(alike); ++i) {
+      alike[i]->pt = stacked[i];
+      alike[i]->independent = independent[i];
+    }
+  }
 }
 
 }  // namespace
@@ -120,6 +145,7 @@ void power_iteration(const Communicator& comm, std::span<LowRank> entries,
     sent.push_back(entry.pt);
   }
   average_together(comm, std::exchange(sent, {}));
+  orthonormalise_left(entries);
   for (LowRank& entry : entries) {
     find_right(entry);
     sent.push_back(entry.qt);
@@ -129,6 +155,7 @@ void power_iteration(const Communicator& comm, std::span<LowRank> entries,
 
 void power_iteration(LowRank& entry) {
   find_left(entry);
+  entry.independent = orthonormalise_rows(entry.pt);
   find_right(entry);
 }
 

@@ -5,8 +5,10 @@
 #include <bit>
 #include <cmath>
 
+#include "harness/toolkit/codecs/two_bit_blocks.hpp"
 #include "harness/toolkit/kernels/kernels.hpp"
 #include "locogym/codecs/bits.hpp"
+#include "locogym/device.hpp"
 #include "locogym/fast_path.hpp"
 
 namespace locogym {
@@ -31,7 +33,7 @@ bool suits_quantiser_kernel(const at::Tensor& values) {
 // ⌊a + u⌋ rounds a up with the chance of its fraction, on either side of zero. `factors` has one a bucket.
 at::Tensor stochastic_codes(const at::Tensor& buckets, const at::Tensor& factors, int levels,
                             Random& random) {
-  const at::Tensor noise = random.uniform(buckets.sizes()).to(buckets.device());
+  const at::Tensor noise = random.uniform(buckets.sizes(), buckets.device());
   if (!suits_quantiser_kernel(buckets))
     return noise.addcmul_(buckets, factors).floor_().add_(levels).clamp_(0, 2 * levels).to(at::kByte);
   at::Tensor codes = at::empty(buckets.sizes(), at::kByte);
@@ -72,6 +74,7 @@ TwoBit::TwoBit(std::vector<int64_t> sizes, Levels levels) : sizes_(std::move(siz
 at::Tensor TwoBit::encode(const at::Tensor& values, Random& /*random*/) const {
   std::vector<at::Tensor> parts{values.narrow(0, 0, 0)};
   if (sizes_.empty()) return join_bytes(parts);
+  if (!takes_fast_path(values)) return TwoBitBlocks(sizes_, levels_, values.device()).encode(values);
   for (const at::Tensor& x : values.split_with_sizes(sizes_)) {
     const at::Tensor centre = x.mean();
     const at::Tensor centred = x - centre;
@@ -94,6 +97,10 @@ at::Tensor TwoBit::encode(const at::Tensor& values, Random& /*random*/) const {
 
 void TwoBit::add_decoded(const at::Tensor& message, const at::Tensor& values, double scale) const {
   if (sizes_.empty()) return;
+  if (!takes_fast_path(values)) {
+    TwoBitBlocks(sizes_, levels_, values.device()).add_decoded(message, values, scale);
+    return;
+  }
   MessageReader reader(message);
   for (const at::Tensor& x : values.split_with_sizes(sizes_)) {
     const at::Tensor centre = reader.take(1, at::kFloat);
@@ -152,7 +159,7 @@ at::Tensor Sign::encode(const at::Tensor& values, Random& random) const {
   auto [positive, zero] = sign_planes(values);
   if (zeros_ == Zeros::keep) return zero.any().item<bool>() ? at::cat({positive, zero}) : positive;
   if (zeros_ == Zeros::plus) return positive.bitwise_or_(zero);
-  const at::Tensor coins = random.uniform(zero.sizes()).mul_(256).to(at::kByte).to(values.device());
+  const at::Tensor coins = upload(random.uniform(zero.sizes()).mul_(256).to(at::kByte), values.device());
   return positive.bitwise_or_(zero & coins);
 }
 

@@ -58,6 +58,40 @@ at::Tensor tiles_of_tiled(const at::Tensor& tiled, const Grid& grid) {
       .view({grid.rows / grid.height, grid.columns / grid.width, grid.height, grid.width});
 }
 
+bool is_reordered(const Grid& grid) { return grid.height > 1 && grid.width < grid.columns; }
+
+// In flat order: [tiles' rows, width], and [tile row, height, columns].
+at::Tensor strips_of(const at::Tensor& flat, const Grid& grid) {
+  return flat.narrow(0, grid.offset, grid.rows * grid.columns).view({-1, grid.width});
+}
+at::Tensor down_bands(const at::Tensor& basis, const at::Tensor& strips, const Grid& grid) {
+  const int64_t bands = grid.rows / grid.height;
+  return at::bmm(basis.expand({bands, -1, -1}), strips.view({bands, grid.height, grid.columns}));
+}
+
+Grid from_start(Grid grid) {
+  grid.offset = 0;
+  return grid;
+}
+
+// The plain transforms work in flat order, where no product needs its input copied.
+void add_dct_plainly(const Grid& grid, const at::Tensor& flat, double scale, const at::Tensor& tiled) {
+  const at::Tensor& across = dct_basis(grid.width, flat.device()).transposed;
+  if (grid.height == 1) {
+    strips_of(tiled, grid).addmm_(strips_of(flat, grid), across, 1, scale);
+    return;
+  }
+  const at::Tensor both =
+      down_bands(dct_basis(grid.height, flat.device()).matrix, strips_of(flat, grid).mm(across), grid);
+  tiles_of_tiled(tiled, grid).add_(tiles_of_flat(both.flatten(), from_start(grid)), scale);
+}
+
+void inverse_dct_plainly(const Grid& grid, const at::Tensor& tiled, const at::Tensor& flat) {
+  at::Tensor strips = tiles_of_tiled(tiled, grid).transpose(1, 2).contiguous();
+  if (grid.height > 1) strips = down_bands(dct_basis(grid.height, flat.device()).transposed, strips, grid);
+  strips_of(flat, grid).addmm_(strips.view({-1, grid.width}), dct_basis(grid.width, flat.device()).matrix, 0);
+}
+
 // Calls visit(place in flat order, place in tiled order) for each tile's first element.
 template <class Visit>
 void for_each_tile(const Grid& grid, Visit visit) {
@@ -103,23 +137,31 @@ Tiling::Tiling(std::span<const Parameter> parameters, int64_t chunk) {
 }
 
 at::Tensor Tiling::to_tiled(const at::Tensor& flat) const {
-  at::Tensor tiled = at::empty_like(flat);
-  for (const Grid& grid : grids_) tiles_of_tiled(tiled, grid).copy_(tiles_of_flat(flat, grid));
+  at::Tensor tiled = flat.clone();
+  for (const Grid& grid : grids_) {
+    if (is_reordered(grid)) tiles_of_tiled(tiled, grid).copy_(tiles_of_flat(flat, grid));
+  }
   return tiled;
 }
 
 at::Tensor Tiling::from_tiled(const at::Tensor& tiled) const {
-  at::Tensor flat = at::empty_like(tiled);
-  for (const Grid& grid : grids_) tiles_of_flat(flat, grid).copy_(tiles_of_tiled(tiled, grid));
+  at::Tensor flat = tiled.clone();
+  for (const Grid& grid : grids_) {
+    if (is_reordered(grid)) tiles_of_flat(flat, grid).copy_(tiles_of_tiled(tiled, grid));
+  }
   return flat;
 }
 
 void Tiling::add_dct(const at::Tensor& flat, double scale, const at::Tensor& tiled, double keep) const {
-  const bool fast = suits_kernels(grids_, flat, tiled);
+  if (!suits_kernels(grids_, flat, tiled)) {
+    tiled.mul_(keep);
+    for (const Grid& grid : grids_) add_dct_plainly(grid, flat, scale, tiled);
+    return;
+  }
   for (const Grid& grid : grids_) {
     const at::Tensor scratch = at::empty({2 * grid.tile_size()});
     auto* half = scratch.data_ptr<float>();
-    if (const auto even = fast ? even_tile(grid, half) : std::nullopt) {
+    if (const auto even = even_tile(grid, half)) {
       for_each_tile(grid, [&](int64_t in_flat, int64_t in_tiled) {
         LOCOGYM_DISPATCH(cpu, add_dct)(*even, flat.const_data_ptr<float>() + in_flat,
                                        static_cast<float>(scale), tiled.data_ptr<float>() + in_tiled,
@@ -130,10 +172,6 @@ void Tiling::add_dct(const at::Tensor& flat, double scale, const at::Tensor& til
     const at::Tensor& left = dct_basis(grid.height, flat.device()).matrix;
     const at::Tensor& right = dct_basis(grid.width, flat.device()).transposed;
     tiled.narrow(0, grid.offset, grid.rows * grid.columns).mul_(keep);
-    if (!fast) {
-      tiles_of_tiled(tiled, grid).add_(left.matmul(tiles_of_flat(flat, grid)).matmul(right), scale);
-      continue;
-    }
     const int64_t height = grid.height;
     const int64_t width = grid.width;
     for_each_tile(grid, [&](int64_t in_flat, int64_t in_tiled) {
@@ -158,14 +196,13 @@ void Tiling::add_dct(const at::Tensor& flat, double scale, const at::Tensor& til
 }
 
 void Tiling::inverse_dct(const at::Tensor& tiled, const at::Tensor& flat) const {
-  const bool fast = suits_kernels(grids_, flat, tiled);
+  if (!suits_kernels(grids_, flat, tiled)) {
+    for (const Grid& grid : grids_) inverse_dct_plainly(grid, tiled, flat);
+    return;
+  }
   for (const Grid& grid : grids_) {
     const at::Tensor& left = dct_basis(grid.height, flat.device()).transposed;
     const at::Tensor& right = dct_basis(grid.width, flat.device()).matrix;
-    if (!fast) {
-      tiles_of_flat(flat, grid).copy_(left.matmul(tiles_of_tiled(tiled, grid).matmul(right)));
-      continue;
-    }
     const at::Tensor scratch = at::empty({3 * grid.tile_size()});
     auto* half = scratch.data_ptr<float>();
     const auto* from = tiled.const_data_ptr<float>();

@@ -6,6 +6,7 @@
 
 #include "harness/toolkit/kernels/kernels.hpp"
 #include "locogym/codecs/bits.hpp"
+#include "locogym/device.hpp"
 #include "locogym/fast_path.hpp"
 
 namespace locogym {
@@ -24,6 +25,20 @@ void run_top_k_kernel(const float* rows, int64_t count, int64_t length, int64_t 
     LOCOGYM_DISPATCH(cpu, top_k)(rows + row * length, length, k, first + row * row_step, indices + row * k,
                                  scratch.data_ptr<float>());
   }
+}
+
+// For flat fp32 values: int64 keys, all different, which are larger for a larger magnitude and then for an
+// earlier place. The bits of magnitudes are ordered as the magnitudes are.
+at::Tensor magnitude_keys(const at::Tensor& values) {
+  const at::Tensor keys = at::arange(values.numel() - 1, -1, -1, values.options().dtype(at::kLong));
+  at::Tensor high_halves = keys.view(at::kInt).slice(0, 1, {}, 2);
+  at::bitwise_and_out(high_halves, values.view(at::kInt), INT32_MAX);
+  return keys;
+}
+
+// [rows, k], ascending
+at::Tensor largest_of_rows(const at::Tensor& keys, int64_t k) {
+  return std::get<0>(std::get<1>(keys.topk(k, 1, /*largest=*/true, /*sorted=*/false)).sort(1));
 }
 
 // values[positions] += scale × addends, for positions that are all different.
@@ -49,6 +64,8 @@ at::Tensor top_k_indices(const at::Tensor& rows, int64_t k) {
   TORCH_CHECK(rows.dim() == 2 && k >= 1 && k <= rows.size(1), "cannot keep ", k, " of each row of ",
               rows.sizes());
   if (!suits_top_k_kernel(rows, rows.size(1))) {
+    if (rows.scalar_type() == at::kFloat && rows.numel() > 0)
+      return largest_of_rows(magnitude_keys(rows.flatten()).view(rows.sizes()), k);
     const at::Tensor by_magnitude = rows.abs().argsort(/*stable=*/true, /*dim=*/1, /*descending=*/true);
     return std::get<0>(by_magnitude.narrow(1, 0, k).sort(1));
   }
@@ -93,28 +110,37 @@ TopK TopK::per_tensor(const std::vector<int64_t>& sizes, double ratio) {
 }
 
 const at::Tensor& TopK::bases_on(at::Device device) const {
-  if (bases_.device() != device) bases_ = bases_.to(device);
+  if (bases_.device() != device) bases_ = upload(bases_, device);
   return bases_;
 }
 
 at::Tensor TopK::select(const at::Tensor& values) const {
+  for (const Chunks& part : chunks_)
+    TORCH_CHECK(part.offset + part.count * part.length <= values.numel(), "this top-k is for a longer input");
+  const auto suits_kernel = [&](const Chunks& part) { return suits_top_k_kernel(values, part.length); };
+  if (!std::ranges::all_of(chunks_, suits_kernel)) return select_plainly(values);
   at::Tensor positions = at::empty({bases_.numel()}, values.options().dtype(at::kLong));
   int64_t filled = 0;
   for (const Chunks& part : chunks_) {
-    TORCH_CHECK(part.offset + part.count * part.length <= values.numel(), "this top-k is for a longer input");
-    if (suits_top_k_kernel(values, part.length)) {
-      run_top_k_kernel(values.const_data_ptr<float>() + part.offset, part.count, part.length, part.keep,
-                       part.offset, part.length, positions.data_ptr<int64_t>() + filled);
-    } else {
-      const at::Tensor rows =
-          values.narrow(0, part.offset, part.count * part.length).reshape({part.count, part.length});
-      const at::Tensor starts = at::arange(part.count, positions.options()) * part.length + part.offset;
-      positions.narrow(0, filled, part.count * part.keep)
-          .copy_((top_k_indices(rows, part.keep) + starts.unsqueeze(1)).flatten());
-    }
+    run_top_k_kernel(values.const_data_ptr<float>() + part.offset, part.count, part.length, part.keep,
+                     part.offset, part.length, positions.data_ptr<int64_t>() + filled);
     filled += part.count * part.keep;
   }
   return positions;
+}
+
+at::Tensor TopK::select_plainly(const at::Tensor& values) const {
+  const at::Tensor keys = magnitude_keys(values.to(at::kFloat));
+  const at::Tensor zero = at::zeros({1}, keys.options());
+  std::vector<at::Tensor> indices;
+  for (const Chunks& part : chunks_) {
+    const at::Tensor rows =
+        keys.narrow(0, part.offset, part.count * part.length).view({part.count, part.length});
+    const bool without_indices = part.index_bits == 0 && part.keep == part.length;
+    indices.push_back(without_indices ? zero.expand({rows.numel()})
+                                      : largest_of_rows(rows, part.keep).flatten());
+  }
+  return at::cat(indices).add_(bases_on(values.device()));
 }
 
 at::Tensor TopK::encode(const at::Tensor& values, Random& random) const {

@@ -52,6 +52,7 @@ class TopK final : public Codec {
     int64_t count;
   };
 
+  [[nodiscard]] at::Tensor select_plainly(const at::Tensor& values) const;
   [[nodiscard]] const at::Tensor& bases_on(at::Device device) const;
 
   std::vector<Chunks> chunks_;

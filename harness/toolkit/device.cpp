@@ -1,0 +1,14 @@
+#include "locogym/device.hpp"
+
+#include <ATen/ATen.h>
+
+namespace locogym {
+
+at::Tensor upload(const at::Tensor& on_host, at::Device device) {
+  if (!on_host.is_cpu() || device.is_cpu() || on_host.numel() == 0) return on_host.to(device);
+  // LibTorch keeps pinned memory from reuse until the copy is done.
+  const at::Tensor pinned = at::empty(on_host.sizes(), on_host.options().pinned_memory(true));
+  return pinned.copy_(on_host).to(device, /*non_blocking=*/true);
+}
+
+}  // namespace locogym
