@@ -17,20 +17,26 @@ class ReplayCommand final : public Subcommand {
         ->required()
         ->type_name("FILE");
     app().add_option("--strategy", strategy_, "replaces the case's strategy and its options");
+    app()
+        .add_option("--devices", devices_,
+                    "such as cuda or cuda:0,cuda:1; auto is every GPU, or else the CPU")
+        ->capture_default_str();
     app().add_flag("--sandbox", sandbox_, "run each node's strategy in a sandbox of its own");
   }
 
   int run() override {
     const Json replay_case = read_json(file_, "replay case");
     const Spec spec = app().count("--strategy") > 0 ? Spec::parse(strategy_) : strategy_of_case(replay_case);
-    const ReplayResult result = replay(replay_case, spec, sandbox_);
+    const ReplayResult result = replay(replay_case, spec, devices_, sandbox_);
     if (result.outcome.status != results::Status::finished) {
       print_message(
           fmt::format("locogym: replay {}: {}", name_of(result.outcome.status), result.outcome.message));
       return kFailed;
     }
     if (wants_json()) {
-      print_json({{"parameters", result.parameters}, {"wire_bytes", result.wire_bytes}});
+      print_json({{"parameters", result.parameters},
+                  {"wire_bytes", result.wire_bytes},
+                  {"devices", result.devices}});
     } else if (!result.mismatch) {
       print_result(fmt::format("{}; {} wire bytes\n",
                                replay_case.contains("expected")
@@ -45,6 +51,7 @@ class ReplayCommand final : public Subcommand {
  private:
   std::string file_;
   std::string strategy_;
+  std::string devices_ = "cpu";
   bool sandbox_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include "harness/base/json_input.hpp"
 #include "harness/base/messages.hpp"
 #include "harness/base/resources.hpp"
+#include "harness/engine/devices.hpp"
 #include "harness/run/open_strategy.hpp"
 #include "harness/run/replay_case.hpp"
 #include "harness/run/run.hpp"
@@ -27,18 +28,24 @@ Json values_by_name(const Weights& weights) {
   return values;
 }
 
-ReplayResult replay_in(const Json& replay_case, const Spec& strategy, Lodging lodging) {
+ReplayResult replay_in(const Json& replay_case, const Spec& strategy, const std::vector<at::Device>& devices,
+                       Lodging lodging) {
   const auto workload = std::make_shared<ReplayCase>(replay_case);
   lodging.nodes = workload->nodes();
   const OpenStrategy opened(strategy, lodging);
   ByteCounter counter;
-  const TrainingResult trained =
-      train({.nodes = workload->nodes(), .steps = workload->steps(), .cores = available_cores()}, workload,
-            opened.maker(), counter);
+  const TrainingResult trained = train({.nodes = workload->nodes(),
+                                        .steps = workload->steps(),
+                                        .cores = available_cores(),
+                                        .devices = devices},
+                                       workload, opened.maker(), counter);
   if (!trained.abandoned_threads) opened.require_fit();
   ReplayResult result{trained.outcome, Json::array(), counter.wire_bytes, std::nullopt};
   if (trained.outcome.status != results::Status::finished) return result;
-  for (const Weights& weights : trained.weights) result.parameters.push_back(values_by_name(weights));
+  for (const Weights& weights : trained.weights) {
+    result.parameters.push_back(values_by_name(weights));
+    result.devices.push_back(weights.parameters.device().str());
+  }
   result.mismatch = workload->compare(trained.weights, result.wire_bytes);
   return result;
 }
@@ -57,12 +64,13 @@ Spec strategy_of_case(const Json& replay_case) {
   return spec;
 }
 
-ReplayResult replay(const Json& replay_case, const Spec& strategy, bool sandbox) {
+ReplayResult replay(const Json& replay_case, const Spec& strategy, const std::string& devices, bool sandbox) {
+  const std::vector<at::Device> found = find_devices(devices);
   try {
-    return replay_in(replay_case, strategy, {.sandbox = sandbox});
+    return replay_in(replay_case, strategy, found, {.sandbox = sandbox});
   } catch (const NeedsProcesses& misfit) {
     print_message(misfit.what());
-    return replay_in(replay_case, strategy, {.process_a_node = true});
+    return replay_in(replay_case, strategy, found, {.process_a_node = true});
   }
 }
 

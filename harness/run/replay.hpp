@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "harness/base/json.hpp"
 #include "locogym/options.hpp"
@@ -17,12 +18,13 @@ struct ReplayResult {
   Json parameters;  // [node]{name: [values]}, if the run finished
   int64_t wire_bytes = 0;
   std::optional<std::string> mismatch;  // with the case's `expected`
+  std::vector<std::string> devices{};   // where each node's weights lay at the end
 };
 
 // The case's own strategy, with its options.
 Spec strategy_of_case(const Json& replay_case);
 
-// Throws UsageError for a malformed case.
-ReplayResult replay(const Json& replay_case, const Spec& strategy, bool sandbox);
+// `devices` is as for a run. Throws UsageError for a malformed case, or a device that is not there.
+ReplayResult replay(const Json& replay_case, const Spec& strategy, const std::string& devices, bool sandbox);
 
 }  // namespace locogym
