@@ -5,6 +5,7 @@ locogym_provide(harness/python/locogym share/locogym/python/locogym)
 locogym_provide(strategies share/locogym/strategies)
 locogym_provide(results/suites share/locogym/suites)
 locogym_provide(results/baselines share/locogym/baselines)
+locogym_provide(tests/conformance share/locogym/cases)
 locogym_provide(plotting/locogym_plots share/locogym/python/locogym_plots)
 
 # The default corpus is the manual of the CMake that runs this: real English and code, with no download.

@@ -10,6 +10,7 @@ _locogym() {
     --model) kind=models ;;
     --data) kind=data ;;
     --suite) words="quick standard gpu quick@1 standard@1" ;;
+    --only) [[ $command == selftest ]] && words="speed python engine models strategies replay" ;;
     --network) words="datacenter lan cloud wan broadband link" ;;
     *)
       if [[ $word == -* ]]; then
