@@ -109,7 +109,7 @@ def _wait(
 
 
 def _ending_of(errors: bytes) -> str:
-    """From the program's own last message if there is one, since a stack trace may follow it."""
+    """The program's own last message if there is one, and else the end, where Python gives the cause."""
     text = errors.decode(errors="replace")
     _, found, message = text.rpartition("locogym: ")
     if found:
@@ -119,5 +119,6 @@ def _ending_of(errors: bytes) -> str:
 
 def abridged(message: str) -> str:
     """On one line. C++ gives the cause first and Python last, so a long one loses its middle."""
-    line, half = " ".join(message.split()), LONGEST_MESSAGE // 2
+    without_stack = message.partition("Exception raised from")[0]
+    line, half = " ".join(without_stack.split()), LONGEST_MESSAGE // 2
     return line if len(line) <= LONGEST_MESSAGE else f"{line[:half]} … {line[-half:]}"

@@ -15,7 +15,7 @@ from .listing import left_out
 KINKED = Tolerance(0.1, by_tensor=True)
 DEEP_AND_KINKED = Tolerance(0.3, by_tensor=True)
 BF16 = Tolerance(0.05, by_tensor=True, loss=0.02)
-OTHER_MASKS = Tolerance(0.5, loss=0.05)
+OTHER_MASKS = Tolerance(0.35, loss=0.02)
 # At a higher rate, the first step would magnify rounding for the second.
 _SLOW_SGD = "allreduce:optimizer=sgd,optimizer.lr=0.001"
 
