@@ -3,6 +3,7 @@ project(locogym VERSION 1.0.0 LANGUAGES CXX)
 
 option(LOCOGYM_TESTS "Offer the targets `tests` and `benchmarks`, where their libraries are found" ON)
 option(LOCOGYM_WERROR "Treat warnings as errors" OFF)
+option(LOCOGYM_WHEEL "Build for a wheel, which learns at run time where Python and the compiler are" OFF)
 set(LOCOGYM_ENVIRONMENT "" CACHE STRING "The conda environment of `make`, for an installation to bundle")
 set(LOCOGYM_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 
@@ -21,6 +22,7 @@ locogym_add_kernels(workloads models/kernels)
 add_subdirectory(datasets)
 
 include(cmake/resources.cmake)
+include(cmake/corpus.cmake)
 include(cmake/install.cmake)
 
 if(LOCOGYM_TESTS)

@@ -2,21 +2,23 @@
 # make demo       compare the main strategies and write the report
 # make check      build and run the tests that catch most mistakes, in under 3 minutes after an edit
 # make test       build and run all the tests; test-gpu needs a GPU, test-large 12 GB of memory, and
-#                 test-install builds and installs a fresh clone
+#                 test-install installs a fresh clone in every way
 # make bench      the benchmarks of docs/performance.md
 # make nightly    check bytes, loss and speed against the stored baseline
 # make lint       clang-format, clang-tidy, ruff and mypy; `make format` mends the layout
+# make wheel      dist/*.whl, for the active Python and its torch
 # make install    into PREFIX, with all that it needs; `make package` puts the same in build/*.tar.gz
 # make sanitize   the tests under the address, undefined-behaviour and thread sanitizers
 # make fuzz       each parser under libFuzzer, for FUZZ_SECONDS
 #
-# CUDA=1 takes a CUDA LibTorch, and TORCH=python the torch of the active Python. The choice is remembered
-# until CUDA=0, TORCH=conda or `make clean`.
+# CUDA=1 takes pip's torch, which has CUDA, and TORCH=python the torch of the active Python. The choice is
+# remembered until CUDA=0, TORCH=conda or `make clean`.
 
 BUILD ?= build
 JOBS ?= $(shell nproc)
 PREFIX ?= $(HOME)/.local
 FUZZ_SECONDS ?= 60
+ACTIVE_PYTHON := $(shell command -v python || command -v python3)
 -include $(BUILD)/variant.mk
 
 # Each variant has its own environment, so that two LibTorches are never on one search path.
@@ -27,7 +29,7 @@ ifeq ($(TORCH),python)
   DEPS ?= $(CURDIR)/.deps-without-torch
   ENVIRONMENT_EDIT := /- libtorch=/d; /- pytorch-cpu=/d
   ifeq ($(origin TORCH),command line)
-    TORCH_PYTHON := $(shell command -v python || command -v python3)
+    TORCH_PYTHON := $(ACTIVE_PYTHON)
   endif
   TORCH_FOLDER := $(shell "$(TORCH_PYTHON)" -c "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])" 2>/dev/null)
   ifeq ($(TORCH_FOLDER),)
@@ -37,7 +39,8 @@ else ifneq ($(filter-out conda,$(TORCH))$(filter-out 0 1,$(CUDA)),)
   $(error TORCH is python or conda, and CUDA is 0 or 1; got TORCH=$(TORCH) CUDA=$(CUDA))
 else ifeq ($(CUDA),1)
   DEPS ?= $(CURDIR)/.deps-cuda
-  ENVIRONMENT_EDIT := s/=cpu_mkl\*/=cuda*/; s/pytorch-cpu=/pytorch-gpu=/
+  ENVIRONMENT_EDIT := /- libtorch=/d; /- pytorch-cpu=/d; s/^\( *\)- wandb==.*/&\n\1- torch==2.11.0/
+  CUDA_TORCH := $(DEPS)/lib/python3.13/site-packages/torch
 endif
 DEPS ?= $(CURDIR)/.deps
 PYTHON := $(if $(TORCH_FOLDER),$(TORCH_PYTHON),$(DEPS)/bin/python)
@@ -49,8 +52,8 @@ export CCACHE_NOHASHDIR := 1
 export LOCOGYM_BUILD := $(abspath $(BUILD))
 export LOCOGYM_MPIRUN := $(DEPS)/bin/mpirun
 
-.PHONY: all environment configure importable demo test-programs check test test-gpu test-large test-install sanitize fuzz
-.PHONY: test-sanitized run-fuzzers bench nightly lint format install package clean
+.PHONY: all environment configure importable demo test-programs check test test-gpu test-large test-install test-wheel sanitize fuzz
+.PHONY: test-sanitized run-fuzzers bench nightly lint format wheel install package clean
 
 all: configure importable
 	@cmake --build "$(BUILD)" --parallel $(JOBS)
@@ -65,9 +68,9 @@ environment:
 
 configure: environment
 	@printf '$(VARIANT)' | cmp -s - "$(BUILD)/variant.mk" || { \
-	  cmake --fresh -S . -B "$(BUILD)" -G Ninja --log-level=ERROR -DLOCOGYM_WERROR=$(if $(TORCH_FOLDER)$(SANITIZE),OFF,ON) \
+	  cmake --fresh -S . -B "$(BUILD)" -G Ninja --log-level=ERROR -DLOCOGYM_WERROR=$(if $(TORCH_FOLDER)$(CUDA_TORCH)$(SANITIZE),OFF,ON) \
 	    -DLOCOGYM_ENVIRONMENT="$(DEPS)" -DLOCOGYM_SANITIZE=$(SANITIZE) \
-	    -DCMAKE_PREFIX_PATH="$(if $(TORCH_FOLDER),$(TORCH_FOLDER);)$(DEPS)" -DPython3_EXECUTABLE="$(PYTHON)" \
+	    -DCMAKE_PREFIX_PATH="$(TORCH_FOLDER)$(CUDA_TORCH)$(if $(TORCH_FOLDER)$(CUDA_TORCH),;)$(DEPS)" -DPython3_EXECUTABLE="$(PYTHON)" \
 	    -DCMAKE_CXX_COMPILER="$(DEPS)/bin/$(if $(SANITIZE),clang++,g++)" -DCMAKE_CXX_COMPILER_LAUNCHER="$(DEPS)/bin/ccache" && \
 	  printf '$(VARIANT)' > "$(BUILD)/variant.mk"; }
 
@@ -97,8 +100,11 @@ test-large: test-programs
 	"$(LOCOGYM_MPIRUN)" --allow-run-as-root --oversubscribe -n 2 "$(BUILD)/tests/comm_tests" \
 	  --gtest_also_run_disabled_tests --gtest_filter='*Gibibytes'
 
-test-install: environment
+test-install: test-wheel
 	scripts/test-install.sh
+
+test-wheel: environment
+	scripts/test-wheel.sh "$(ACTIVE_PYTHON)"
 
 # Each has a build of its own, by clang, whose instrumentation libFuzzer needs.
 ADDRESS_BUILD := BUILD=$(BUILD)-address SANITIZE=address,undefined,fuzzer-no-link
@@ -121,6 +127,7 @@ run-fuzzers: configure
 	cd "$(BUILD)/tests" && ./fuzzer | xargs -P $(JOBS) -I TARGET env LOCOGYM_FUZZ=TARGET ./fuzzer corpus/TARGET \
 	  -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -print_final_stats=1 -artifact_prefix=TARGET-
 
+bench: export CUDA_VISIBLE_DEVICES :=
 bench: all
 	@cmake --build "$(BUILD)" --parallel $(JOBS) --target benchmarks/micro
 	"$(BUILD)/benchmarks/micro"
@@ -137,6 +144,10 @@ lint: configure
 
 format: environment
 	scripts/lint.sh --fix
+
+# It needs nothing of the environment above: the backend makes its own, in build-wheel/.
+wheel:
+	PATH="$${PATH#*:}" "$(ACTIVE_PYTHON)" -m pip wheel --no-deps --wheel-dir dist .
 
 install: all
 	cmake --install "$(BUILD)" --prefix "$(PREFIX)"

@@ -13,6 +13,10 @@ if(LOCOGYM_ENVIRONMENT)
   endif()
 endif()
 
+if(LOCOGYM_WHEEL)
+  set(installed_torch "\${locogym_PREFIX}/../torch")
+endif()
+
 include(CMakePackageConfigHelpers)
 configure_file(cmake/locogymConfig.cmake.in package/locogymConfig.cmake @ONLY)
 write_basic_package_version_file(package/locogymConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

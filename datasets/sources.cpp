@@ -200,8 +200,14 @@ OpenedFiles open_plain_text(const Listing& listing, std::optional<uint64_t> seed
 // It is a part of locogym, so a run does not announce its file.
 std::unique_ptr<Dataset> open_installed_corpus(Options& options) {
   return std::make_unique<FileDataset>([seed = read_permutation_seed(options)] {
-    OpenedFiles opened = open_plain_text(
-        {Content::text, {{installation_prefix() / "share/locogym/corpus.txt", Format::text}}}, seed);
+    const std::filesystem::path file = installation_prefix() / "share/locogym/corpus.txt";
+    if (!std::filesystem::exists(file)) {
+      throw UsageError(
+          fmt::format("this locogym was built without its default corpus. Give --data, or copy that of any "
+                      "other locogym to '{}'.",
+                      file.string()));
+    }
+    OpenedFiles opened = open_plain_text({Content::text, {{file, Format::text}}}, seed);
     opened.is_announced = false;
     return opened;
   });

@@ -34,7 +34,11 @@ at::Tensor token_losses(const at::Tensor& x, const at::Tensor& table, const at::
     bias.narrow(1, vocabulary, missing).fill_(-INFINITY);
   }
   const at::Tensor logits = stacked::linear(x, padded, bias).flatten(0, 1);
-  return at::cross_entropy_loss(logits, targets.flatten(), {}, at::Reduction::None).view({nodes, -1}).mean(1);
+  // Autocasting would give the same values, by way of an fp32 copy of all the log-probabilities.
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  return at::cross_entropy_loss(logits, targets.flatten(), {}, at::Reduction::None)
+      .view({nodes, -1})
+      .mean(1, /*keepdim=*/false, at::kFloat);
 }
 
 }  // namespace locogym::models::stacked

@@ -34,9 +34,9 @@ if [ -z "$tool" ]; then
   fetch_micromamba "$tool"
 fi
 
-echo "Creating the environment in $folder (about 4 GB)" >&2
+echo "Creating the environment in $folder; this takes some minutes" >&2
 rm -rf "$folder"
 case $tool in
-*micromamba) "$tool" create --yes --quiet --prefix "$folder" --file "$specification" ;;
+*micromamba) "$tool" create --yes --prefix "$folder" --file "$specification" >/dev/null ;;
 *) CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$tool" env create --quiet --prefix "$folder" --file "$specification" ;;
 esac

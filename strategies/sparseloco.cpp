@@ -48,7 +48,8 @@ class SparseLoco final : public CommunicationModule {
     outer_.synchronise(node, [&](const at::Tensor& delta) {
       const at::Tensor message = feedback_.encode(*codec_, tiling_.to_tiled(delta), node.random());
       const at::Tensor messages = node.comm().all_gather(message);
-      by_senders_ ? codec_->decode_mean_of_senders(messages, delta) : decode_mean(*codec_, messages, delta);
+      by_senders_ ? codec_->decode_mean_of_senders(messages, delta)
+                  : codec_->decode_mean_of_all(messages, delta);
       delta.copy_(tiling_.from_tiled(delta));
     });
   }

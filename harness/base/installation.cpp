@@ -2,7 +2,10 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <link.h>
 #include <unistd.h>
+
+#include <sstream>
 
 #include "build_info.hpp"
 #include "locogym/error.hpp"
@@ -20,6 +23,26 @@ std::filesystem::path Installation::locate(const std::filesystem::path& at_build
   const std::filesystem::path inside = at_build_time.lexically_relative(build_info::kEnvironment);
   const bool has_moved = !inside.empty() && *inside.begin() != ".." && std::filesystem::exists(bundle());
   return has_moved ? (bundle() / inside).lexically_normal() : at_build_time;
+}
+
+std::filesystem::path Installation::python_packages() {
+  return build_info::kIsWheel ? installation_prefix().parent_path() : shared() / "python";
+}
+
+std::filesystem::path Installation::torch() {
+  if (!build_info::kIsWheel) return locate(build_info::kTorchPrefix);
+  const link_map* library = nullptr;
+  void* loaded = dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD);
+  if (loaded == nullptr || dlinfo(loaded, RTLD_DI_LINKMAP, static_cast<void*>(&library)) != 0)
+    throw std::runtime_error("cannot tell where LibTorch is");
+  return std::filesystem::path(library->l_name).lexically_normal().parent_path().parent_path();
+}
+
+// python/locogym/installation.py tells a wheel's program, as it starts it.
+std::filesystem::path Installation::python_library() {
+  if (!build_info::kIsWheel) return locate(build_info::kPythonLibrary);
+  const char* told = std::getenv("LOCOGYM_PYTHON_LIBRARY");
+  return told != nullptr ? told : "";
 }
 
 void Installation::introduce_bundle() {
@@ -41,6 +64,16 @@ std::filesystem::path Installation::python() {
 }
 
 std::string_view Installation::version() { return build_info::kVersion; }
+
+std::optional<std::filesystem::path> find_on_path(std::string_view name) {
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(path != nullptr ? path : "");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const std::filesystem::path file = std::filesystem::path(folder) / name;
+    if (file.is_absolute() && access(file.c_str(), X_OK) == 0) return file;
+  }
+  return std::nullopt;
+}
 
 std::filesystem::path cache_folder() {
   if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache != '\0')

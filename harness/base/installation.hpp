@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string_view>
 
 #include "locogym/installation.hpp"
@@ -16,7 +17,9 @@ struct Installation {
   static std::filesystem::path python_extension() { return builtin_plugins() / "_native.so"; }
   static std::filesystem::path headers() { return installation_prefix() / "include"; }
   static std::filesystem::path shared() { return installation_prefix() / "share/locogym"; }
-  static std::filesystem::path python_packages() { return shared() / "python"; }
+  static std::filesystem::path python_packages();
+  // The folder with LibTorch's lib and include.
+  static std::filesystem::path torch();
   // An installation's own copy of the environment that it was built in. A build tree has none.
   static std::filesystem::path bundle() { return installation_prefix() / "libexec/locogym"; }
   // Where a path of build_info is now: in the bundle, if it lay in that environment.
@@ -25,8 +28,13 @@ struct Installation {
   static void introduce_bundle();
   // $LOCOGYM_PYTHON, or else the interpreter that the build found. Throws UsageError if it is missing.
   static std::filesystem::path python();
+  // Its shared library, which may be missing.
+  static std::filesystem::path python_library();
   static std::string_view version();
 };
+
+// The first program of that name in $PATH.
+std::optional<std::filesystem::path> find_on_path(std::string_view name);
 
 // $XDG_CACHE_HOME/locogym, or else ~/.cache/locogym. It need not exist.
 std::filesystem::path cache_folder();

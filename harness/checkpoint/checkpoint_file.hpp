@@ -1,6 +1,6 @@
 #pragma once
 
-// The container of a checkpoint; docs/clusters-and-gpus.md gives the format. It needs no tensors.
+// The container of a checkpoint; docs/clusters.md gives the format. It needs no tensors.
 
 #include <filesystem>
 #include <fstream>

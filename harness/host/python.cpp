@@ -23,19 +23,25 @@ namespace fs = std::filesystem;
 
 constexpr const char* kPackagesInSandbox = "/locogym/python";
 
+// A wheel's torch may be in the user's own folder of packages, which Python finds only from their home.
+std::string python_path_in_sandbox() {
+  if (!build_info::kIsWheel) return kPackagesInSandbox;
+  return fmt::format("{}:{}", kPackagesInSandbox, Installation::torch().parent_path().string());
+}
+
 Command python_command(std::vector<std::string> arguments, bool sandbox) {
   arguments.insert(arguments.begin(),
                    {fs::absolute(Installation::python()), "-B", "-P", "-u", "-m", "locogym.host"});
   Command command{.arguments = std::move(arguments), .environment = single_threaded_environment()};
   command.environment.merge(python_environment());
-  command.environment.insert({{"PYTHONPATH", sandbox ? kPackagesInSandbox : python_path()},
+  command.environment.insert({{"PYTHONPATH", sandbox ? python_path_in_sandbox() : python_path()},
                               {"PYTHONHASHSEED", "0"},
                               {"PYTHONUTF8", "1"},
                               {"PYTHON_COLORS", "0"}});
   // A torch from pip would load the system's C++ library first, which may be too old for the extension
   // module.
-  if (Dl_info library{};
-      is_python_of_the_build() && dladdr(reinterpret_cast<void*>(&std::terminate), &library) != 0)
+  if (Dl_info library{}; !build_info::kIsWheel && is_python_of_the_build() &&
+                         dladdr(reinterpret_cast<void*>(&std::terminate), &library) != 0)
     command.environment["LOCOGYM_CXX_LIBRARY"] = fs::path(library.dli_fname).lexically_normal();
   command.environment["CUDA_VISIBLE_DEVICES"] = "";  // time on a GPU would not be charged
   return command;
@@ -52,6 +58,7 @@ Sandbox python_sandbox(const SandboxLimits& limits) {
                            "lib", "lib64", "pyvenv.cfg",
                            "bin/torch_shm_manager"  // importing torch looks for it
                        });
+  if (build_info::kIsWheel) sandbox.show(Installation::torch().parent_path());
   sandbox.show(real);
   if (named != real) sandbox.add({"--symlink", real, named});
   sandbox.show_at(Installation::python_packages() / "locogym", fs::path(kPackagesInSandbox) / "locogym");
@@ -154,6 +161,7 @@ std::map<std::string, std::string> single_threaded_environment() {
 }
 
 bool is_python_of_the_build() {
+  if (build_info::kIsWheel) return true;  // whose launcher refuses any other
   const fs::path chosen = fs::absolute(Installation::python());
   const fs::path built = Installation::locate(build_info::kPython);
   // A virtual environment's python is a link to its base's, with other packages.

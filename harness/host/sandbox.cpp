@@ -43,14 +43,21 @@ const std::vector<fs::path> kLinkedLibraries = [] {
 
 std::string find_bubblewrap() {
   const char* chosen = std::getenv("LOCOGYM_BWRAP");
-  std::vector<fs::path> places{Installation::locate(build_info::kPython).parent_path() / "bwrap",
-                               "/usr/bin/bwrap"};
-  if (chosen != nullptr && *chosen != '\0') places = {chosen};
+  if (chosen != nullptr && *chosen != '\0') {
+    if (access(chosen, X_OK) == 0) return chosen;
+    cannot_sandbox(fmt::format("there is no bubblewrap at '{}'; set LOCOGYM_BWRAP to its full path", chosen));
+  }
+  std::vector<fs::path> places{find_on_path("bwrap").value_or(""), "/usr/bin/bwrap"};
+  if (!build_info::kIsWheel) {
+    const auto beside = [](const char* tool) { return Installation::locate(tool).parent_path() / "bwrap"; };
+    places.insert(places.begin(), {beside(build_info::kPython), beside(build_info::kCompiler)});
+  }
   for (const fs::path& place : places) {
     if (access(place.c_str(), X_OK) == 0) return place;
   }
-  cannot_sandbox(fmt::format("there is no bubblewrap at '{}'; set LOCOGYM_BWRAP to its full path",
-                             places.back().string()));
+  cannot_sandbox(
+      "bwrap is not on PATH. Install it, as by `apt install bubblewrap`, or set LOCOGYM_BWRAP to its full "
+      "path.");
 }
 
 }  // namespace
@@ -114,7 +121,8 @@ void Sandbox::show_parts(const fs::path& prefix, const std::vector<std::string>&
 
 void Sandbox::show_own_libraries() {
   // LibTorch's BLAS loads further libraries from beside itself as it runs.
-  show_parts(Installation::locate(build_info::kTorchPrefix), {"lib"});
+  show_parts(Installation::torch(), {"lib"});
+  if (build_info::kIsWheel) add({"--setenv", "LD_LIBRARY_PATH", Installation::torch() / "lib"});
   for (const fs::path& library : kLinkedLibraries) show(library);
 }
 
@@ -130,10 +138,10 @@ Confinement Sandbox::confinement() const {
                                      std::to_string(limits_.scratch_bytes),
                                      std::to_string(is_compiler ? kCompilerMemory : 0), find_bubblewrap()};
   arguments.insert(arguments.end(), options_.begin(), options_.end());
-  // As when CMake was installed with pip, into the folder that also holds PyTorch.
-  if (shows(build_info::kCorpusPackage) && fs::exists(build_info::kCorpusPackage)) {
-    arguments.insert(arguments.end(),
-                     {"--tmpfs", build_info::kCorpusPackage, "--remount-ro", build_info::kCorpusPackage});
+  // The default corpus and its source lie beside PyTorch if pip has installed locogym or CMake.
+  for (const fs::path& folder : {Installation::shared(), fs::path(build_info::kCorpusPackage)}) {
+    if (shows(folder) && fs::exists(folder))
+      arguments.insert(arguments.end(), {"--tmpfs", folder, "--remount-ro", folder});
   }
   arguments.insert(arguments.end(),
                    {"--remount-ro", "/dev", "--remount-ro", "/proc", "--remount-ro", "/", "--"});

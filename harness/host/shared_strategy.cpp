@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
-#include "build_info.hpp"
 #include "harness/base/installation.hpp"
 #include "harness/base/resources.hpp"
 #include "harness/host/interpreter.hpp"
@@ -21,7 +20,7 @@ Interpreter* start_interpreter() {
     const auto require = [](void* found) {
       return found != nullptr ? found : throw std::runtime_error(dlerror());
     };
-    require(dlopen(Installation::locate(build_info::kPythonLibrary).c_str(), RTLD_NOW | RTLD_GLOBAL));
+    require(dlopen(Installation::python_library().c_str(), RTLD_NOW | RTLD_GLOBAL));
     void* module = require(dlopen(Installation::python_extension().c_str(), RTLD_NOW));
     const auto start = reinterpret_cast<InterpreterStarter>(require(dlsym(module, kInterpreterStarter)));
     return start(Installation::python(), python_path());
@@ -135,7 +134,8 @@ std::optional<std::string> why_no_shared_interpreter() {
   const std::filesystem::path chosen = Installation::python();
   if (!is_python_of_the_build())
     return fmt::format("'{}' is another Python than locogym was built for", chosen.string());
-  if (!std::string_view(build_info::kPythonLibrary).ends_with(".so"))
+  if (const auto library = Installation::python_library();
+      library.extension() == ".a" || !std::filesystem::exists(library))
     return fmt::format("'{}' has no shared library", chosen.string());
   return std::nullopt;
 }

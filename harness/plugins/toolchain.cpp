@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <sstream>
-
 #include "build_info.hpp"
 #include "harness/base/installation.hpp"
 #include "locogym/error.hpp"
@@ -14,23 +12,26 @@ namespace locogym {
 namespace fs = std::filesystem;
 
 fs::path find_compiler() {
-  const char* chosen = std::getenv("LOCOGYM_CXX");
-  fs::path path = chosen != nullptr && *chosen != '\0' ? chosen : Installation::locate(build_info::kCompiler);
-  if (access(path.c_str(), X_OK) != 0) {
-    throw UsageError(fmt::format("there is no C++ compiler at '{}'; set LOCOGYM_CXX to the full path of one",
-                                 path.string()));
+  if (const char* chosen = std::getenv("LOCOGYM_CXX"); chosen != nullptr && *chosen != '\0') {
+    if (access(chosen, X_OK) == 0) return fs::absolute(chosen);
+    throw UsageError(
+        fmt::format("there is no C++ compiler at '{}'; set LOCOGYM_CXX to the full path of one", chosen));
   }
-  return fs::absolute(path);
+  const fs::path built_with = Installation::locate(build_info::kCompiler);
+  if (!build_info::kIsWheel && access(built_with.c_str(), X_OK) == 0) return built_with;
+  if (const auto found = find_on_path("g++")) return *found;
+  throw UsageError(
+      "there is no C++ compiler: g++ is not on PATH. Install g++ 12 or later, as by `apt install g++`, or "
+      "set "
+      "LOCOGYM_CXX to the full path of one. Built-in and Python strategies need none.");
 }
 
 std::vector<std::string> torch_includes() {
-  std::vector<std::string> folders;
-  std::istringstream list(build_info::kTorchIncludes);
-  for (std::string folder; std::getline(list, folder, ';');) {
-    // Naming the compiler's own folder would break the order of its #include_next.
-    if (folder != "/usr/include") folders.push_back(Installation::locate(folder));
-  }
-  return folders;
+  const fs::path headers = Installation::torch() / "include";
+  const fs::path front_end = headers / "torch/csrc/api/include";
+  // Naming the compiler's own folder would break the order of its #include_next.
+  if (headers == "/usr/include") return {front_end};
+  return {headers, front_end};
 }
 
 // It links nothing: whichever program loads the library already holds liblocogym, LibTorch and fmt.

@@ -31,6 +31,7 @@ BaselineFile::BaselineFile(std::filesystem::path path)
 
 Json BaselineFile::request_for(const std::string& strategy, int64_t seed) const {
   Json request = settings;
+  request.emplace("devices", "cpu");  // where the same bits are promised
   request.update({{"strategy", std::ranges::find(strategies, strategy, &results::Baseline::name)->strategy},
                   {"seed", seed}});
   return request;

@@ -144,6 +144,26 @@ TEST(Codecs, FastAndPlainPathsAgree) {
   }
 }
 
+TEST(TopK, AveragesMessagesAlikeOnBothPaths) {
+  const auto two_bit = [](std::vector<int64_t> kept) { return std::make_unique<TwoBit>(std::move(kept)); };
+  // Out of order, and with half a byte of indices left over.
+  const TopK codec({{0, 3, 50, 7, 12}, {150, 2, 4, 4, 0}, {158, 1, 30, 20, 5}}, two_bit);
+  Random random({10});
+  std::vector<at::Tensor> sent;
+  for (const at::Tensor& values : random.normal({3, 188}).unbind()) {
+    EXPECT_TRUE(close(codec.select(values), plainly([&] { return codec.select(values); })));
+    sent.push_back(codec.encode(values, random));
+  }
+  for (const auto mean : {&TopK::decode_mean_of_all, &TopK::decode_mean_of_senders}) {
+    const auto decoded = [&] {
+      const at::Tensor values = at::ones({188});
+      (codec.*mean)(at::stack(sent), values);
+      return values;
+    };
+    EXPECT_TRUE(close(decoded(), plainly(decoded), 1e-6));
+  }
+}
+
 std::vector<Parameter> parameters_shaped(const std::vector<std::vector<int64_t>>& shapes) {
   std::vector<Parameter> parameters(shapes.size());
   for (size_t i = 0; i < shapes.size(); ++i) parameters[i].value = at::zeros(shapes[i]);

@@ -8,11 +8,13 @@ from typing import Any
 import torch
 
 from .errors import UsageError
-from .installation import EXTENSION
+from .installation import EXTENSION, is_from_a_wheel, matching_torch
 
 
 @functools.cache
 def native() -> Any:
+    if is_from_a_wheel():
+        matching_torch()
     specification: Any = importlib.util.spec_from_file_location("locogym._native", EXTENSION)
     try:
         module = importlib.util.module_from_spec(specification)

@@ -108,6 +108,7 @@ class Checker {
             {"nodes", CheckReport::kNodes},
             {"steps", CheckReport::kSteps},
             {"batch", 4},
+            {"devices", "cpu"},
             {"eval_every", 0},
             {"eval_samples", 8},
             {"timeout", settings_.timeout_seconds}};

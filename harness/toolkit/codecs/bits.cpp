@@ -5,8 +5,8 @@
 #include <array>
 #include <bit>
 #include <cstring>
-#include <numeric>
 
+#include "harness/toolkit/codecs/plain_bits.hpp"
 #include "locogym/device.hpp"
 #include "locogym/fast_path.hpp"
 
@@ -16,55 +16,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "messages are read a word at a time");
 
 void require_width(int bits) { TORCH_CHECK(bits >= 1 && bits <= 32, "a code has 1 to 32 bits, not ", bits); }
-
-// The plain path works on pieces of gcd(bits, 8) bits, of which both a code and a byte are a whole number.
-// It holds each in a byte.
-
-at::Tensor piece_shifts(const at::Tensor& bytes, int piece) {
-  return at::arange(0, 8, piece, bytes.options());
-}
-
-// Along the last axis, lowest first.
-at::Tensor bytes_to_pieces(const at::Tensor& bytes, int piece) {
-  if (piece == 8) return bytes;
-  return bytes.unsqueeze(-1)
-      .bitwise_right_shift(piece_shifts(bytes, piece))
-      .bitwise_and_((1 << piece) - 1)
-      .flatten(-2);
-}
-
-// The inverse, as `count` bytes along the last axis. Pieces that are missing are zero.
-at::Tensor pieces_to_bytes(const at::Tensor& pieces, int piece, int64_t count) {
-  const int64_t missing = count * (8 / piece) - pieces.size(-1);
-  const at::Tensor whole = missing > 0 ? at::constant_pad_nd(pieces, {0, missing}) : pieces;
-  if (piece == 8) return whole;
-  return whole.unflatten(-1, {count, 8 / piece})
-      .bitwise_left_shift(piece_shifts(pieces, piece))
-      .sum(-1, /*keepdim=*/false, at::kByte);
-}
-
-at::Tensor pack_plainly(const at::Tensor& codes, int bits) {
-  const int piece = std::gcd(bits, 8);
-  const int64_t count = codes.numel();
-  const at::Tensor wide = codes.element_size() * 8 < bits ? codes.to(at::kLong) : codes;
-  const at::Tensor bytes =
-      wide.contiguous().as_strided({count, 1}, {1, 1}).view(at::kByte).narrow(1, 0, (bits + 7) / 8);
-  const at::Tensor pieces = bits == piece ? bytes : bytes_to_pieces(bytes, piece).narrow(1, 0, bits / piece);
-  const at::Tensor packed = pieces_to_bytes(pieces.flatten(), piece, packed_size(count, bits));
-  return packed.is_alias_of(codes) || !packed.is_contiguous() ? packed.clone(at::MemoryFormat::Contiguous)
-                                                              : packed;
-}
-
-// `dtype` is an integer type that holds the codes.
-at::Tensor unpack_plainly(const at::Tensor& packed, int bits, int64_t count, at::ScalarType dtype) {
-  const int piece = std::gcd(bits, 8);
-  const at::Tensor pieces = bytes_to_pieces(packed.flatten(), piece).narrow(0, 0, count * (bits / piece));
-  if (bits == piece) return pieces.to(dtype);
-  const at::Tensor bytes = pieces_to_bytes(pieces.view({count, bits / piece}), piece, (bits + 7) / 8);
-  const at::Tensor codes = at::zeros({count, 1}, packed.options().dtype(dtype));
-  codes.view(at::kByte).narrow(1, 0, bytes.size(1)).copy_(bytes);
-  return codes.squeeze(1);
-}
 
 // Eight one-byte codes at a time: neighbours merge into pairs, then fours, then one word.
 void pack_bytes(const uint8_t* codes, int64_t count, unsigned bits, uint8_t* packed) {
@@ -141,7 +92,7 @@ at::Tensor unpack_bits(const at::Tensor& packed, int bits, int64_t count) {
   const int64_t size = packed_size(count, bits);
   TORCH_CHECK(packed.numel() == size, count, " codes of ", bits, " bits take ", size, " bytes, not ",
               packed.numel());
-  if (!takes_fast_path(packed)) return unpack_plainly(packed, bits, count, at::kLong);
+  if (!takes_fast_path(packed)) return unpack_plainly(packed.flatten(), bits, count, at::kLong);
   const at::Tensor source = packed.contiguous();
   const auto* bytes = source.const_data_ptr<uint8_t>();
   at::Tensor codes = at::empty({count}, at::kLong);
@@ -170,8 +121,9 @@ void add_levels(const at::Tensor& values, const at::Tensor& packed, int bits, co
   if (!takes_fast_path(values) || !values.is_contiguous() || !buckets_end_on_bytes) {
     const at::Tensor decoded =
         upload(levels, values.device())
-            .index_select(0, takes_fast_path(packed) ? unpack_bits(packed, bits, count)
-                                                     : unpack_plainly(packed, bits, count, at::kInt));
+            .index_select(0, takes_fast_path(packed)
+                                 ? unpack_bits(packed, bits, count)
+                                 : unpack_plainly(packed.flatten(), bits, count, at::kInt));
     if (scales.defined())
       decoded.mul_(scales.unsqueeze(1).expand({-1, std::min(bucket, count)}).flatten().narrow(0, 0, count));
     values.add_(decoded.view_as(values));

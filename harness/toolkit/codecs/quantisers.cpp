@@ -111,6 +111,12 @@ void TwoBit::add_decoded(const at::Tensor& message, const at::Tensor& values, do
   }
 }
 
+TwoBit TwoBit::repeated(int64_t times) const {
+  std::vector<int64_t> sizes;
+  for (int64_t i = 0; i < times; ++i) sizes.insert(sizes.end(), sizes_.begin(), sizes_.end());
+  return TwoBit(std::move(sizes), levels_);
+}
+
 Qsgd::Qsgd(int levels, int64_t bucket)
     : levels_(levels), bucket_(bucket), bits_(static_cast<int>(std::bit_width(2U * levels))) {
   TORCH_CHECK(levels >= 1 && levels <= 127 && bucket >= 1,

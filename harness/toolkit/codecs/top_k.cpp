@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "harness/toolkit/codecs/plain_bits.hpp"
 #include "harness/toolkit/kernels/kernels.hpp"
 #include "locogym/codecs/bits.hpp"
+#include "locogym/codecs/quantisers.hpp"
 #include "locogym/device.hpp"
 #include "locogym/fast_path.hpp"
 
@@ -36,10 +38,12 @@ at::Tensor magnitude_keys(const at::Tensor& values) {
   return keys;
 }
 
-// [rows, k], ascending
+// [rows, k], in any order
 at::Tensor largest_of_rows(const at::Tensor& keys, int64_t k) {
-  return std::get<0>(std::get<1>(keys.topk(k, 1, /*largest=*/true, /*sorted=*/false)).sort(1));
+  return std::get<1>(keys.topk(k, 1, /*largest=*/true, /*sorted=*/false));
 }
+
+at::Tensor ascending(const at::Tensor& rows) { return std::get<0>(rows.sort(-1)); }
 
 // values[positions] += scale × addends, for positions that are all different.
 void add_at(const at::Tensor& values, const at::Tensor& positions, const at::Tensor& addends, double scale) {
@@ -65,9 +69,9 @@ at::Tensor top_k_indices(const at::Tensor& rows, int64_t k) {
               rows.sizes());
   if (!suits_top_k_kernel(rows, rows.size(1))) {
     if (rows.scalar_type() == at::kFloat && rows.numel() > 0)
-      return largest_of_rows(magnitude_keys(rows.flatten()).view(rows.sizes()), k);
+      return ascending(largest_of_rows(magnitude_keys(rows.flatten()).view(rows.sizes()), k));
     const at::Tensor by_magnitude = rows.abs().argsort(/*stable=*/true, /*dim=*/1, /*descending=*/true);
-    return std::get<0>(by_magnitude.narrow(1, 0, k).sort(1));
+    return ascending(by_magnitude.narrow(1, 0, k));
   }
   at::Tensor indices = at::empty({rows.size(0), k}, at::kLong);
   run_top_k_kernel(rows.const_data_ptr<float>(), rows.size(0), rows.size(1), k, 0, 0,
@@ -130,17 +134,25 @@ at::Tensor TopK::select(const at::Tensor& values) const {
 }
 
 at::Tensor TopK::select_plainly(const at::Tensor& values) const {
-  const at::Tensor keys = magnitude_keys(values.to(at::kFloat));
+  const auto overlap_or_descend = [](const Chunks& a, const Chunks& b) {
+    return a.offset + a.count * a.length > b.offset;
+  };
+  const bool one_sort_serves = std::ranges::adjacent_find(chunks_, overlap_or_descend) == chunks_.end();
+  at::Tensor keys = magnitude_keys(values.to(at::kFloat));
   const at::Tensor zero = at::zeros({1}, keys.options());
   std::vector<at::Tensor> indices;
   for (const Chunks& part : chunks_) {
-    const at::Tensor rows =
-        keys.narrow(0, part.offset, part.count * part.length).view({part.count, part.length});
-    const bool without_indices = part.index_bits == 0 && part.keep == part.length;
-    indices.push_back(without_indices ? zero.expand({rows.numel()})
-                                      : largest_of_rows(rows, part.keep).flatten());
+    if (part.index_bits == 0 && part.keep == part.length) {
+      indices.push_back(zero.expand({part.count * part.length}));
+      continue;
+    }
+    const at::Tensor largest = largest_of_rows(
+        keys.narrow(0, part.offset, part.count * part.length).view({part.count, part.length}), part.keep);
+    indices.push_back((one_sort_serves ? largest : ascending(largest)).flatten());
   }
-  return at::cat(indices).add_(bases_on(values.device()));
+  keys.reset();
+  const at::Tensor positions = at::cat(std::exchange(indices, {})).add_(bases_on(values.device()));
+  return one_sort_serves ? ascending(positions) : positions;
 }
 
 at::Tensor TopK::encode(const at::Tensor& values, Random& random) const {
@@ -178,11 +190,45 @@ void TopK::add_decoded(const at::Tensor& message, const at::Tensor& values, doub
   add_at(values, kept.positions, kept.values, scale);
 }
 
-void TopK::decode_mean_of_senders(const at::Tensor& messages, const at::Tensor& values) const {
+// Two-bit values take many operations to decode, so off the fast path all messages share them.
+std::vector<TopK::Kept> TopK::decode_each(const at::Tensor& messages) const {
   std::vector<Kept> decoded;
+  const auto* two_bit = dynamic_cast<const TwoBit*>(value_codec_.get());
+  if (two_bit == nullptr || takes_fast_path(messages)) {
+    for (const at::Tensor& message : messages.unbind()) decoded.push_back(decode(message));
+    return decoded;
+  }
+  const at::Tensor positions =
+      bases_on(messages.device()).expand({messages.size(0), -1}).clone(at::MemoryFormat::Contiguous);
+  int64_t start = 0;
+  int64_t read = 0;
+  for (const auto& [bits, count] : stretches_) {
+    const at::Tensor packed = messages.narrow(1, read, packed_size(count, bits));
+    if (bits > 0) positions.narrow(1, start, count).add_(unpack_plainly(packed, bits, count, at::kLong));
+    start += count;
+    read += packed.size(1);
+  }
+  const at::Tensor values = at::zeros(positions.sizes(), messages.options().dtype(at::kFloat));
+  two_bit->repeated(messages.size(0)).add_decoded(messages.slice(1, read).flatten(), values.view({-1}), 1);
+  for (int64_t i = 0; i < messages.size(0); ++i) decoded.push_back({positions[i], values[i]});
+  return decoded;
+}
+
+void TopK::decode_mean_of_all(const at::Tensor& messages, const at::Tensor& values) const {
+  if (takes_fast_path(messages)) {
+    decode_mean(*this, messages, values);
+    return;
+  }
+  values.zero_();
+  for (const Kept& kept : decode_each(messages)) add_at(values, kept.positions, kept.values, 1);
+  values.div_(messages.size(0));
+}
+
+void TopK::decode_mean_of_senders(const at::Tensor& messages, const at::Tensor& values) const {
+  const std::vector<Kept> decoded = decode_each(messages);
   std::vector<at::Tensor> held;
-  for (const at::Tensor& message : messages.unbind())
-    held.push_back(decoded.emplace_back(decode(message)).positions);
+  held.reserve(decoded.size());
+  for (const Kept& kept : decoded) held.push_back(kept.positions);
   const at::Tensor positions = at::cat(held);
 
   // `values` first counts the senders, which saves a second tensor of its size.

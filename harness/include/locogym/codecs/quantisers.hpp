@@ -20,6 +20,8 @@ class TwoBit final : public Codec {
 
   [[nodiscard]] at::Tensor encode(const at::Tensor& values, Random& random) const override;
   void add_decoded(const at::Tensor& message, const at::Tensor& values, double scale) const override;
+  // The codec for that many of its inputs end to end, whose message is their messages end to end.
+  [[nodiscard]] TwoBit repeated(int64_t times) const;
 
  private:
   std::vector<int64_t> sizes_;

@@ -42,7 +42,9 @@ class TopK final : public Codec {
   [[nodiscard]] at::Tensor encode(const at::Tensor& values, Random& random) const override;
   void add_decoded(const at::Tensor& message, const at::Tensor& values, double scale) const override;
 
-  // As decode_mean, but each position is divided by the number of messages that hold it.
+  // As decode_mean. On a GPU it takes fewer operations for two-bit values, and more memory.
+  void decode_mean_of_all(const at::Tensor& messages, const at::Tensor& values) const;
+  // As that, but each position is divided by the number of messages that hold it.
   void decode_mean_of_senders(const at::Tensor& messages, const at::Tensor& values) const;
 
  private:
@@ -52,6 +54,7 @@ class TopK final : public Codec {
     int64_t count;
   };
 
+  [[nodiscard]] std::vector<Kept> decode_each(const at::Tensor& messages) const;
   [[nodiscard]] at::Tensor select_plainly(const at::Tensor& values) const;
   [[nodiscard]] const at::Tensor& bases_on(at::Device device) const;
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..errors import RunError, UsageError
-from ..installation import PROGRAM
+from ..installation import PROGRAM, program_environment
 from .progress import Progress
 
 Json = dict[str, Any]
@@ -62,12 +62,7 @@ def call(command: str, arguments: Iterable[object], database: Path, *, progress:
 def _started(
     words: list[object], news: str, result: BinaryIO, messages: BinaryIO
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    if not PROGRAM.is_file():
-        raise UsageError(
-            f"there is no program at '{PROGRAM}'; run `make`, and import locogym from what it builds"
-        )
-    # Objects that this interpreter has packed need it to unpack them.
-    environment = {"LOCOGYM_PYTHON": sys.executable} | os.environ | {"LOCOGYM_DRIVER": news}
+    environment = program_environment() | {"LOCOGYM_DRIVER": news}
     process = subprocess.Popen(
         list(map(str, words)),
         stdin=subprocess.DEVNULL,
