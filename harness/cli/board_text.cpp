@@ -108,6 +108,13 @@ std::vector<std::string> remarks_on_board(const Board& board) {
   std::vector<std::string> remarks = remarks_on(board.entries);
   if (std::ranges::count(board.entries, Result::incomplete, &Standing::result) > 0)
     remarks.emplace_back("Some entries lack runs, which counts as a miss. locogym evaluate makes them.");
+  for (const Standing& entry : board.entries) {
+    if (!entry.figures.strategy_off_device) continue;
+    remarks.push_back(printable(
+        fmt::format("{}: its strategy ran on the CPU beside a model on a GPU. Such runs have no own CPU, and "
+                    "the suite's cap does not apply to them.",
+                    shortened(entry.entrant.name, 100))));
+  }
   return remarks;
 }
 

@@ -23,6 +23,7 @@ OpenStrategy::OpenStrategy(const Spec& spec, const Lodging& lodging) {
       host_strategy(spec, lodging.sandbox, lodging.nodes, may_share ? misfit_.get() : nullptr);
   provenance_ = hosted.provenance;
   make_ = hosted_strategy(hosted.hosting);
+  is_hosted_ = true;
   if (const auto deed = misfit_->deed()) obstacle_ = "it " + *deed;
   if (may_share && !obstacle_) python_ = hosted.hosting;
 }

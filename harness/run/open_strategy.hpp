@@ -26,6 +26,8 @@ class OpenStrategy {
   OpenStrategy(const Spec& spec, const Lodging& lodging);
 
   [[nodiscard]] const Provenance& provenance() const { return provenance_; }
+  // And so on the CPU, wherever its node is.
+  [[nodiscard]] bool is_in_processes() const { return is_hosted_ && !python_; }
   // Call it just before training. It says why, if Python cannot share an interpreter.
   [[nodiscard]] StrategyMaker maker() const;
   // After a training in one process whose threads have all ended. Throws NeedsProcesses if that failed
@@ -35,6 +37,7 @@ class OpenStrategy {
  private:
   Provenance provenance_;
   StrategyMaker make_;
+  bool is_hosted_ = false;
   std::optional<Hosting> python_;  // if its nodes are to share an interpreter
   std::optional<std::string> obstacle_;
   std::shared_ptr<Misfit> misfit_ = std::make_shared<Misfit>();

@@ -22,6 +22,8 @@ void Recorder::take_over(int64_t id) {
     Json& known = environment_["devices"];
     if (std::ranges::count(known, device) == 0) known.push_back(device);
   }
+  if (run_.description.environment.contains("strategy_off_device"))
+    environment_["strategy_off_device"] = true;
   for (const auto& [part, code] : run_.code)
     code.read->add(
         run_.resumption->header.value(Json::json_pointer("/code/" + part + "/files"), FileHashes()));

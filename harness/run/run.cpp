@@ -110,6 +110,8 @@ void PreparedRun::describe_placement() {
 
   Json& environment = description_.environment;
   for (const at::Device device : parts_->devices) environment["devices"].push_back(device.str());
+  if (parts_->strategy->is_in_processes() && !std::ranges::all_of(parts_->devices, &at::Device::is_cpu))
+    environment["strategy_off_device"] = true;
   environment["cores"] = config_.cores;
   environment["ranks"] = cluster_ != nullptr ? cluster_->size() : 1;
   if (cluster_ != nullptr) environment["mpi"] = cluster_->library_version();
@@ -135,6 +137,7 @@ Json PreparedRun::fingerprint() const {
           {"model_hash", description_.environment["model_hash"]},
           {"files_of_the_model", code_.at("model").read->hashes()},
           {"state_of_model_and_data", parts_->opened.state_hash},
+          {"model_is_bound_to_cpu", parts_->opened.workload->is_bound_to_cpu()},
           {"checkpoint_every", config_.checkpoint_every},
           {"save", config_.save}};
 }

@@ -19,7 +19,8 @@ Json figures_json(const Figures& figures) {
           {"bytes", estimate_json(figures.bytes)},
           {"bytes_to_target", estimate_json(figures.bytes_to_target)},
           {"samples_per_second", estimate_json(figures.samples_per_second)},
-          {"strategy_cost", json_or_null(figures.strategy_cost)}};
+          {"strategy_cost", json_or_null(figures.strategy_cost)},
+          {"strategy_off_device", figures.strategy_off_device}};
 }
 
 // `seconds` is by entry, and null for one that never got to the target.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "results/scoring/budget.hpp"
 
@@ -21,6 +22,7 @@ struct RunScore {
   double sim_seconds = NAN;
   double strategy_cpu_seconds = 0;
   double model_cpu_seconds = 0;
+  bool is_off_device = false;
   std::vector<double> seconds_by_bandwidth{};
   bool is_silent = true;
   Result result = Result::reached;  // the best, so it lowers no entry's
@@ -69,8 +71,12 @@ RunScore score_run(Store& store, int64_t id, const Leg& leg, const ScoringRules&
         1000 * row["nodes"].get<double>() * row["batch"].get<double>() / row["step_ms"].get<double>();
   // CPU times are the same on any network.
   const Timeline timeline = run.timeline(leg.network.value_or(Network{.link = {.bytes_per_second = 1e9}}));
-  score.strategy_cpu_seconds = timeline.strategy_cpu_seconds;
-  score.model_cpu_seconds = timeline.model_cpu_seconds;
+  // A CPU's time over a GPU's says nothing of a strategy.
+  score.is_off_device = run.row()["environment"].value("strategy_off_device", false);
+  if (!score.is_off_device) {
+    score.strategy_cpu_seconds = timeline.strategy_cpu_seconds;
+    score.model_cpu_seconds = timeline.model_cpu_seconds;
+  }
   standing.runs.push_back(row["id"]);
   if (!leg.network) return score;
 
@@ -130,7 +136,8 @@ Figures pooled(Scores scores, const Standing& standing) {
           .loss_at_budget = standing.has_budget && standing.result == Result::missed
                                 ? estimate(&RunScore::ranking_loss, estimate_mean)
                                 : std::nullopt,
-          .strategy_cost = strategy_cost_of(scores)};
+          .strategy_cost = strategy_cost_of(scores),
+          .strategy_off_device = std::ranges::any_of(scores | std::views::join, &RunScore::is_off_device)};
 }
 
 // Empty unless every run has them.

@@ -51,6 +51,8 @@ struct Figures {
   std::optional<Estimate>
       loss_at_budget;                   // of a miss under a budget; a run that reached counts as the target
   std::optional<double> strategy_cost;  // the strategy's CPU time over the model's, where that is highest
+  // In some run the strategy was on the CPU and the model was not. Such runs have no part in the cost.
+  bool strategy_off_device = false;
 };
 
 struct LegStanding {

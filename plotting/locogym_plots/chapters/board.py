@@ -93,9 +93,12 @@ def _mark(title: str, mark: Json) -> str:
 def _key(board: Json) -> str:
     cap = board["max_strategy_cost"]
     has_budget = any(each.get("budget_seconds") for each in board["workloads"])
+    off_device = " A strategy that ran on the CPU beside a model on a GPU has none, and no cap."
     return (
         f"Entries are ranked by simulated time to the target loss; {entry_table.misses_follow(has_budget)}. "
         "The speed-up is over the best silent entry. Final loss and bytes are after the suite's steps. "
         f"{entry_table.KEY} No entry beats one on the Pareto front in both final loss and bytes. "
-        "Own CPU is the strategy's time over the model's" + (f"; the suite allows {cap:g}×." if cap else ".")
+        "Own CPU is the strategy's time over the model's"
+        + (f"; the suite allows {cap:g}×." if cap else ".")
+        + (off_device if any(entry.get("strategy_off_device") for entry in board["entries"]) else "")
     )

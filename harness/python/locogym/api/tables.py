@@ -22,7 +22,7 @@ def entry_row(entry: Mapping[str, Any], *, is_on_board: bool = False) -> dict[st
     for name in _ESTIMATES:
         if name != "speedup" or is_on_board:
             row |= with_interval(name, entry[name])
-    further = ("optimizer", "strategy_cost", "outdated") if is_on_board else ()
+    further = ("optimizer", "strategy_cost", "strategy_off_device", "outdated") if is_on_board else ()
     return row | {key: entry[key] for key in ("tied_with_next", *further, "reason")}
 
 
