@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 _REASONS = {
-    "autocast": "a PyTorch model trains in float32",
+    "autocast": "the model trains on the CPU, and there in float32",
     "correlation_interval": "each evaluation records the replicas' drift instead, in the view `evaluations`",
-    "device": "a PyTorch model trains on the CPU",
-    "devices": "a PyTorch model trains on the CPU",
+    "device": "PyTorch sees no CUDA device, so the model trains on the CPU",
+    "devices": "it numbers CUDA devices, and the model trains on the CPU",
     "force_minibatch_recalculate": "no size is probed; without minibatch_size a batch takes one pass",
     "log_x_axis": "curves are logged by step",
     "num_epochs": "max_steps sets the length of the run",
@@ -31,11 +31,6 @@ def warn_unless(name: str, value: object, *harmless: object) -> None:
         warn_once(f"{name}={value!r} has no effect: {_REASONS[name]}")
 
 
-def warn_of_device(device: object, devices: object) -> None:
-    warn_unless("device", None if device is None else str(device), None, "", "cpu")
-    warn_unless("devices", devices, None)
-
-
 def warn_of_unknown(names: Iterable[str]) -> None:
     for name in names:
         warn_once(f"'{name}' has no effect: Trainer.fit has no such argument; check its spelling")
@@ -51,7 +46,7 @@ def check_loader_settings(settings: Mapping[str, Any]) -> None:
     if unused := sorted(settings.keys() & _LOADER_SETTINGS):
         warn_once(
             f"{', '.join(unused)} in dataloader_kwargs: no effect, since there is no DataLoader; "
-            "the processes that run the model fetch its batches, all of the full size"
+            "batches are fetched where the model runs, all of the full size"
         )
 
 

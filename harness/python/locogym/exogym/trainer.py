@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from . import no_effect
+from . import no_effect, placement
 from .csv_logs import write_logs
 from .data import Source, collate_as_tuple, training_data, validation_data
 
@@ -32,7 +32,7 @@ class Trainer:
         devices: list[int] | None = None,
     ) -> None:
         no_effect.warn_unless("start_port", start_port, None)
-        no_effect.warn_of_device(device, devices)
+        self.device, self.devices = device, devices
         self.model_orig = model
         self.train_dataset = train_dataset
         self.val_dataset = val_dataset
@@ -75,8 +75,7 @@ class Trainer:
         loader_settings = dataloader_kwargs or {}
         no_effect.check_loader_settings(loader_settings)
         no_effect.warn_of_unknown(kwargs)
-        no_effect.warn_of_device(device, devices)
-        no_effect.warn_unless("autocast", autocast, False)
+        placed = placement.settings_for(device or self.device, devices or self.devices, autocast)
         no_effect.warn_unless("shuffle", shuffle, True)
         no_effect.warn_unless("correlation_interval", correlation_interval, None, 0)
         no_effect.warn_unless("log_x_axis", log_x_axis, "step")
@@ -104,6 +103,7 @@ class Trainer:
             "seed": seed,
             "label": run_name,
             "log": f"wandb:{wandb_project}" if wandb_project and not disable_logging else None,
+            **placed,
         }
         with tempfile.TemporaryDirectory(prefix="locogym-fit-") as scratch:
             weights = Path(scratch) / "weights.safetensors"

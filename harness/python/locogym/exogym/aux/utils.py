@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
+import torch
+
 
 class LogModule:
     def __config__(self, remove_keys: Collection[str] | None = None) -> dict[str, Any]:
@@ -15,5 +17,5 @@ class LogModule:
 
 
 def get_device() -> str:
-    """Where Trainer trains a model."""
-    return "cpu"
+    """Where Trainer trains a model, unless it is told otherwise."""
+    return "cuda" if torch.cuda.is_available() else "cpu"
