@@ -5,7 +5,8 @@
 
 namespace locogym {
 
-// `--model task.py`: a PyTorch model and its data, in child processes (docs/pytorch-workloads.md).
+// `--model task.py`: a PyTorch model and its data (docs/pytorch-workloads.md). One that fails its trial on
+// the run's devices is refused, or under `--devices auto` bound to the CPU, with a warning.
 OpenWorkload open_python_workload(const RunConfig& config);
 
 // For `locogym list`: whether a file speaks of a MODEL and of no STRATEGY, and that model's options.

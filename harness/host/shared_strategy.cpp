@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <variant>
+
 #include "build_info.hpp"
 #include "harness/base/installation.hpp"
 #include "harness/base/resources.hpp"
@@ -15,7 +17,8 @@
 namespace locogym {
 namespace {
 
-Interpreter* start_interpreter() {
+// Or why it does not start.
+std::variant<Interpreter*, std::string> start_interpreter() {
   for (const auto& [name, value] : python_environment()) setenv(name.c_str(), value.c_str(), /*overwrite=*/1);
   try {
     const auto require = [](void* found) {
@@ -26,14 +29,16 @@ Interpreter* start_interpreter() {
     const auto start = reinterpret_cast<InterpreterStarter>(require(dlsym(module, kInterpreterStarter)));
     return start(Installation::python(), python_path());
   } catch (const std::exception& error) {
-    throw UsageError(fmt::format(
-        "cannot start Python in this process: {}\n--hosting process does without it.", error.what()));
+    return fmt::format("cannot start Python in this process: {}", error.what());
   }
 }
 
 Interpreter& interpreter() {
-  static Interpreter* const started = start_interpreter();
-  return *started;
+  try {
+    return shared_interpreter();
+  } catch (const std::runtime_error& error) {
+    throw UsageError(fmt::format("{}\n--hosting process does without it.", error.what()));
+  }
 }
 
 Message ask(Resident& resident, const Message& request, Misfit& misfit, const std::optional<Code>& code) {
@@ -138,6 +143,12 @@ std::optional<std::string> why_no_shared_interpreter() {
   if (!std::string_view(build_info::kPythonLibrary).ends_with(".so"))
     return fmt::format("'{}' has no shared library", chosen.string());
   return std::nullopt;
+}
+
+Interpreter& shared_interpreter() {
+  static const auto started = start_interpreter();  // a second try would meet what the first has left
+  if (const auto* failure = std::get_if<std::string>(&started)) throw std::runtime_error(*failure);
+  return *std::get<Interpreter*>(started);
 }
 
 StrategyMaker shared_strategy(const Hosting& hosting, std::shared_ptr<Misfit> misfit) {

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "harness/host/hosted_strategy.hpp"
+#include "harness/host/interpreter.hpp"
 
 namespace locogym {
 
@@ -21,11 +22,14 @@ class Misfit {
   std::optional<std::string> deed_;
 };
 
-// Why no strategy can share an interpreter here, if none can.
+// Why nothing can share an interpreter here, if none can.
 std::optional<std::string> why_no_shared_interpreter();
 
-// Each starts the interpreter if need be. Call them while no node computes, since importing PyTorch registers
-// operators. A misfit fails the request or the run, and is noted.
+// Starts it if need be, and throws if it cannot. Call it while no node computes, since importing PyTorch
+// registers operators.
+Interpreter& shared_interpreter();
+
+// Each calls shared_interpreter(). A misfit fails the request or the run, and is noted.
 StrategyMaker shared_strategy(const Hosting& hosting, std::shared_ptr<Misfit> misfit);
 // Runs `requests` with a way to ask a resident that is no node.
 void with_visitor(Misfit& misfit, const std::function<void(const Asker&)>& requests);

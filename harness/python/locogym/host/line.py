@@ -33,6 +33,7 @@ class Wire:
 class Line:
     wire: Wire = field(default_factory=Wire)
     node: "StrategyNode | None" = None  # once it has its model
+    is_models: bool = False  # of a model that is on a device, and no node's
     author: str = ""  # the file that errors should point into
     is_open: bool = False  # only while the harness waits for _init_node, zero_grad or step
     lock: threading.RLock = field(default_factory=threading.RLock)

@@ -81,8 +81,6 @@ class StrategyNode:
         futures.install()
         process_group.join(request["rank"], request["nodes"])
         seed_generators(request["seed"])
-        for generator in line.current.wire.device_generators:
-            generator.manual_seed(request["seed"])
         self.module = run_file(bytes(link.memory_of(source)), name, request["folder"], MODULE_NAME)
         self._strategy = getattr(self.module, "STRATEGY", None)
         if self._strategy is None:

@@ -12,6 +12,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,19 +28,28 @@ class _Watch(threading.local):
     is_noting = False  # which itself opens and tests files
 
 
+@dataclass
+class Notes:
+    """Of one author's file. A strategy and a model in one interpreter each have their own."""
+
+    folder: str | None = None  # nothing is noted without it
+    most_of_a_kind: int | None = None
+    versions: set[tuple[str, str]] = field(default_factory=set)
+    count_by_suffix: Counter[str] = field(default_factory=Counter)
+    read: list[str] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)
+
+
 class Reading:
     def __init__(self) -> None:
-        self._folder: str | None = None
-        self._most_of_a_kind: int | None = None
+        self.notes = Notes()
+        self._is_listening = False
         self._watch = _Watch()
-        self._versions: set[tuple[str, str]] = set()
-        self._count_by_suffix: Counter[str] = Counter()
-        self._read: list[str] = []
-        self._written: list[str] = []
 
     def begin(self, folder: str, most_of_a_kind: int | None = None) -> None:
         """`folder` holds the author's file. Code aside, only `most_of_a_kind` files of one suffix count."""
-        if self._folder is None:
+        if not self._is_listening:
+            self._is_listening = True
             sys.addaudithook(self._hear)
             sys.meta_path.append(self)
             # These raise no audit event.
@@ -50,12 +60,12 @@ class Reading:
                 (Path, "is_file"),
             ):
                 setattr(owner, test, self._noting(getattr(owner, test)))
-        self._folder, self._most_of_a_kind = folder, most_of_a_kind
+        self.notes.folder, self.notes.most_of_a_kind = folder, most_of_a_kind
 
     def take_news(self) -> dict[str, list[str]]:
         """For a reply: `read` has a path and its fingerprint in turn, and `written` has paths."""
-        news = {"read": self._read, "written": self._written}
-        self._read, self._written = [], []
+        news = {"read": self.notes.read, "written": self.notes.written}
+        self.notes.read, self.notes.written = [], []
         return {key: texts for key, texts in news.items() if texts}
 
     def find_spec(self, module: str, folders: Sequence[str] | None, target: object = None) -> None:
@@ -83,7 +93,7 @@ class Reading:
             self._note(arguments[1])
 
     def _note(self, given: Any, is_written: bool = False) -> None:
-        if self._watch.is_noting or isinstance(given, int):
+        if self.notes.folder is None or self._watch.is_noting or isinstance(given, int):
             return
         self._watch.is_noting = True
         try:
@@ -98,27 +108,27 @@ class Reading:
             if is_written:
                 return
             path = Path(importlib.util.source_from_cache(str(path)))
-        if str(path.parent) != self._folder and str(path).startswith(_NOT_THE_AUTHORS):
+        if str(path.parent) != self.notes.folder and str(path).startswith(_NOT_THE_AUTHORS):
             return
         name = os.fsencode(path).decode(errors="replace")
         is_code = path.suffix in _CODE_SUFFIXES
         if is_written:
-            self._written.append(name)
+            self.notes.written.append(name)
             return
-        if not is_code and self._count_by_suffix[path.suffix] == self._most_of_a_kind:
+        if not is_code and self.notes.count_by_suffix[path.suffix] == self.notes.most_of_a_kind:
             return
         if path.exists() and not path.is_file():
             return
         status = path.stat() if path.exists() else None
         version = _ABSENT if status is None else f"{status.st_size} bytes at {status.st_mtime_ns}"
-        if (name, version) in self._versions:
+        if (name, version) in self.notes.versions:
             return
-        self._versions.add((name, version))
-        self._count_by_suffix[path.suffix] += 1
+        self.notes.versions.add((name, version))
+        self.notes.count_by_suffix[path.suffix] += 1
         if status is not None and (is_code or status.st_size <= _MOST_BYTES_HASHED):
             with path.open("rb") as file:
                 version = hashlib.file_digest(file, "sha256").hexdigest()
-        self._read += [name, version]
+        self.notes.read += [name, version]
 
 
 READING = Reading()

@@ -1,6 +1,7 @@
 """Notices what only a process of its own could keep from the other nodes, and from the harness.
 
 The run then starts again with a process for each node, so a strategy never gives another result for sharing.
+A model goes to the CPU, where it has processes. It has no other nodes to be kept from, and may do more.
 """
 
 import functools
@@ -24,27 +25,31 @@ _DEEDS_BY_EVENT = {
     ),
     "os.chdir": "changes the working folder",
 }
+# Libraries load weights and data with these.
+_ALLOWED_TO_MODELS = (
+    "_thread.start_new_thread",
+    "_thread.start_joinable_thread",
+    "os.posix_spawn",
+    "os.system",
+    "subprocess.Popen",
+)
 _native: Any = torch._C
 # Each sets something for the whole process.
 _SETTERS: list[tuple[Any, str]] = [
-    *((os, name) for name in ("_exit", "abort", "nice", "sched_setaffinity", "umask")),
+    *((os, name) for name in ("_exit", "abort", "nice", "sched_setaffinity")),
     *((signal, name) for name in ("signal", "alarm", "setitimer")),
     (resource, "setrlimit"),
     (torch, "set_flush_denormal"),
     (optimizer, "register_optimizer_step_pre_hook"),
     (optimizer, "register_optimizer_step_post_hook"),
-    *(
-        (_native, name)
-        for name in ("_set_default_tensor_type", "_set_mkldnn_enabled", "_set_fp32_precision_setter")
-    ),
+    *((_native, name) for name in ("_set_default_tensor_type", "_set_mkldnn_enabled")),
 ]
-# These do no harm with the value that the harness has, and in the last group, on a CPU.
+# These do no harm with the value that the harness has.
 _HARMLESS_WITH: list[tuple[Any, str, object]] = [
-    (torch, "set_num_threads", 1),
     (_native, "_set_default_dtype", torch.float32),
     (_native, "_set_deterministic_algorithms", False),
-    (_native, "_set_float32_matmul_precision", "highest"),
 ]
+# Nor do these on a CPU. A model may choose how its GPU computes, as in a script, for the whole run.
 _OF_GPUS = (
     "_set_cublas_allow_tf32",
     "_set_cudnn_allow_tf32",
@@ -63,7 +68,7 @@ def refuse(deed: str) -> NoReturn:
 
 
 def _hear(event: str, arguments: object) -> None:
-    if event in _DEEDS_BY_EVENT:
+    if event in _DEEDS_BY_EVENT and not (line.current.is_models and event in _ALLOWED_TO_MODELS):
         refuse(_DEEDS_BY_EVENT[event])
 
 
@@ -85,4 +90,10 @@ def install() -> None:
     for owner, name, usual in _HARMLESS_WITH:
         _guard(owner, name, functools.partial(lambda usual, value=None: bool(value == usual), usual))
     for name in _OF_GPUS:
-        _guard(_native, name, lambda *_: line.current.wire.device.type == "cpu")
+        _guard(_native, name, lambda *_: line.current.is_models or line.current.wire.device.type == "cpu")
+    _guard(_native, "_set_fp32_precision_setter", lambda of=None: line.current.is_models and of == "cuda")
+    _guard(
+        _native, "_set_float32_matmul_precision", lambda to=None: line.current.is_models or to == "highest"
+    )
+    _guard(os, "umask", lambda *_: line.current.is_models)  # libraries read it by setting it twice
+    _guard(torch, "set_num_threads", lambda count=None: line.current.is_models or count == 1)

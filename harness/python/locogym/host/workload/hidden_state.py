@@ -72,7 +72,9 @@ def _content(value: Any) -> bytes | None:
     if isinstance(value, bool | int | float | np.number):
         return repr(value).encode()
     if isinstance(value, torch.Tensor):
-        is_read = value.is_cpu and not value.is_quantized and value.numel() * value.itemsize <= _LARGEST_READ
+        is_read = (
+            not (value.is_meta or value.is_quantized) and value.numel() * value.itemsize <= _LARGEST_READ
+        )
         return b"".join(bytes_in(value)) if is_read else b""
     if isinstance(value, np.ndarray):
         return value.tobytes() if value.nbytes <= _LARGEST_READ and not value.dtype.hasobject else b""

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ...errors import UsageError
-from .. import link
+from .. import line
 
 # A model's class or function is given those of these that it names without a default.
 SHAPE_ARGUMENTS = ("vocabulary", "classes", "input_shape")
@@ -15,7 +15,7 @@ SHAPE_ARGUMENTS = ("vocabulary", "classes", "input_shape")
 def shape_arguments(names: list[str]) -> dict[str, Any]:
     if not names:
         return {}
-    shape, _ = link.ask({"kind": "data_shape"})
+    shape, _ = line.current.wire.ask({"kind": "data_shape"})
     shape["input_shape"] = tuple(shape["input"])
     for name in names:
         if not shape[name]:
@@ -33,16 +33,16 @@ class LentSamples:
         return self.size
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, ...]:
-        head, parts = link.ask({"kind": "sample", "split": self.split, "index": index})
+        head, parts = line.current.wire.ask({"kind": "sample", "split": self.split, "index": index})
         return tuple(part.view(shape) for part, shape in zip(parts, head["shapes"], strict=True))
 
 
 def lent_datasets(name: str, context: int | None) -> tuple[LentSamples, LentSamples]:
-    is_text = link.ask({"kind": "data_shape"})[0]["vocabulary"] > 0
+    is_text = line.current.wire.ask({"kind": "data_shape"})[0]["vocabulary"] > 0
     if is_text and context is None:
         raise UsageError(
             f"'{name}' must set TRAIN_DATASET and VAL_DATASET, or to train on the run's text say how many "
             "tokens a sample has: by Task(model, context=64), or an option `context` of the model's class"
         )
-    sizes, _ = link.ask({"kind": "data_sizes", "context": context if is_text else 0})
+    sizes, _ = line.current.wire.ask({"kind": "data_sizes", "context": context if is_text else 0})
     return LentSamples("train", sizes["train"]), LentSamples("validation", sizes["validation"])

@@ -24,7 +24,7 @@ from .seeding import seed_generators
 from .task_file import TaskFile
 from .trial import in_fork
 
-_PROBED_SAMPLES = 256
+PROBED_SAMPLES = 256
 _MOST_AT_ONCE = 16
 _COUNTED_SAMPLES = 8
 _ROUNDING = 1e-4
@@ -43,7 +43,7 @@ class Probes:
 
     def _batches(self, dataset: Any, samples: int) -> Iterator[list[int]]:
         """Indices at random, so that a batch mixes the samples of all parts of the data."""
-        chosen = _at_random(dataset, samples)
+        chosen = at_random(dataset, samples)
         chosen *= 2 if len(chosen) == 1 else 1
         for start in range(0, len(chosen) - 1, self._at_once):
             batch = chosen[start : start + self._at_once]
@@ -62,7 +62,7 @@ class Probes:
     def anchor(self, dataset: Any) -> int | None:
         """A sample that has a loss."""
         self._begin(training=False)
-        for index in _at_random(dataset, _PROBED_SAMPLES):
+        for index in at_random(dataset, PROBED_SAMPLES):
             if math.isfinite(
                 self._score([dataset[index]] * (1 if self._takes_one_sample else 2)).loss.item()
             ):
@@ -101,7 +101,7 @@ class Probes:
     def flops_a_sample(self) -> float:
         """Of the matrix products, convolutions and attention in a forward and backward pass."""
         training = self._file.training
-        samples = [training[index] for index in _at_random(training, _COUNTED_SAMPLES)]
+        samples = [training[index] for index in at_random(training, _COUNTED_SAMPLES)]
         self._begin(training=True)
         # The counter does not know the CPU's fused attention and recurrent layers, but knows their parts.
         mkldnn: Any = torch.backends.mkldnn
@@ -181,16 +181,16 @@ class Probes:
                 "changes the result. Leave it out to normalise over a node's whole batch."
             )
         self._shake_weights()
-        dependent = self._split_dependent(file.validation, _PROBED_SAMPLES, training=False)
+        dependent = self._split_dependent(file.validation, PROBED_SAMPLES, training=False)
         if dependent is None:
             warnings.append(
                 f"'{file.name}' draws random numbers in evaluation, so its figures move a little with "
                 "--batch and --micro-batch."
             )
         if splits_training and not dependent:
-            dependent = self._split_dependent(file.training, _PROBED_SAMPLES // 4, training=not normalises)
+            dependent = self._split_dependent(file.training, PROBED_SAMPLES // 4, training=not normalises)
             if dependent is None:
-                dependent = self._split_dependent(file.training, _PROBED_SAMPLES // 4, training=False)
+                dependent = self._split_dependent(file.training, PROBED_SAMPLES // 4, training=False)
         if dependent:
             warnings.append(
                 f"in '{file.name}', the {listed(dependent)} of a batch is not the mean of its samples', so "
@@ -238,7 +238,7 @@ class Probes:
         return mean_figures([score for score in scores if not math.isnan(score.loss.item())])
 
 
-def _at_random(dataset: Any, samples: int) -> list[int]:
+def at_random(dataset: Any, samples: int) -> list[int]:
     return random.Random(0).sample(range(len(dataset)), min(samples, len(dataset)))
 
 

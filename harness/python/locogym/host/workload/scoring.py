@@ -1,5 +1,6 @@
 """What a forward pass returns, and how the passes over a batch's parts add up to the whole batch's."""
 
+import contextlib
 import inspect
 import math
 from collections.abc import Mapping, Sequence
@@ -10,24 +11,53 @@ import numpy as np
 import torch
 
 from ...errors import UsageError
+from .. import line
+from .batches import on_device
+from .seeding import kept_torch_generators
 from .task_file import TaskFile
+
+# A number that is on a device stays there until the backward pass has been queued, since reading it waits.
+Number = float | torch.Tensor
+
+# If 256 samples all had a loss, hardly one in a hundred lacks it, and so many drawn at random never all do.
+_SAMPLES_SURE_TO_COUNT = 4
 
 
 @dataclass
 class Score:
     loss: torch.Tensor  # a scalar
     weight: float  # what the means are over: forward's `count`, or else the samples
-    metrics: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, Number] = field(default_factory=dict)
     has_count: bool = False
 
     @property
     def figures(self) -> dict[str, float]:
-        return {"loss": float(self.loss.detach())} | self.metrics
+        return {"loss": float(self.loss.detach())} | _read([self.metrics])[0]
 
 
 def mean_figures(scores: Sequence[Score]) -> dict[str, float]:
     """Each figure's weighted mean over the scores that have it."""
-    counted = [(score.weight, score.figures) for score in scores if score.weight > 0]
+    return _means([(score.weight, score.figures) for score in scores if score.weight > 0])
+
+
+def mean_metrics(scores: Sequence[Score]) -> dict[str, float]:
+    """The same without the loss, which is not read."""
+    counted = [score for score in scores if score.weight > 0]
+    metrics = _read([score.metrics for score in counted])
+    return _means([(score.weight, own) for score, own in zip(counted, metrics, strict=True)])
+
+
+def _read(parts: list[dict[str, Number]]) -> list[dict[str, float]]:
+    """With one wait for all."""
+    unread = [value for part in parts for value in part.values() if isinstance(value, torch.Tensor)]
+    values = iter(torch.stack(unread).tolist() if unread else ())
+    return [
+        {name: next(values) if isinstance(value, torch.Tensor) else value for name, value in part.items()}
+        for part in parts
+    ]
+
+
+def _means(counted: list[tuple[float, dict[str, float]]]) -> dict[str, float]:
     means = {}
     for name in dict.fromkeys(name for _, figures in counted for name in figures):
         terms = [(weight, figures[name]) for weight, figures in counted if name in figures]
@@ -36,7 +66,9 @@ def mean_figures(scores: Sequence[Score]) -> dict[str, float]:
 
 
 class Scorer:
-    def __init__(self, file: TaskFile, *, counts: bool = True, anchor: Any = None) -> None:
+    def __init__(
+        self, file: TaskFile, *, counts: bool = True, anchor: Any = None, bf16: bool = False
+    ) -> None:
         """`anchor` is a sample that has a loss. Without `counts`, every sample weighs 1."""
         self._file, self._model = file, file.model
         self._forward_takes: Mapping[str, inspect.Parameter] = (
@@ -44,10 +76,14 @@ class Scorer:
         )
         self._counts = counts
         self._anchor = anchor
+        self._bf16 = bf16
+        self._device = line.current.wire.device
 
-    def __call__(self, samples: list[Any]) -> Score:
+    def __call__(self, samples: list[Any], *, may_be_empty: bool = True) -> Score:
+        """Finding out whether the samples have anything to score takes a wait for the device."""
         score = self._forward(samples)
-        if not score.has_count and math.isnan(score.loss.item()) and self._weigh_nothing(samples):
+        is_in_doubt = may_be_empty and not score.has_count and self._anchor is not None
+        if is_in_doubt and math.isnan(score.loss.item()) and self._weigh_nothing(samples):
             score.weight = 0
         return score
 
@@ -82,8 +118,18 @@ class Scorer:
                 raise UsageError(f"the Task's metric '{name}' must give one number, the batch's mean")
         return returned
 
+    def _precision(self) -> contextlib.AbstractContextManager[Any]:
+        if not self._bf16:
+            return contextlib.nullcontext()
+        # The cache knows a weight by its object, which serves every node.
+        return torch.autocast(self._device.type, torch.bfloat16, cache_enabled=False)
+
     def _forward(self, samples: list[Any]) -> Score:
-        returned = self._figures_of(self._file.collate(samples))
+        batch = self._file.collate(samples)
+        if self._device.type != "cpu":
+            batch = on_device(batch, self._device)
+        with self._precision():
+            returned = self._figures_of(batch)
         loss = returned.pop("loss", None)
         if not isinstance(loss, torch.Tensor) or loss.numel() != 1:
             found = (
@@ -108,12 +154,10 @@ class Scorer:
         """A mean over no tokens is NaN, and so is a loss that has diverged. Only the first is NaN without
         dropout too, and yet leaves the loss of another sample beside them a number.
         """
-        if self._anchor is None:
-            return False
         was_training = self._model.training
         self._model.eval()
         try:
-            with torch.random.fork_rng(devices=[]), torch.no_grad():
+            with kept_torch_generators(), torch.no_grad():
                 if not math.isnan(self._forward(samples).loss.item()):
                     return False
                 joined = [*samples, self._anchor]
@@ -133,16 +177,25 @@ class Scorer:
         return not any(gradient is not None and gradient.to_dense().any() for gradient in gradients)
 
     def add_gradients(
-        self, dataset: Any, indices: list[int], micro_batch: int, gradients: Sequence[torch.Tensor]
+        self,
+        dataset: Any,
+        indices: list[int],
+        micro_batch: int,
+        gradients: Sequence[torch.Tensor],
+        *,
+        all_samples_count: bool,
     ) -> list[Score]:
-        """Adds the gradient of the micro-batches' weighted mean loss to the parameters' `gradients`."""
+        """Adds the gradient of the micro-batches' weighted mean loss to the parameters' `gradients`.
+        `all_samples_count` if the samples are drawn at random, and a probe has found none without a loss.
+        """
         parts = [indices[start : start + micro_batch] for start in range(0, len(indices), micro_batch)]
         before = [gradient.clone() for gradient in gradients] if len(parts) > 1 else []
         scores: list[Score] = []
         # The total weight is known only at the end, so the first part that counts gives an estimate.
         estimate = 0.0
         for part in parts:
-            score = self([dataset[index] for index in part])
+            is_sure = all_samples_count and len(part) >= _SAMPLES_SURE_TO_COUNT
+            score = self([dataset[index] for index in part], may_be_empty=not is_sure)
             if score.weight > 0:
                 estimate = estimate or score.weight / len(part) * len(indices)
                 torch.autograd.backward(score.loss * (score.weight / estimate if len(parts) > 1 else 1))
@@ -155,15 +208,18 @@ class Scorer:
         return scores
 
 
-def _number(value: Any, *, may_have_axes: bool) -> float | None:
+def _number(value: Any, *, may_have_axes: bool) -> Number | None:
     if isinstance(value, torch.Tensor | np.ndarray | np.number):
         is_single = value.ndim == 0 or (may_have_axes and math.prod(value.shape) == 1)
+        if is_single and isinstance(value, torch.Tensor) and not value.is_cpu:
+            return value.detach().reshape(()).to(torch.float64, copy=True)
         return float(value.item()) if is_single else None
     return float(value) if isinstance(value, int | float) else None
 
 
 def _checked_count(count: Any) -> float:
-    number = _number(count, may_have_axes=True)
+    given = _number(count, may_have_axes=True)
+    number = None if given is None else float(given)
     if number is None or not 0 <= number < math.inf:
         raise UsageError(
             f"MODEL's forward returned the count {count!r}; it must be one number, 0 or more: "

@@ -5,13 +5,17 @@ generators can be put where they stood at that mark under either seed.
 """
 
 import ast
+import contextlib
 import random
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
+
+from .. import line
 
 MARK = "__locogym_mark__"
 _MOST_VISITS = 3  # as of a function that makes each split; a statement that is run more often stays unmarked
@@ -23,7 +27,22 @@ Generators = tuple[Any, Any, bytes]
 def seed_generators(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
-    torch.default_generator.manual_seed(seed)
+    for generator in _torch_generators():
+        generator.manual_seed(seed)
+
+
+@contextlib.contextmanager
+def kept_torch_generators() -> Iterator[None]:
+    states = [(generator, generator.get_state()) for generator in _torch_generators()]
+    try:
+        yield
+    finally:
+        for generator, state in states:
+            generator.set_state(state)
+
+
+def _torch_generators() -> list[torch.Generator]:
+    return [torch.default_generator, *line.current.wire.device_generators]
 
 
 def _generators() -> Generators:

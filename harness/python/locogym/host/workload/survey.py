@@ -24,6 +24,7 @@ class Plan:
     anchors: list[int | None] = field(
         default_factory=lambda: [None, None]
     )  # see Scorer; training, validation
+    may_keep_state: bool = True  # a pass may change more than the tensors that are each node's own
 
 
 @dataclass
@@ -100,6 +101,7 @@ def _examine(file: TaskFile, seeding: Seeding, request: link.Head) -> tuple[link
         probes = Probes(file, entries, request["micro_batch"])
         with unless_it_fails(failures):
             warnings += probes.state_warnings(request["nodes"])
+            plan.may_keep_state = bool(warnings)
             plan.anchors = [probes.anchor(dataset) for dataset in (file.training, file.validation)]
         with unless_it_fails(failures):
             roles, tables = probes.roles_and_tables()
@@ -125,4 +127,5 @@ def _examine(file: TaskFile, seeding: Seeding, request: link.Head) -> tuple[link
         "roles": shown,
         "flops": flops,
         "warnings": warnings,
+        "may_keep_state": plan.may_keep_state,
     }, plan

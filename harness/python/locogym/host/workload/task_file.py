@@ -13,7 +13,7 @@ from torch import nn
 from torch.utils.data import ConcatDataset, IterableDataset, default_collate
 
 from ...errors import UsageError
-from .. import link
+from .. import line, link
 from ..author import describe, run_file
 from ..reading import READING
 from .building import built_task
@@ -99,12 +99,14 @@ class TaskFile:
         return list(entries.values())
 
     def _kind(self, name: str, tensor: torch.Tensor) -> str | None:
-        """None for a mask or an index table, which stays in the child as it is."""
+        """None for a mask or an index table, which stays with the module as it is."""
         if nn.parameter.is_lazy(tensor):
             raise UsageError(f"in '{self.name}', '{name}' has no shape yet; call MODEL once in the file")
-        if tensor.is_cpu and not tensor.is_floating_point() and not tensor.requires_grad:
+        # A file may move its model to a GPU if it sees one.
+        is_at_hand = tensor.device.type in ("cpu", line.current.wire.device.type)
+        if is_at_hand and not tensor.is_floating_point() and not tensor.requires_grad:
             return "counter" if tensor.dtype == torch.int64 and not isinstance(tensor, nn.Parameter) else None
-        if tensor.dtype != torch.float32 or not tensor.is_cpu:
+        if tensor.dtype != torch.float32 or not is_at_hand:
             found = f"{tensor.dtype} on {tensor.device}"
             raise UsageError(f"in '{self.name}', '{name}' is {found}; it must be float32 on the CPU")
         if not isinstance(tensor, nn.Parameter):
@@ -150,7 +152,7 @@ class TaskFile:
 
 def bytes_in(batch: object) -> Iterator[bytes]:
     if isinstance(batch, torch.Tensor):
-        dense = batch.detach().to_dense().contiguous()
+        dense = batch.detach().cpu().to_dense().contiguous()
         yield f"{dense.dtype}{list(dense.shape)}".encode() + bytes(link.memory_of(dense))
     elif isinstance(batch, Mapping | list | tuple):
         for item in batch.items() if isinstance(batch, Mapping) else batch:
