@@ -53,7 +53,7 @@ class ModelOnDevice final : public ModelHost, private Desk {
     note_files(file_.code, reply);
     if (reply.head.contains("misfit")) {
       throw std::runtime_error("it " + reply.text("misfit") +
-                               ", and only with --devices cpu does a model have processes of its own");
+                               ", and so needs processes of its own, which only --devices cpu gives it");
     }
     require_done(reply);
     if (reply.head.contains("out_of_memory")) C10_THROW_ERROR(OutOfMemoryError, reply.text("out_of_memory"));

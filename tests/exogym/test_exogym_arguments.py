@@ -4,6 +4,7 @@ import importlib.util
 
 import pytest
 import torch
+from locogym.exogym.placement import settings_for
 from locogym.exogym.strategy import (
     DiLoCoStrategy,
     FedAvgStrategy,
@@ -85,3 +86,20 @@ def test_only_the_partitioned_selector_shuffles_for_each_cycle(cls, repeats):
 @pytest.mark.parametrize("name", [name for name in sparta.__all__ if name.endswith("Selector")])
 def test_a_mask_is_on_its_parameter_s_device(name):
     assert getattr(sparta, name)(0.5).get_indices(torch.empty(3, 4, device="meta"), 0).is_meta
+
+
+@pytest.mark.parametrize(
+    ("device", "devices", "expected"),
+    [
+        (None, None, "auto"),
+        ("cuda", None, "auto"),
+        ("cuda", [0, 2], "cuda:0,cuda:2"),
+        (torch.device("cuda:1"), None, "cuda:1"),
+    ],
+)
+def test_trainers_device_and_autocast_reach_the_run_if_there_is_a_gpu(device, devices, expected, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert settings_for(device, devices, autocast=True) == {"devices": expected, "precision": "bf16"}
+    assert settings_for("cpu", None, autocast=False) == {"devices": "cpu"}
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert settings_for(device, devices, autocast=True) == {"devices": "cpu"}

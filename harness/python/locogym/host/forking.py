@@ -8,6 +8,8 @@ import signal
 import socket
 import struct
 
+import torch
+
 from .link import SOCKET
 
 _PR_SET_PDEATHSIG = 1
@@ -23,6 +25,9 @@ def fork_on_request() -> None:
     """
     control = socket.socket(fileno=SOCKET)
     server = os.getpid()
+    # PyTorch makes its thread pool anew after a fork. Left to autograd's threads, one for each device in
+    # sight, that is a race which may abort the child.
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(torch.get_num_threads()))
     while True:
         request, descriptors, _, _ = socket.recv_fds(control, 100, 8)
         if not request:

@@ -15,7 +15,7 @@ from .memory import OwnMemory
 
 
 class DeviceWorker(TaskWorker):
-    _has_taken_frozen = False
+    _has_taken_frozen = _has_been_tried = False
 
     def answer(self, request: link.Head, tensors: list[torch.Tensor]) -> Answer:
         try:
@@ -28,6 +28,7 @@ class DeviceWorker(TaskWorker):
                     return {"all_count": self._do_all_samples_count()}, []
                 case "end_trial":
                     self._let_go()
+                    self._has_been_tried = True
                     return {}, []
                 case "train" | "validate":
                     _, frozen, *flats = tensors
@@ -37,6 +38,10 @@ class DeviceWorker(TaskWorker):
             return super().answer(request, tensors)
         except torch.OutOfMemoryError as error:
             return {"out_of_memory": str(error)}, []
+        except Exception as error:
+            if self._has_been_tried and "device" in str(error):
+                error.add_note("If the model was written for the CPU, train it with --devices cpu.")
+            raise
 
     def _move_model(self, entries: list[link.Head]) -> None:
         file = self._file
@@ -77,7 +82,7 @@ class DeviceWorker(TaskWorker):
         for copies in (1, 2):
             with contextlib.suppress(RuntimeError, ValueError, IndexError):  # a model need not take just one
                 scores = (
-                    self._score_training([file.training[index]] * copies)
+                    self._score_validation([file.training[index]] * copies, may_be_empty=False)
                     for index in at_random(file.training, PROBED_SAMPLES)
                 )
                 return all(not score.has_count and score.loss.isfinite().item() for score in scores)

@@ -150,12 +150,15 @@ class TaskFile:
         return [int(rank) for rank in np.unique(labels, return_inverse=True)[1]]
 
 
-def bytes_in(batch: object) -> Iterator[bytes]:
+def bytes_in(batch: object, depth: int = 2) -> Iterator[bytes]:
+    """`depth` limits how far it looks into objects whose repr is only an address."""
     if isinstance(batch, torch.Tensor):
         dense = batch.detach().cpu().to_dense().contiguous()
         yield f"{dense.dtype}{list(dense.shape)}".encode() + bytes(link.memory_of(dense))
     elif isinstance(batch, Mapping | list | tuple):
         for item in batch.items() if isinstance(batch, Mapping) else batch:
-            yield from bytes_in(item)
+            yield from bytes_in(item, depth)
+    elif type(batch).__repr__ is object.__repr__:
+        yield from bytes_in(getattr(batch, "__dict__", None) if depth > 0 else None, depth - 1)
     else:
         yield repr(batch).encode()
