@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <mutex>
 #include <sstream>
 
 #include "locogym/options.hpp"
@@ -43,7 +44,12 @@ void require_present(c10::Device device) {
 }  // namespace
 
 std::vector<c10::Device> find_devices(const std::string& text) {
-  if (text == "auto") return find_devices(count_of(c10::kCUDA) > 0 ? "cuda" : "cpu");
+  if (text == "auto") {
+    for (const c10::DeviceType type : {c10::kCUDA, c10::kPrivateUse1}) {
+      if (count_of(type) > 0) return find_devices(c10::Device(type).str());
+    }
+    return {c10::kCPU};
+  }
   std::vector<c10::Device> devices;
   std::istringstream names(text + ",");
   for (std::string name; std::getline(names, name, ',');) {
@@ -52,7 +58,9 @@ std::vector<c10::Device> find_devices(const std::string& text) {
     if (!device.is_cpu()) {
       require_present(device);
       at::globalContext().lazyInitDevice(device.type());
-      at::globalContext().setAllowTF32CuDNN(false);  // or fp32 convolutions would keep 10 bits
+      // Or fp32 convolutions would keep 10 bits. Only once, since a user's file may then choose otherwise.
+      static std::once_flag first;
+      std::call_once(first, [] { at::globalContext().setAllowTF32CuDNN(false); });
     }
     if (device.is_cpu() || device.has_index()) {
       devices.push_back(device);

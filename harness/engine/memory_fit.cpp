@@ -128,11 +128,17 @@ int64_t fit_on_cpu(const Workload& workload, const RunConfig& config, const Tria
       config.micro_batch, format_bytes(needed), format_bytes(memory)));
 }
 
+// Null for a device that a library adds without one. Its passes are then sized only by whether they fail.
+c10::DeviceAllocator* gauged_allocator(at::Device device) {
+  return dynamic_cast<c10::DeviceAllocator*>(c10::GetAllocator(device.type()));
+}
+
 // What this process may use of a GPU: all that is free, or its share where ranks have the machine in common.
 double usable_bytes(at::Device device) {
-  c10::DeviceAllocator& allocator = *c10::getDeviceAllocator(device.type());
-  allocator.emptyCache();
-  const auto [free, total] = allocator.getMemoryInfo(device.index());
+  c10::DeviceAllocator* allocator = gauged_allocator(device);
+  if (allocator == nullptr) return static_cast<double>(INT64_MAX);
+  allocator->emptyCache();
+  const auto [free, total] = allocator->getMemoryInfo(device.index());
   return static_cast<double>(std::min(free, total / Cluster::launched_here()));
 }
 
@@ -155,14 +161,15 @@ double room_for_passes(const Layout& layout, at::Device device, int64_t nodes) {
 double pass_bytes(const Weights& start, at::Device device, int64_t stacked, int64_t samples,
                   const TrialPass& trial) {
   const c10::DeviceGuard on_device(device);
-  c10::DeviceAllocator& allocator = *c10::getDeviceAllocator(device.type());
+  c10::DeviceAllocator* allocator = gauged_allocator(device);
   try {
     const Arena arena(start, device, std::max<int64_t>(stacked, 1));
     Replica replica = stacked > 0 ? arena.stack(0, stacked) : arena.replica(0);
-    allocator.resetPeakStats(device.index());
+    if (allocator != nullptr) allocator->resetPeakStats(device.index());
     trial(replica, samples);
+    if (allocator == nullptr) return 0;
     // What it still holds, such as cuBLAS's workspace, later passes reuse.
-    const auto held = allocator.getDeviceStats(device.index()).allocated_bytes[0];
+    const auto held = allocator->getDeviceStats(device.index()).allocated_bytes[0];
     return static_cast<double>(held.peak - held.current) / static_cast<double>(replica.nodes());
   } catch (const c10::OutOfMemoryError&) {
     return INFINITY;

@@ -21,6 +21,9 @@
 namespace locogym {
 namespace {
 
+// Above any workload's own. Earlier ones took a GPU's passes node by node, and its convolutions in TF32.
+constexpr int kHarnessRevisionOnGpus = 3;
+
 void require_writable(const std::filesystem::path& file) {
   const std::filesystem::path folder = std::filesystem::absolute(file).parent_path();
   if (std::filesystem::is_directory(file) || !std::filesystem::is_directory(folder) ||
@@ -110,8 +113,10 @@ void PreparedRun::describe_placement() {
 
   Json& environment = description_.environment;
   for (const at::Device device : parts_->devices) environment["devices"].push_back(device.str());
-  if (parts_->strategy->is_in_processes() && !std::ranges::all_of(parts_->devices, &at::Device::is_cpu))
-    environment["strategy_off_device"] = true;
+  if (!std::ranges::all_of(parts_->devices, &at::Device::is_cpu)) {
+    environment["code"] = json_of(code_, kHarnessRevisionOnGpus);
+    if (parts_->strategy->is_in_processes()) environment["strategy_off_device"] = true;
+  }
   environment["cores"] = config_.cores;
   environment["ranks"] = cluster_ != nullptr ? cluster_->size() : 1;
   if (cluster_ != nullptr) environment["mpi"] = cluster_->library_version();

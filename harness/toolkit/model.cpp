@@ -13,8 +13,7 @@ at::Tensor dropout(const at::Tensor& x, double share, Random& random) {
   if (share == 0) return x;
   if (x.is_cpu()) return x * random.uniform(x.sizes()).ge_(share).div_(1 - share).to(x.options());
   // Masks this large are drawn where they are used, by the device's own kernel.
-  at::Generator generator =
-      at::globalContext().getAcceleratorHooksInterface(x.device().type()).getNewGenerator(x.device().index());
+  at::Generator generator = at::globalContext().defaultGenerator(x.device()).clone();
   generator.set_current_seed(random.bits());
   return x * at::empty_like(x).bernoulli_(1 - share, generator).div_(1 - share);
 }

@@ -77,6 +77,7 @@ def _compile(torch: Torch, tools: Path, prefix: Path) -> None:
         "LOCOGYM_TESTS": "OFF",
         "CMAKE_PREFIX_PATH": f"{torch.folder};{tools}",
         "CMAKE_CXX_COMPILER": tools / "bin/g++",
+        "CMAKE_EXE_LINKER_FLAGS": f"-Wl,-rpath-link,{tools}/lib",
         "Python3_EXECUTABLE": sys.executable,
     }
     definitions = [f"-D{name}={value}" for name, value in settings.items()]

@@ -205,8 +205,6 @@ def test_a_named_device_refuses_a_model_that_was_written_for_the_cpu(gym):
     ids=["tensors", "patch", "python"],
 )
 def test_under_auto_such_a_model_trains_on_the_cpu_and_says_why(gym, more, cause):
-    if gym.run(devices="auto")["environment"]["devices"] == ["cpu"]:
-        pytest.skip("--devices auto finds no device here")
     if not more:
         options = ["--system-site-packages", "--without-pip"]
         subprocess.run([sys.executable, "-m", "venv", *options, gym.folder / "env"], check=True)

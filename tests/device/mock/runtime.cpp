@@ -157,9 +157,6 @@ struct Hooks final : at::PrivateUse1HooksInterface {
   [[nodiscard]] const at::Generator& getDefaultGenerator(c10::DeviceIndex index) const override {
     return default_generator(index);
   }
-  [[nodiscard]] at::Generator getNewGenerator(c10::DeviceIndex /*index*/) const override {
-    return at::detail::createCPUGenerator();
-  }
   [[nodiscard]] c10::Allocator* getPinnedMemoryAllocator() const override {
     static auto* const allocator = new PinnedMemory();
     return allocator;
