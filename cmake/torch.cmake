@@ -30,8 +30,7 @@ endif()
 add_library(torch INTERFACE IMPORTED GLOBAL)
 target_include_directories(torch INTERFACE ${TORCH_INCLUDE_DIRS})
 target_link_libraries(torch INTERFACE ${TORCH_INSTALL_PREFIX}/lib/libtorch_cpu.so ${TORCH_INSTALL_PREFIX}/lib/libc10.so)
-# No symbol of it is used, but it loads the CUDA kernels if this torch has any. A wheel may meet either kind.
-if(EXISTS ${TORCH_INSTALL_PREFIX}/lib/libtorch_cuda.so OR LOCOGYM_WHEEL)
-  target_link_options(torch INTERFACE
-                      "LINKER:--push-state,--no-as-needed,${TORCH_INSTALL_PREFIX}/lib/libtorch.so,--pop-state")
-endif()
+# No symbol of libtorch.so is used, but it loads the CUDA kernels if this torch has any. pip's torch also exports a
+# std::filesystem that crashes, so the C++ library must be searched before it.
+target_link_options(torch INTERFACE
+                    "LINKER:--push-state,--no-as-needed,-lstdc++,${TORCH_INSTALL_PREFIX}/lib/libtorch.so,--pop-state")

@@ -122,7 +122,10 @@ void Sandbox::show_parts(const fs::path& prefix, const std::vector<std::string>&
 void Sandbox::show_own_libraries() {
   // LibTorch's BLAS loads further libraries from beside itself as it runs.
   show_parts(Installation::torch(), {"lib"});
-  if (build_info::kIsWheel) add({"--setenv", "LD_LIBRARY_PATH", Installation::torch() / "lib"});
+  if (build_info::kIsWheel) {
+    add({"--setenv", "LD_LIBRARY_PATH", Installation::torch() / "lib"});
+    show(Installation::python_packages() / "locogym.libs");
+  }
   for (const fs::path& library : kLinkedLibraries) show(library);
 }
 

@@ -75,13 +75,15 @@ def _compile(torch: Torch, tools: Path, prefix: Path) -> None:
     settings = {
         "LOCOGYM_WHEEL": "ON",
         "LOCOGYM_TESTS": "OFF",
-        "CMAKE_PREFIX_PATH": f"{torch.folder};{tools}",
+        "TORCH_FOLDER": torch.folder,
+        "CMAKE_PREFIX_PATH": tools,
+        "CMAKE_MAKE_PROGRAM": shutil.which("ninja") or "ninja",  # pip's, which is elsewhere in each build
         "CMAKE_CXX_COMPILER": tools / "bin/g++",
         "CMAKE_EXE_LINKER_FLAGS": f"-Wl,-rpath-link,{tools}/lib",
         "Python3_EXECUTABLE": sys.executable,
     }
     definitions = [f"-D{name}={value}" for name, value in settings.items()]
-    _run("cmake", "--fresh", "-S", ROOT, "-B", build, "-G", "Ninja", *definitions, PATH=path)
+    _run("cmake", "-S", ROOT, "-B", build, "-G", "Ninja", *definitions, PATH=path)
     # A compiler takes up to 2 GB.
     jobs = min(len(os.sched_getaffinity(0)), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 31)
     _run("cmake", "--build", build, "--parallel", max(1, jobs), PATH=path)
@@ -137,8 +139,9 @@ def build_wheel(
         _describe(scratch / "root", torch)
         _run(sys.executable, "-m", "wheel", "pack", scratch / "root", "--dest-dir", scratch)
         # It copies in the libraries that are not the system's, under names that clash with no others.
-        exclusions = [f"--exclude={pattern}" for pattern in _OF_OTHERS]
-        repair = ["repair", *exclusions, "--wheel-dir", scratch / "repaired", *scratch.glob("*.whl")]
+        flags = [f"--exclude={pattern}" for pattern in _OF_OTHERS]
+        flags.append("--disable-isa-ext-check")  # conda's glibc marks programs as needing SSE4.2
+        repair = ["repair", *flags, "--wheel-dir", scratch / "repaired", *scratch.glob("*.whl")]
         _run(sys.executable, "-m", "auditwheel", *repair, AUDITWHEEL_LD_LIBRARY_PATH=f"{tools}/lib")
         (wheel,) = (scratch / "repaired").iterdir()
         shutil.copy(wheel, wheel_directory)
