@@ -41,6 +41,9 @@ else ifeq ($(CUDA),1)
   DEPS ?= $(CURDIR)/.deps-cuda
   ENVIRONMENT_EDIT := /- libtorch=/d; /- pytorch-cpu=/d; s/^\( *\)- wandb==.*/&\n\1- torch==2.11.0/
   CUDA_TORCH := $(DEPS)/lib/python3.13/site-packages/torch
+  ifneq ($(filter install package,$(MAKECMDGOALS)),)
+    $(error an installation cannot bundle pip's torch; for a GPU, use `pip install .` or `make wheel`)
+  endif
 endif
 DEPS ?= $(CURDIR)/.deps
 PYTHON := $(if $(TORCH_FOLDER),$(TORCH_PYTHON),$(DEPS)/bin/python)

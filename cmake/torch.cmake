@@ -34,3 +34,5 @@ target_link_libraries(torch INTERFACE ${TORCH_INSTALL_PREFIX}/lib/libtorch_cpu.s
 # std::filesystem that crashes, so the C++ library must be searched before it.
 target_link_options(torch INTERFACE
                     "LINKER:--push-state,--no-as-needed,-lstdc++,${TORCH_INSTALL_PREFIX}/lib/libtorch.so,--pop-state")
+# CMake would leave out a torch that lies inside the checkout, as one in a virtual environment may.
+list(APPEND CMAKE_INSTALL_RPATH ${TORCH_INSTALL_PREFIX}/lib)

@@ -12,25 +12,12 @@
 
 namespace locogym {
 
-namespace {
-
-int count_in_first_of(std::initializer_list<const char*> variables) {
-  for (const char* name : variables) {
+int Cluster::launched_size() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     if (const char* value = std::getenv(name))
       return std::max(1, static_cast<int>(std::strtol(value, nullptr, 10)));
   }
   return 1;
-}
-
-}  // namespace
-
-int Cluster::launched_size() { return count_in_first_of({"OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}); }
-
-// Slurm lists every machine's count, and the first stands for all.
-int Cluster::launched_here() {
-  return launched_size() == 1
-             ? 1
-             : count_in_first_of({"OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE"});
 }
 
 // Open MPI is behind a module because merely loading it takes 0.3 s, in which UCX hooks the allocator.

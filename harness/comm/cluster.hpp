@@ -21,8 +21,6 @@ class Cluster {
  public:
   // The size of the job that mpirun or srun started this process in; 1 without either.
   static int launched_size();
-  // How many of those it started on this machine.
-  static int launched_here();
   // How to start a process that takes itself for no rank, as the end of a message.
   static constexpr const char* kToRunAlone =
       "To run each task on its own, as in a batch of separate runs, start it as `env -u SLURM_STEP_NUM_TASKS "

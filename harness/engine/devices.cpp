@@ -1,12 +1,16 @@
 #include "harness/engine/devices.hpp"
 
 #include <ATen/Context.h>
+#include <dlfcn.h>
 #include <fmt/format.h>
+#include <glob.h>
 
 #include <algorithm>
 #include <mutex>
+#include <span>
 #include <sstream>
 
+#include "harness/base/installation.hpp"
 #include "locogym/options.hpp"
 
 namespace locogym {
@@ -41,6 +45,19 @@ void require_present(c10::Device device) {
       device.str(), count));
 }
 
+void prepare_libraries() {
+  // TF32 would keep 10 bits of fp32.
+  at::globalContext().setAllowTF32CuDNN(false);
+  at::globalContext().setAllowTF32CuBLAS(false);
+  // pip's cuDNN and NVRTC open these by name alone, and count on `import torch` to have loaded them.
+  const std::string pattern = Installation::torch().parent_path() / "nvidia/*/lib/libnvrtc{,-builtins}.so.*";
+  glob_t found{};
+  glob(pattern.c_str(), GLOB_BRACE, nullptr, &found);
+  for (const char* library : std::span(found.gl_pathv, found.gl_pathc))
+    dlopen(library, RTLD_LAZY | RTLD_GLOBAL);
+  globfree(&found);
+}
+
 }  // namespace
 
 std::vector<c10::Device> find_devices(const std::string& text) {
@@ -56,11 +73,11 @@ std::vector<c10::Device> find_devices(const std::string& text) {
     std::erase(name, ' ');
     const c10::Device device = parse_device(name);
     if (!device.is_cpu()) {
+      // Only once, since a user's file may then choose otherwise.
+      static std::once_flag first;
+      std::call_once(first, prepare_libraries);
       require_present(device);
       at::globalContext().lazyInitDevice(device.type());
-      // Or fp32 convolutions would keep 10 bits. Only once, since a user's file may then choose otherwise.
-      static std::once_flag first;
-      std::call_once(first, [] { at::globalContext().setAllowTF32CuDNN(false); });
     }
     if (device.is_cpu() || device.has_index()) {
       devices.push_back(device);

@@ -13,7 +13,8 @@ namespace locogym {
 namespace {
 
 constexpr std::string_view kMemoryAdvice =
-    "Lower --micro-batch, or set it to auto; if 1 is too much, lower --nodes or add --devices.";
+    "Lower --micro-batch, or set it to auto; if 1 is too much, lower --nodes or add --devices. On a GPU, a "
+    "GPT with kernels=aten holds one node's pass at a time.";
 
 struct NodeFailure {
   int node;

@@ -133,23 +133,23 @@ c10::DeviceAllocator* gauged_allocator(at::Device device) {
   return dynamic_cast<c10::DeviceAllocator*>(c10::GetAllocator(device.type()));
 }
 
-// What this process may use of a GPU: all that is free, or its share where ranks have the machine in common.
-double usable_bytes(at::Device device) {
+// What this process may use of a GPU that has nodes of that many ranks.
+double usable_bytes(at::Device device, int64_t ranks) {
   c10::DeviceAllocator* allocator = gauged_allocator(device);
   if (allocator == nullptr) return static_cast<double>(INT64_MAX);
   allocator->emptyCache();
   const auto [free, total] = allocator->getMemoryInfo(device.index());
-  return static_cast<double>(std::min(free, total / Cluster::launched_here()));
+  return static_cast<double>(std::min(free, total / static_cast<size_t>(ranks)));
 }
 
 // What is left of a GPU for the passes, beside that many nodes.
-double room_for_passes(const Layout& layout, at::Device device, int64_t nodes) {
+double room_for_passes(const Layout& layout, at::Device device, int64_t nodes, int64_t ranks) {
   // A strategy's temporaries are made on its own stream, which cannot reuse what a pass has freed.
   constexpr int64_t kCopies = kAmpleCopies + 2;
   // cuBLAS's, for each thread that multiplies matrices. Most strategies do not, so it is counted up to a
   // point.
   constexpr double kWorkspace = 32 << 20;
-  const double usable = usable_bytes(device);
+  const double usable = usable_bytes(device, ranks);
   const double workspaces =
       device.is_cuda() ? std::min(kWorkspace * static_cast<double>(nodes + 2), usable / 4) : 0;
   const double frozen = sizeof(float) * static_cast<double>(layout.elements(TensorKind::frozen));
@@ -182,7 +182,8 @@ int64_t fit_on_gpus(const Workload& workload, const RunConfig& config, const std
   const int64_t nodes = largest_share(nodes_here(config), std::ssize(devices));
   double room = INFINITY;
   for (const at::Device device : devices) {
-    if (!device.is_cpu()) room = std::min(room, room_for_passes(workload.layout(), device, nodes));
+    if (!device.is_cpu())
+      room = std::min(room, room_for_passes(workload.layout(), device, nodes, ranks_a_gpu(config)));
   }
   const Weights start = workload.initial_weights();
   const auto fits = [&](int64_t samples) {
@@ -211,7 +212,7 @@ void require_room_for_replicas(const Layout& layout, const RunConfig& config) {
 
 void require_room_on_device(const Layout& layout, at::Device device, int64_t nodes) {
   const double needed = replica_bytes(layout, nodes, 2);  // weights and gradients; an optimizer may need none
-  const double usable = usable_bytes(device);
+  const double usable = usable_bytes(device, 1);
   if (needed <= usable) return;
   throw UsageError(fmt::format(
       "{} nodes of {} parameters need at least {}, and {} has {} for them. Lower --nodes, add "
@@ -219,9 +220,16 @@ void require_room_on_device(const Layout& layout, at::Device device, int64_t nod
       nodes, layout.trained_elements(), format_bytes(needed), device.str(), format_bytes(usable)));
 }
 
-int64_t fit_stack(const Workload& workload, const Weights& start, at::Device device, int64_t nodes,
-                  int64_t samples, const TrialPass& trial) {
-  const double room = room_for_passes(workload.layout(), device, nodes);
+// Nodes are dealt in turn, so ranks with few nodes each keep to devices of their own.
+int64_t ranks_a_gpu(const RunConfig& config) {
+  const int64_t ranks = config.ranks_on_these_gpus;
+  return std::min(ranks, largest_share(ranks * nodes_here(config), std::ssize(find_devices(config.devices))));
+}
+
+int64_t fit_stack(const Weights& start, at::Device device, int64_t nodes, int64_t ranks, int64_t samples,
+                  const TrialPass& trial) {
+  // Half, since a larger stack would gain little, and a strategy may need more than its estimate.
+  const double room = room_for_passes(*start.layout, device, nodes, ranks) / 2;
   if (nodes == 1 || room <= 0) return 1;
   const double fitting = room / pass_bytes(start, device, 2, samples, trial);
   const auto most = static_cast<int64_t>(std::clamp(fitting, 1.0, static_cast<double>(nodes)));

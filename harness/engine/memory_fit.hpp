@@ -22,8 +22,11 @@ using TrialPass = std::function<void(Replica& replica, int64_t samples)>;
 // share a device. Throws UsageError if none does, or if on a CPU the one given would not.
 int64_t fit_micro_batch(const Workload& workload, const RunConfig& config, const TrialPass& trial);
 
-// How many of a GPU's `nodes` can take passes of `samples` as one stack; at least 1.
-int64_t fit_stack(const Workload& workload, const Weights& start, at::Device device, int64_t nodes,
-                  int64_t samples, const TrialPass& trial);
+// How many ranks have nodes on one GPU, and so share its memory.
+int64_t ranks_a_gpu(const RunConfig& config);
+
+// How many of this rank's `nodes` on a GPU can take passes of `samples` as one stack; at least 1.
+int64_t fit_stack(const Weights& start, at::Device device, int64_t nodes, int64_t ranks, int64_t samples,
+                  const TrialPass& trial);
 
 }  // namespace locogym

@@ -183,6 +183,7 @@ ModelWorkload::ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<M
       validation_limit_(config.validation_limit(validation_->size(), dataset_->shape().classes > 0)),
       validation_indices_(scored_samples(*dataset_, *validation_, validation_limit_)),
       micro_batch_(config.micro_batch),
+      ranks_a_gpu_(ranks_a_gpu(config)),
       seed_(config.seed),
       bf16_(config.bf16) {
   if (validation_indices_.empty()) throw UsageError("the data has no validation samples; give it some");
@@ -225,8 +226,8 @@ int64_t ModelWorkload::most_stacked(const Weights& start, at::Device device, int
   if (flops_a_sample() * static_cast<double>(micro_batch_) >= kAmpleFlops) return 1;
   // Fused attention refuses 65,536 sequences.
   constexpr int64_t kMostSamples = 32768;
-  const int64_t fitting =
-      fit_stack(*this, start, device, nodes, micro_batch_, std::bind_front(&ModelWorkload::try_passes, this));
+  const int64_t fitting = fit_stack(start, device, nodes, ranks_a_gpu_, micro_batch_,
+                                    std::bind_front(&ModelWorkload::try_passes, this));
   return std::clamp<int64_t>(kMostSamples / micro_batch_, 1, fitting);
 }
 

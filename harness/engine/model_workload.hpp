@@ -52,6 +52,7 @@ class ModelWorkload final : public Workload {
   int64_t validation_limit_;
   std::vector<int64_t> validation_indices_;
   int64_t micro_batch_;
+  int64_t ranks_a_gpu_;
   int64_t seed_;
   bool bf16_;
 };

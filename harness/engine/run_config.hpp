@@ -49,6 +49,7 @@ struct RunConfig {
   int cores = 0;
   int threads = 1;
   std::string devices;
+  int ranks_on_these_gpus = 1;  // no user's setting: the ranks of this machine that name the same ones
   int64_t checkpoint_every = 0;
   std::string init;  // a file, or empty
   std::string save;

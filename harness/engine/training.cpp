@@ -30,11 +30,6 @@ class Trainer {
   }
 
   TrainingResult run() {
-    try {
-      fill_gpus();
-    } catch (...) {
-      crew_.scheduler.stop(std::current_exception());  // it then ends as a node's failure to start would
-    }
     crew_.scheduler.start([this](int node) { run_node(node); }, [this] { crew_.exchange.on_stall(); });
     const bool all_returned = watchdog_.watch();
     reporter_.close();
@@ -61,6 +56,15 @@ class Trainer {
 
   void run_node(int node) {
     const NodeThread marked(node);
+    // Here, since the watchdog should see the first passes too.
+    std::call_once(gpus_are_filled_, [&] {
+      try {
+        fill_gpus();
+      } catch (...) {
+        crew_.scheduler.stop(std::current_exception());
+      }
+    });
+    if (crew_.scheduler.stop_cause()) throw RunStopped{};
     const DeviceStream stream(device_of(node));
     const c10::OptionalStreamGuard on_own_stream(stream.own());
     blame_node(node, [&] {
@@ -131,6 +135,7 @@ class Trainer {
   std::shared_ptr<const Group> world_;
   Crew crew_;
   std::unordered_map<at::Device, SharedDevice*> gpus_;
+  std::once_flag gpus_are_filled_;
   Reporter reporter_;
   Referee referee_;
   Watchdog watchdog_;

@@ -1,6 +1,7 @@
 #include "harness/run/carry_out.hpp"
 
 #include <fmt/format.h>
+#include <sys/utsname.h>
 
 #include <cstdlib>
 
@@ -25,8 +26,9 @@ class Execution {
                 const std::optional<results::Bar>& bar) {
     std::optional<PreparedRun> prepared;
     std::optional<results::Pricing> pricing;
+    RunConfig config = configure(request);
     job_.agree([&] {
-      prepared.emplace(RunConfig(request()), job_.cluster());
+      prepared.emplace(std::move(config), job_.cluster());
       if (job_.is_lead()) {
         pricing.emplace(prepared->config().network).require_fit(prepared->description());
         if (resumption != nullptr) require_same_run(*resumption, prepared->description(), prepared->code());
@@ -69,6 +71,20 @@ class Execution {
   }
 
  private:
+  RunConfig configure(const RequestReader& request) {
+    std::optional<RunConfig> config;
+    Json gpus;
+    const std::vector<Json> of_all_ranks = job_.together([&] {
+      config.emplace(request());
+      utsname machine{};
+      uname(&machine);
+      const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+      return gpus = Json::array({machine.nodename, visible != nullptr ? visible : "all", config->devices});
+    });
+    config->ranks_on_these_gpus = std::max(1, static_cast<int>(std::ranges::count(of_all_ranks, gpus)));
+    return *config;
+  }
+
   static RequestReader in_processes(Json request) {
     request["hosting"] = "process";
     return [request] { return request; };

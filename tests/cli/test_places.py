@@ -1,8 +1,11 @@
 """Where a database lies, what happens when it is moved, and what a cluster's machines do otherwise."""
 
+import json
 import re
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -124,3 +127,13 @@ def test_a_slurm_step_without_pmix_is_told_a_way_out_that_works(gym, arguments):
     gym.environment["SLURM_STEP_NUM_TASKS"] = "4"
     (way_out,) = re.findall(r"`(env .*) locogym \.\.\.`", gym.refusal(*arguments))
     gym(*arguments, launcher=way_out.split())
+
+
+def test_python_starts_the_program_too(gym):
+    def python(*arguments):
+        environment = gym.environment | {"PYTHONPATH": str(BUILD / "share/locogym/python")}
+        command = [sys.executable, "-B", "-m", "locogym", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, cwd=gym.folder, env=environment)
+
+    assert json.loads(python(*small_run(), "--json").stdout)["weights_hash"] == gym.run()["weights_hash"]
+    assert python("run", "--nodes", "0").returncode == 2

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from itertools import pairwise
 
 import pytest
 from data_files import idx_files, pictures, write
@@ -51,7 +52,7 @@ def gym(gym):
 
 
 def costs(gym, steps=STEPS, **settings):
-    """A step ends with the download of its losses, which follows its pass; and this run does nothing between."""
+    """A step ends with the first download after its pass, since this run evaluates only at its end."""
     report = gym.folder / "report"
     report.unlink(missing_ok=True)
     defaults = {"model": MODEL, "devices": "mock:0", "nodes": 4, "cores": 4, "batch": 1, "eval_samples": 1}
@@ -65,7 +66,7 @@ def costs(gym, steps=STEPS, **settings):
             has_passed = False
     ends = ends[-steps:]
     assert len(ends) == steps
-    return Costs(run, [lines[a:b] for a, b in zip(ends, ends[1:], strict=False)], lines[-1]["peak_bytes"])
+    return Costs(run, [lines[a:b] for a, b in pairwise(ends)], lines[-1]["peak_bytes"])
 
 
 @pytest.fixture(scope="module")
@@ -155,12 +156,14 @@ def test_an_evaluation_needs_no_more_memory_on_more_cores(gym):
     assert costs(gym, cores=16, **settings).peak_bytes == costs(gym, cores=1, **settings).peak_bytes
 
 
-def test_ranks_that_share_a_device_share_its_memory(gym):
+def test_ranks_share_a_devices_memory_only_if_they_have_nodes_on_it(gym):
     gym.environment["MOCK_DEVICE_BYTES"] = "40000000"
-    settings = {"devices": "mock:0", "micro_batch": "auto", "batch": 512, "steps": 1}
-    alone = gym.run(nodes=1, **settings)["config"]["micro_batch"]
+    settings = {"micro_batch": "auto", "batch": 512, "steps": 1}
+    alone = gym.run(nodes=1, devices="mock:0", **settings)["config"]["micro_batch"]
     launcher = [*mpirun(2), "-x", f"LD_PRELOAD={gym.environment.pop('LD_PRELOAD')}"]
-    assert gym.json(*small_run(nodes=2, **settings), launcher=launcher)["config"]["micro_batch"] == alone // 2
+    for devices, expected in (("mock:0", alone // 2), ("mock", alone)):
+        run = gym.json(*small_run(nodes=2, devices=devices, **settings), launcher=launcher)
+        assert run["config"]["micro_batch"] == expected
 
 
 def test_the_pretend_device_notices_a_wait_and_a_race(gym):

@@ -4,6 +4,7 @@
 LOCOGYM_TEST_DEVICES.
 """
 
+import json
 import os
 import random
 
@@ -194,3 +195,15 @@ def test_replicas_that_cannot_fit_are_refused(gym):
     gym.environment["MOCK_DEVICE_BYTES"] = "1000000"
     message = gym.refusal(*small_run(devices="mock:0", nodes=64))
     assert "64 nodes of 5268 parameters need at least 2.7 MB, and mock:0 has 1.0 MB" in message
+
+
+@needs_mock
+def test_the_nightly_check_stays_on_the_cpu_where_a_run_would_not(gym):
+    settings = {"model": SMALL_MODEL, "nodes": 2, "steps": 2, "batch": 2, "eval_every": 0, "eval_samples": 2}
+    baseline = {"settings": settings, "seeds": [1, 2, 3], "speed_margin": 100, "strategies": {"a": "local"}}
+    (gym.folder / "base.json").write_text(json.dumps(baseline))
+    report = gym.environment["MOCK_DEVICE_REPORT"] = gym.folder / "report"
+    gym("regress", "--baseline", "base.json", "--accept")
+    assert not report.exists()
+    gym.run()
+    assert report.exists()

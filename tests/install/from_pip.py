@@ -5,6 +5,7 @@ scripts/test-wheel.sh installs one in $LOCOGYM_TEST_VENV, and names this file, w
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -100,6 +101,12 @@ def test_without_a_tool_only_what_needs_it_is_refused(shell):
         assert "apt install bubblewrap" in refusal(sandbox=True)
     if "libmpi.so.40" not in subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, text=True).stdout:
         assert "Install Open MPI" in refusal({"OMPI_COMM_WORLD_SIZE": "2"})
+
+
+def test_asking_for_cuda_loads_pips_own_nvrtc(shell):
+    told = shell("locogym", "run", "--devices", "cuda", status=2, LD_DEBUG="files").stderr
+    assert "LibTorch sees 0 such devices" in told
+    assert re.search(r"calling init: \S*site-packages/nvidia/\S*libnvrtc-builtins", told)
 
 
 def test_another_torch_or_python_is_refused(shell, tmp_path):

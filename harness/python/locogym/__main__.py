@@ -16,7 +16,7 @@ def main() -> None:
         sys.exit(2)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execve(PROGRAM, [PROGRAM, *sys.argv[1:]], environment)
+    os.execve(PROGRAM, [str(PROGRAM), *sys.argv[1:]], environment)
 
 
 if __name__ == "__main__":

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from .errors import UsageError
 
-# The package lies in PREFIX/share/locogym/python, or if it came in a wheel, beside PREFIX; except in a sandbox.
+# Outside a sandbox, the package lies in PREFIX/share/locogym/python, or in a wheel beside PREFIX.
 PACKAGES = Path(__file__).absolute().parents[1]
 _OF_A_WHEEL = PACKAGES / "locogym.prefix"
 _OWN_PREFIX = _OF_A_WHEEL if _OF_A_WHEEL.is_dir() else PACKAGES.parent.parent.parent
 PREFIX = Path(os.environ.get("LOCOGYM_PREFIX") or _OWN_PREFIX)
 PROGRAM = PREFIX / "bin/locogym"
 EXTENSION = PREFIX / "lib/locogym/_native.so"
+_TORCH_VERSION = PREFIX / "torch-version"  # that a wheel was built for
 
 LIBRARY_FOLDERS = tuple(
     f"{folder}/"
@@ -59,16 +60,17 @@ def matching_torch() -> Path:
     """The folder of the torch that a wheel was built against. Raises UsageError if there is another."""
     from importlib import metadata
 
-    wanted = (_OF_A_WHEEL / "torch-version").read_text()
+    wanted = _TORCH_VERSION.read_text()
     torch = next(iter(metadata.distributions(name="torch")), None)
     if torch is None or torch.version.partition("+")[0] != wanted:
         raise UsageError(
             f"this locogym was built for torch {wanted}, and '{sys.executable}' has "
             f"{f'torch {torch.version}' if torch else 'none'}. Run `pip install torch=={wanted}`, or build "
-            "locogym for yours: `pip install --force-reinstall --no-deps --no-cache-dir` its checkout or git URL."
+            "locogym for yours: `pip install --force-reinstall --no-deps --no-cache-dir SOURCE`, where "
+            "SOURCE is its checkout or git URL."
         )
     return Path(str(torch.locate_file("torch")))
 
 
 def is_from_a_wheel() -> bool:
-    return PREFIX == _OF_A_WHEEL
+    return _TORCH_VERSION.exists()
