@@ -69,7 +69,7 @@ std::optional<std::filesystem::path> find_on_path(std::string_view name) {
   const char* path = std::getenv("PATH");
   std::istringstream folders(path != nullptr ? path : "");
   for (std::string folder; std::getline(folders, folder, ':');) {
-    const std::filesystem::path file = std::filesystem::path(folder) / name;
+    std::filesystem::path file = std::filesystem::path(folder) / name;
     if (file.is_absolute() && access(file.c_str(), X_OK) == 0) return file;
   }
   return std::nullopt;

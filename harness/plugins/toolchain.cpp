@@ -17,7 +17,7 @@ fs::path find_compiler() {
     throw UsageError(
         fmt::format("there is no C++ compiler at '{}'; set LOCOGYM_CXX to the full path of one", chosen));
   }
-  const fs::path built_with = Installation::locate(build_info::kCompiler);
+  fs::path built_with = Installation::locate(build_info::kCompiler);
   if (!build_info::kIsWheel && access(built_with.c_str(), X_OK) == 0) return built_with;
   if (const auto found = find_on_path("g++")) return *found;
   throw UsageError(

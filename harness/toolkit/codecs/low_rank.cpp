@@ -99,6 +99,7 @@ void average_together(const Communicator& comm, const std::vector<at::Tensor>& t
   const at::Tensor joined = at::cat(flat);
   comm.all_reduce(joined, Reduce::mean);
   std::vector<int64_t> sizes;
+  sizes.reserve(flat.size());
   for (const at::Tensor& part : flat) sizes.push_back(part.numel());
   at::_foreach_copy_(flat, joined.split_with_sizes(sizes));
 }

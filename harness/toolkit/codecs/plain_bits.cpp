@@ -25,7 +25,7 @@ at::Tensor bytes_to_pieces(const at::Tensor& bytes, int piece) {
 // The inverse, as `count` bytes along the last axis. Pieces that are missing are zero.
 at::Tensor pieces_to_bytes(const at::Tensor& pieces, int piece, int64_t count) {
   const int64_t missing = count * (8 / piece) - pieces.size(-1);
-  const at::Tensor whole = missing > 0 ? at::constant_pad_nd(pieces, {0, missing}) : pieces;
+  at::Tensor whole = missing > 0 ? at::constant_pad_nd(pieces, {0, missing}) : pieces;
   if (piece == 8) return whole;
   return whole.unflatten(-1, {count, 8 / piece})
       .bitwise_left_shift(piece_shifts(pieces, piece))

@@ -47,6 +47,7 @@ at::Tensor TwoBitBlocks::for_each_block(const at::Tensor& of_tensors) const {
 
 at::Tensor TwoBitBlocks::encode(const at::Tensor& values) const {
   std::vector<int64_t> ends;  // in blocks' order
+  ends.reserve(sizes_.size());
   for (size_t i = 0; i < sizes_.size(); ++i) ends.push_back(first_blocks_[i] * kValuesABlock + sizes_[i]);
   const at::Tensor both =
       upload(at::stack({at::tensor(sizes_, at::kLong), at::tensor(ends, at::kLong)}), values.device());
@@ -107,6 +108,7 @@ void TwoBitBlocks::add_decoded(const at::Tensor& message, const at::Tensor& valu
   places = places.bitwise_and_(3).to(at::kInt).add_(owners_.view({-1, 1, 1}), 4);
   const at::Tensor decoded = levels.index_select(0, places.flatten());
   std::vector<at::Tensor> addends;
+  addends.reserve(sizes_.size());
   for (size_t i = 0; i < sizes_.size(); ++i)
     addends.push_back(decoded.narrow(0, first_blocks_[i] * kValuesABlock, sizes_[i]));
   at::_foreach_add_(values.split_with_sizes(sizes_), addends);
