@@ -185,16 +185,15 @@ int64_t fit_on_gpus(const Workload& workload, const RunConfig& config, const std
     if (!device.is_cpu())
       room = std::min(room, room_for_passes(workload.layout(), device, nodes, ranks_a_gpu(config)));
   }
+  const at::Device first_gpu = *std::ranges::find_if_not(devices, &at::Device::is_cpu);
   const Weights start = workload.initial_weights();
-  const auto fits = [&](int64_t samples) {
-    return pass_bytes(start, devices.front(), 0, samples, trial) <= room;
-  };
+  const auto fits = [&](int64_t samples) { return pass_bytes(start, first_gpu, 0, samples, trial) <= room; };
   std::vector<int64_t> sizes;  // without 1, which BatchNorm may refuse
   for (int64_t samples = config.batch; samples > 1; samples = largest_share(samples, 2))
     sizes.push_back(samples);
   int64_t most = 1;
   for (; !sizes.empty() && fits(sizes.back()); sizes.pop_back()) most = sizes.back();
-  return halve_until(config, devices.front(),
+  return halve_until(config, first_gpu,
                      [&](int64_t samples) { return samples <= most && (most > 1 || fits(1)); });
 }
 
@@ -238,8 +237,11 @@ int64_t fit_stack(const Weights& start, at::Device device, int64_t nodes, int64_
 
 int64_t fit_micro_batch(const Workload& workload, const RunConfig& config, const TrialPass& trial) {
   const std::vector<at::Device> devices = find_devices(config.devices);
-  if (devices.front().is_cpu()) return fit_on_cpu(workload, config, trial);
-  return config.fits_micro_batch ? fit_on_gpus(workload, config, devices, trial) : config.micro_batch;
+  const bool starts_on_cpu = devices.front().is_cpu();
+  if (!config.fits_micro_batch || std::ranges::all_of(devices, &at::Device::is_cpu))
+    return starts_on_cpu ? fit_on_cpu(workload, config, trial) : config.micro_batch;
+  const int64_t on_gpus = fit_on_gpus(workload, config, devices, trial);
+  return starts_on_cpu ? std::min(on_gpus, fit_on_cpu(workload, config, trial)) : on_gpus;
 }
 
 }  // namespace locogym

@@ -129,7 +129,9 @@ void record_news(const Message& done, LocalNode& node) {
       throw std::runtime_error(fmt::format("log: one call may add {} points, with names of up to {} bytes",
                                            kMostPoints, kLongestName));
     }
-    node.log(names[i], done.tensors[0].const_data_ptr<double>()[i]);
+    const at::Tensor& values = done.tensors[0];
+    values.is_cpu() ? node.log(names[i], values.const_data_ptr<double>()[i])
+                    : node.log_tensor(names[i], values[static_cast<int64_t>(i)]);
   }
   if (const Json rate = done.head.value("learning_rate", Json()); rate.is_number())
     node.report_learning_rate(rate.get<double>());

@@ -67,6 +67,7 @@ class SharedStrategy final : public Strategy, private Desk {
     const Replica& replica = node_.replica();
     const Weights& weights = replica.weights();
     Message load = load_request(*hosting_, node_, describe_tensors(replica.layout()));
+    load.head["prefers_bf16"] = node_.prefers_bf16();  // a child process has no GPU
     load.tensors.insert(load.tensors.end(),
                         {weights.parameters, replica.gradients(), weights.buffers, weights.counters});
     request(load);

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from data_files import idx_files, pictures, write
@@ -89,6 +90,21 @@ def test_a_built_in_keeps_to_its_budget(gym, strategy, without_communication):
     assert found.peak_bytes < 48 * 4 * found.run["parameters"]
     # Its docs say why: each node asks whether each of its five pieces holds a zero.
     assert found.waits == (1 + 4 * 5 if strategy == "signsgd" else 1)
+
+
+def test_a_python_strategy_can_draw_and_log_without_a_wait(gym):
+    (gym.folder / "mine.py").write_text("""
+import locogym
+class Mine:
+    def _init_node(self, model, rank, num_nodes): self.device = next(model.parameters()).device
+    def zero_grad(self): pass
+    def step(self):
+        locogym.node().log_tensor("drawn", locogym.node().random().uniform([5], self.device).sum())
+        locogym.node().log("plain", 1)
+STRATEGY = Mine()
+""")
+    gym.environment["PYTHONPATH"] = str(Path(__file__).with_name("site"))
+    assert costs(gym, 3, strategy="mine.py").waits == 1
 
 
 def test_two_devices_are_waited_for_together(gym):

@@ -84,6 +84,8 @@ def test_running_out_of_memory_names_the_setting_and_auto_finds_what_fits(gym):
     assert 1 < gym.run(micro_batch="auto", **settings)["config"]["micro_batch"] < 64
     assert gym.run(micro_batch="auto", batch=64, steps=1, devices="cpu")["config"]["micro_batch"] == 64
     assert "not even one sample fits" in gym.refusal(*small_run(micro_batch="auto", nodes=64, **settings))
+    for mixed in ("cpu,mock:0", "mock:0,cpu"):
+        assert 1 < gym.run(micro_batch="auto", **settings | {"devices": mixed})["config"]["micro_batch"] < 64
 
 
 @needs_mock

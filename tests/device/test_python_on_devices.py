@@ -68,6 +68,41 @@ def test_the_codecs_work_there(gym):
     )
 
 
+@pytest.mark.parametrize(
+    ("settings", "is_there"), [({}, True), ({"hosting": "process"}, False), ({"devices": "cpu"}, False)]
+)
+def test_the_node_logs_tensors_draws_there_and_knows_whether_bf16_pays(gym, settings, is_there):
+    (gym.folder / "mine.py").write_text("""
+import locogym, torch
+class Mine:
+    def _init_node(self, model, rank, num_nodes): self.count = next(model.parameters()).new_zeros(1)
+    def zero_grad(self): pass
+    def step(self):
+        node, device = locogym.node(), self.count.device
+        node.log_tensor("count", self.count)
+        self.count += 2
+        node.log("prefers_bf16", node.prefers_bf16())
+        drawn = node.shared_random().uniform([3], device)
+        assert drawn.device == device
+        node.log_tensor("there", drawn[2])
+        node.log_tensor("on the host", torch.tensor(7))
+STRATEGY = Mine()
+""")
+    source = (gym.folder / "mine.py").read_text()
+    (gym.folder / "plain.py").write_text(source.replace("[3], device)", "[3]).to(device)"))
+    settings = {"devices": DEVICES, "steps": 3} | settings
+    gym.run(strategy="mine.py", precision="bf16", **settings)
+    gym.run(strategy="plain.py", **settings)
+
+    def curve(run, name):
+        chosen = f"run_id = {run} AND node = 1 AND name = '{name}'"
+        return [value for (value,) in gym.query(f"SELECT value FROM curves WHERE {chosen} ORDER BY step")]
+
+    assert (curve(1, "count"), curve(1, "on the host")) == ([0, 2, 4], [7, 7, 7])
+    assert (curve(1, "prefers_bf16"), curve(2, "prefers_bf16")) == ([is_there] * 3, [0] * 3)
+    assert curve(1, "there") == curve(2, "there") and len(set(curve(1, "there"))) == 3
+
+
 def test_one_that_was_written_for_the_cpu_gets_copies_there(gym):
     (gym.folder / "mine.py").write_text(SOURCE.format(more="first.data += torch.zeros(first.shape)"))
     result = gym(*small_run(strategy="mine.py", devices=DEVICES))

@@ -145,6 +145,17 @@ STRATEGY = Mine()
     assert "[1] 3.0 4" in printed
 
 
+def test_many_messages_decode_at_once():
+    first, second = torch.tensor([1.0, -3.0, 2.0, 0.5]), torch.tensor([4.0, 1.0, 6.0, 0.5])
+    codec, mean = codecs.TopK.per_tensor([4], 0.5), torch.ones(4)
+    codec.decode_mean_of_all([codec.encode(first), codec.encode(second)], mean)
+    assert mean.tolist() == [2, -1.5, 4, 0]
+    for levels in ("centroid", "uniform"):
+        one = codecs.TwoBit([3, 1], levels)
+        both = one.repeated(2).encode(torch.cat([first, second]))
+        assert torch.equal(both, torch.cat([one.encode(first), one.encode(second)]))
+
+
 def test_codecs_work_outside_a_run_and_refuse_what_does_not_fit():
     codec, decoded = codecs.TopK.per_tensor([4], 0.5), torch.zeros(4)
     message = codec.encode(torch.tensor([1.0, -3.0, 2.0, 0.5]))

@@ -51,7 +51,8 @@ void bind_random(py::module_& module) {
       .def("bits", &Random::bits)
       .def("number", [](Random& random) { return random.uniform(); })
       .def("below", &Random::below)
-      .def("uniform", [](Random& random, const Shape& shape) { return random.uniform(shape); })
+      .def("uniform", [](Random& random, const Shape& shape,
+                         at::Device device) { return random.uniform(shape, device); })
       .def("normal", [](Random& random, const Shape& shape) { return random.normal(shape); })
       .def("permutation", &Random::permutation)
       .def("generator", &Random::generator);
@@ -113,6 +114,7 @@ void bind_codecs(py::module_& module) {
              const TopK::Kept kept = codec.decode(message);
              return std::pair(kept.positions, kept.values);
            })
+      .def("decode_mean_of_all", &TopK::decode_mean_of_all)
       .def("decode_mean_of_senders", &TopK::decode_mean_of_senders);
 }
 

@@ -4,7 +4,7 @@ are the reference. A message is a flat uint8 tensor, for torch.distributed to ca
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -14,6 +14,7 @@ from .interface import Parameter, Random, node
 from .native import native
 
 Tensors = Iterable[Parameter | Tensor]
+_LEVELS: Final = ("centroid", "uniform")
 
 
 def _checked(
@@ -109,8 +110,13 @@ class TwoBit(Codec):
     """Two bits a value, for tensors of these sizes end to end."""
 
     def __init__(self, sizes: Sequence[int], levels: Literal["centroid", "uniform"] = "centroid") -> None:
-        super().__init__("TwoBit", list(sizes), _place_in(("centroid", "uniform"), levels))
+        super().__init__("TwoBit", list(sizes), _place_in(_LEVELS, levels))
         self._size = sum(sizes)
+
+    def repeated(self, times: int) -> "TwoBit":
+        """The codec for that many of its inputs end to end, whose message is their messages end to end."""
+        sizes, levels = self._recipe[1]
+        return TwoBit(sizes * times, _LEVELS[levels])
 
 
 class Qsgd(Codec):
@@ -191,6 +197,11 @@ class TopK(Codec):
 
     def decode(self, message: Tensor) -> Kept:
         return TopK.Kept(*self._compiled.decode(_checked(message, torch.uint8)))
+
+    def decode_mean_of_all(self, messages: Tensor | Sequence[Tensor], values: Tensor) -> None:
+        """As decode_mean. On a GPU it takes fewer operations for two-bit values, and more memory."""
+        output = _checked(values, torch.float32, self._size, is_output=True)
+        self._compiled.decode_mean_of_all(_stacked(messages), output)
 
     def decode_mean_of_senders(self, messages: Tensor | Sequence[Tensor], values: Tensor) -> None:
         """As decode_mean, but each position is divided by the number of messages that hold it."""

@@ -68,7 +68,7 @@ def _slot(name: str) -> Slot:
 @dataclass(frozen=True)
 class Random:
     """One of the node's two streams, with the draws that C++ gets. It restarts at every step from the seed
-    and the step, so it needs no saving. Tensors are drawn on the CPU.
+    and the step, so it needs no saving. Tensors are on the CPU, unless a device is named.
     """
 
     is_shared: bool
@@ -84,10 +84,10 @@ class Random:
     @overload
     def uniform(self) -> float: ...
     @overload
-    def uniform(self, shape: Sequence[int]) -> torch.Tensor: ...
-    def uniform(self, shape: Sequence[int] | None = None) -> Any:
-        """In [0, 1)."""
-        return self.stream.number() if shape is None else self.stream.uniform(shape)
+    def uniform(self, shape: Sequence[int], device: torch.device | str = "cpu") -> torch.Tensor: ...
+    def uniform(self, shape: Sequence[int] | None = None, device: torch.device | str = "cpu") -> Any:
+        """In [0, 1), and the same on any device."""
+        return self.stream.number() if shape is None else self.stream.uniform(shape, torch.device(device))
 
     def below(self, limit: int) -> int:
         if limit < 1:
@@ -106,6 +106,12 @@ class Random:
         """On the CPU and seeded from this stream, for operations that take one."""
         generator: torch.Generator = self.stream.generator()
         return generator
+
+
+def _add_point(name: str, value: float | torch.Tensor) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"log takes a name and then a value, and {name!r} is no name")
+    _host().curves.append((name, value))
 
 
 class Node:
@@ -195,9 +201,19 @@ class Node:
 
     def log(self, name: str, value: float | torch.Tensor) -> None:
         """Adds a point at this step to one of the strategy's own curves. It is never used for scoring."""
-        if not isinstance(name, str):
-            raise TypeError(f"log takes a name and then a value, and {name!r} is no name")
-        _host().curves.append((name, float(value.detach() if isinstance(value, torch.Tensor) else value)))
+        _add_point(name, float(value.detach() if isinstance(value, torch.Tensor) else value))
+
+    def log_tensor(self, name: str, value: torch.Tensor) -> None:
+        """As log(), for a scalar on the node's device. It is read after the step, with no wait for a GPU."""
+        if not isinstance(value, torch.Tensor):
+            raise TypeError(f"log_tensor takes a name and then a tensor; use log for {value!r}")
+        if value.numel() != 1:
+            raise ValueError(f"log_tensor: '{name}' has {value.numel()} values, not one")
+        _add_point(name, value.detach().reshape(()).to(torch.float64, copy=True))
+
+    def prefers_bf16(self) -> bool:
+        """Whether the run has --precision bf16 and this strategy a GPU, which is far faster in it."""
+        return bool(_host().place.get("prefers_bf16"))
 
     def report_learning_rate(self, rate: float) -> None:
         """The rate recorded for this step, in place of that of an attribute `optim` or `optimizer`."""

@@ -37,7 +37,7 @@ class StrategyNode:
         """`open_memory` is given the tensors that follow the source in the request to load."""
         self._open_memory = open_memory
         self._streams: dict[bool, Any] = {}
-        self.curves: list[tuple[str, float]] = []
+        self.curves: list[tuple[str, float | torch.Tensor]] = []
 
     def answer(self, request: link.Head, tensors: list[torch.Tensor]) -> Answer:
         match request["kind"]:
@@ -156,8 +156,17 @@ class StrategyNode:
             "learning_rate": rate if rate is not None and math.isfinite(rate) else None,
             "curves": [name for name, _ in curves],
         }
-        values = [value for _, value in curves]
-        return head, [torch.tensor(values, dtype=torch.float64, device="cpu")] if values else []
+        return head, [self._as_one_tensor([value for _, value in curves])] if curves else []
+
+    def _as_one_tensor(self, values: list[float | torch.Tensor]) -> torch.Tensor:
+        """On the node's device if one of them is there, so that the host need not wait for it."""
+        device = self.replica.slots[0].value.device
+        if not any(isinstance(each, torch.Tensor) and each.device == device for each in values):
+            return torch.tensor([float(each) for each in values], dtype=torch.float64, device="cpu")
+        joined = torch.empty(len(values), dtype=torch.float64, device=device)
+        for place, value in zip(joined, values, strict=True):
+            place.fill_(value)
+        return joined
 
     def _warn_of_unread_keywords(self, step: int) -> None:
         self._steps_taken += 1
