@@ -47,6 +47,8 @@ else ifeq ($(CUDA),1)
 endif
 DEPS ?= $(CURDIR)/.deps
 PYTHON := $(if $(TORCH_FOLDER),$(TORCH_PYTHON),$(DEPS)/bin/python)
+# Empty for conda's LibTorch.
+OTHER_TORCH := $(TORCH_FOLDER)$(CUDA_TORCH)
 VARIANT := CUDA ?= $(filter 1,$(CUDA))\nTORCH ?= $(filter python,$(TORCH))\nTORCH_PYTHON ?= $(if $(TORCH_FOLDER),$(TORCH_PYTHON))\n
 
 export PATH := $(DEPS)/bin:$(PATH)
@@ -71,9 +73,9 @@ environment:
 
 configure: environment
 	@printf '$(VARIANT)' | cmp -s - "$(BUILD)/variant.mk" || { \
-	  cmake --fresh -S . -B "$(BUILD)" -G Ninja --log-level=ERROR -DLOCOGYM_WERROR=$(if $(TORCH_FOLDER)$(CUDA_TORCH)$(SANITIZE),OFF,ON) \
+	  cmake --fresh -S . -B "$(BUILD)" -G Ninja --log-level=ERROR -DLOCOGYM_WERROR=$(if $(OTHER_TORCH)$(SANITIZE),OFF,ON) \
 	    -DLOCOGYM_ENVIRONMENT="$(DEPS)" -DLOCOGYM_SANITIZE=$(SANITIZE) \
-	    -DCMAKE_PREFIX_PATH="$(TORCH_FOLDER)$(CUDA_TORCH)$(if $(TORCH_FOLDER)$(CUDA_TORCH),;)$(DEPS)" -DPython3_EXECUTABLE="$(PYTHON)" \
+	    -DCMAKE_PREFIX_PATH="$(if $(OTHER_TORCH),$(OTHER_TORCH);)$(DEPS)" -DPython3_EXECUTABLE="$(PYTHON)" \
 	    -DCMAKE_CXX_COMPILER="$(DEPS)/bin/$(if $(SANITIZE),clang++,g++)" -DCMAKE_CXX_COMPILER_LAUNCHER="$(DEPS)/bin/ccache" && \
 	  printf '$(VARIANT)' > "$(BUILD)/variant.mk"; }
 

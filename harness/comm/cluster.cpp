@@ -24,8 +24,10 @@ int Cluster::launched_size() {
 std::unique_ptr<Cluster> Cluster::join() {
   if (launched_size() == 1) return nullptr;
   // A wheel brings no Open MPI. The launcher's own comes before any that the system would find.
-  if (const auto launcher = find_on_path("mpirun"); launcher && build_info::kIsWheel)
-    dlopen((launcher->parent_path() / "../lib/libmpi.so.40").c_str(), RTLD_NOW | RTLD_GLOBAL);
+  if (build_info::kIsWheel) {
+    if (const auto launcher = find_on_path("mpirun"))
+      dlopen((launcher->parent_path() / "../lib/libmpi.so.40").c_str(), RTLD_NOW | RTLD_GLOBAL);
+  }
   const std::filesystem::path path = installation_prefix() / "lib/locogym/mpi.so";
   void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);  // Open MPI's own modules need its symbols
   void* entry = module != nullptr ? dlsym(module, "locogym_join_cluster") : nullptr;

@@ -180,10 +180,10 @@ double pass_bytes(const Weights& start, at::Device device, int64_t stacked, int6
 int64_t fit_on_gpus(const Workload& workload, const RunConfig& config, const std::vector<at::Device>& devices,
                     const TrialPass& trial) {
   const int64_t nodes = largest_share(nodes_here(config), std::ssize(devices));
+  const int64_t ranks = ranks_a_gpu(config);
   double room = INFINITY;
   for (const at::Device device : devices) {
-    if (!device.is_cpu())
-      room = std::min(room, room_for_passes(workload.layout(), device, nodes, ranks_a_gpu(config)));
+    if (!device.is_cpu()) room = std::min(room, room_for_passes(workload.layout(), device, nodes, ranks));
   }
   const at::Device first_gpu = *std::ranges::find_if_not(devices, &at::Device::is_cpu);
   const Weights start = workload.initial_weights();

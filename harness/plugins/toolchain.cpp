@@ -22,8 +22,7 @@ fs::path find_compiler() {
   if (const auto found = find_on_path("g++")) return *found;
   throw UsageError(
       "there is no C++ compiler: g++ is not on PATH. Install g++ 12 or later, as by `apt install g++`, or "
-      "set "
-      "LOCOGYM_CXX to the full path of one. Built-in and Python strategies need none.");
+      "set LOCOGYM_CXX to the full path of one. Built-in and Python strategies need none.");
 }
 
 std::vector<std::string> torch_includes() {

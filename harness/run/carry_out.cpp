@@ -73,15 +73,15 @@ class Execution {
  private:
   RunConfig configure(const RequestReader& request) {
     std::optional<RunConfig> config;
-    Json gpus;
-    const std::vector<Json> of_all_ranks = job_.together([&] {
+    const std::vector<Json> gpus_of_ranks = job_.together([&] {
       config.emplace(request());
       utsname machine{};
       uname(&machine);
       const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-      return gpus = Json::array({machine.nodename, visible != nullptr ? visible : "all", config->devices});
+      return Json::array({machine.nodename, visible != nullptr ? visible : "all", config->devices});
     });
-    config->ranks_on_these_gpus = std::max(1, static_cast<int>(std::ranges::count(of_all_ranks, gpus)));
+    config->ranks_on_these_gpus =
+        static_cast<int>(std::ranges::count(gpus_of_ranks, gpus_of_ranks[job_.rank()]));
     return *config;
   }
 

@@ -15,7 +15,8 @@ class Job {
  public:
   Job();
 
-  [[nodiscard]] bool is_lead() const { return !cluster_ || cluster_->rank() == 0; }
+  [[nodiscard]] int rank() const { return cluster_ ? cluster_->rank() : 0; }
+  [[nodiscard]] bool is_lead() const { return rank() == 0; }
   Cluster* cluster() { return cluster_.get(); }
 
   // Runs `prepare` on every rank, and returns what it gave on each. If it throws anywhere, the job

@@ -3,11 +3,11 @@
 import json
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 from data_files import idx_files, pictures, write
-from gym import BUILD, EVERY_STRATEGY, Gym, mpirun, probe, small_run
+from gym import EVERY_STRATEGY, Gym, mpirun, probe, small_run
+from pretend_device import use_pretend_device
 
 # A real preset's 28 tensors, with so few tokens that memory is the parameters'.
 MODEL = "gpt-tiny:context=8"
@@ -43,7 +43,8 @@ class Costs:
 
 
 def on_mock(gym):
-    gym.environment |= {"LD_PRELOAD": str(BUILD / "tests/mock_device.so"), "MOCK_DEVICE_REPORT": "report"}
+    use_pretend_device(gym)
+    gym.environment["MOCK_DEVICE_REPORT"] = "report"
     return gym
 
 
@@ -103,7 +104,7 @@ class Mine:
         locogym.node().log("plain", 1)
 STRATEGY = Mine()
 """)
-    gym.environment["PYTHONPATH"] = str(Path(__file__).with_name("site"))
+    use_pretend_device(gym, from_python=True)
     assert costs(gym, 3, strategy="mine.py").waits == 1
 
 

@@ -5,20 +5,18 @@ LOCOGYM_TEST_DEVICES.
 """
 
 import json
-import os
 import random
 
 import numpy as np
 import pytest
 import torch
 from data_files import idx_files, npy, pictures, write
-from gym import BUILD, EVERY_STRATEGY, SMALL_MODEL, mpirun, probe, small_run
+from gym import EVERY_STRATEGY, SMALL_MODEL, mpirun, probe, small_run
+from pretend_device import DEVICES, REAL, use_pretend_device
 from safetensors.torch import load_file
 from stopping import record_of
 from suites import study
 
-REAL = os.environ.get("LOCOGYM_TEST_DEVICES")
-DEVICES = REAL or "mock:0,mock:1"
 MODEL = "gpt-tiny:layers=1,heads=2,width=16,context=24,documents=4"  # heads that suit fused attention
 needs_mock = pytest.mark.skipif(bool(REAL), reason="it needs the mock's exact arithmetic or its memory limit")
 
@@ -26,7 +24,7 @@ needs_mock = pytest.mark.skipif(bool(REAL), reason="it needs the mock's exact ar
 @pytest.fixture
 def gym(gym):
     if not REAL:
-        gym.environment["LD_PRELOAD"] = str(BUILD / "tests/mock_device.so")
+        use_pretend_device(gym)
     return gym
 
 

@@ -1,7 +1,6 @@
 """A PyTorch model trains on its node's device. As in test_devices.py, that is a pretend GPU by default."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -9,12 +8,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from gym import BUILD, mpirun, probe, small_run
+from gym import mpirun, probe, small_run
+from pretend_device import DEVICES, REAL, use_pretend_device
 from safetensors.torch import load_file
 from suites import by_name, write_suite
 
-REAL = os.environ.get("LOCOGYM_TEST_DEVICES")
-DEVICES = REAL or "mock:0,mock:1"
 FIRST = DEVICES.partition(",")[0]
 needs_mock = pytest.mark.skipif(bool(REAL), reason="it needs the mock's memory limit")
 
@@ -131,8 +129,7 @@ STRATEGY = Watcher()
 @pytest.fixture
 def gym(gym):
     if not REAL:
-        gym.environment["LD_PRELOAD"] = str(BUILD / "tests/mock_device.so")
-        gym.environment["PYTHONPATH"] = str(Path(__file__).with_name("site"))
+        use_pretend_device(gym, from_python=True)
     return gym
 
 

@@ -1,14 +1,10 @@
 """A Python strategy works on its node's device. As in test_devices.py, that is a pretend GPU by default."""
 
 import json
-import os
-from pathlib import Path
 
 import pytest
-from gym import BUILD, ROOT, small_run
-
-REAL = os.environ.get("LOCOGYM_TEST_DEVICES")
-DEVICES = REAL or "mock:0,mock:1"
+from gym import ROOT, small_run
+from pretend_device import DEVICES, REAL, use_pretend_device
 
 SOURCE = """
 import os, torch, torch.distributed as dist
@@ -39,8 +35,7 @@ STRATEGY = Mine()
 @pytest.fixture
 def gym(gym):
     if not REAL:
-        gym.environment["LD_PRELOAD"] = str(BUILD / "tests/mock_device.so")
-        gym.environment["PYTHONPATH"] = str(Path(__file__).with_name("site"))
+        use_pretend_device(gym, from_python=True)
     return gym
 
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from gym import BUILD, CASES
+from pretend_device import use_pretend_device
 from selftesting import PATIENT, rows_of, tamper
 from stopping import wait_until
 
@@ -63,7 +64,7 @@ elif is_tested and result["strategy"] == "local":
 
 
 def test_work_that_fell_back_to_the_cpu_fails(gym):
-    gym.environment["LD_PRELOAD"] = str(BUILD / "tests/mock_device.so")
+    use_pretend_device(gym)
     tamper(gym, before='swap("mock:1", "cpu")')
     rows = failing(gym, "strategies/allreduce", "replay/diloco", devices="mock:1")
     assert "it ran on cpu, not on mock:1" in rows["strategies/allreduce"]["detail"]

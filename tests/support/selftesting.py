@@ -3,15 +3,10 @@
 import json
 import sys
 
-from gym import BUILD, CASES, EVERY_STRATEGY, PROGRAM, ROOT
+from gym import CASES, EVERY_STRATEGY, PROGRAM
 
 # Far more than the default, which is for a machine that does nothing else.
 PATIENT = ("--timeout", 850)
-
-
-def use_pretend_device(gym):
-    gym.environment["LD_PRELOAD"] = str(BUILD / "tests/mock_device.so")
-    gym.environment["PYTHONPATH"] = str(ROOT / "tests/device/site")
 
 
 def rows_of(report):

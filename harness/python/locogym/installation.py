@@ -35,6 +35,7 @@ def program_environment() -> dict[str, str]:
             f"there is no program at '{PROGRAM}'; run `make`, and import locogym from what it builds"
         )
     if not is_from_a_wheel():
+        # Objects that this interpreter has packed need it to unpack them.
         return {"LOCOGYM_PYTHON": sys.executable} | os.environ
 
     import certifi
