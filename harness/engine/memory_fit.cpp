@@ -237,11 +237,11 @@ int64_t fit_stack(const Weights& start, at::Device device, int64_t nodes, int64_
 
 int64_t fit_micro_batch(const Workload& workload, const RunConfig& config, const TrialPass& trial) {
   const std::vector<at::Device> devices = find_devices(config.devices);
-  const bool starts_on_cpu = devices.front().is_cpu();
-  if (!config.fits_micro_batch || std::ranges::all_of(devices, &at::Device::is_cpu))
-    return starts_on_cpu ? fit_on_cpu(workload, config, trial) : config.micro_batch;
-  const int64_t on_gpus = fit_on_gpus(workload, config, devices, trial);
-  return starts_on_cpu ? std::min(on_gpus, fit_on_cpu(workload, config, trial)) : on_gpus;
+  int64_t samples = config.fits_micro_batch ? config.batch : config.micro_batch;
+  if (config.fits_micro_batch && !std::ranges::all_of(devices, &at::Device::is_cpu))
+    samples = fit_on_gpus(workload, config, devices, trial);
+  if (devices.front().is_cpu()) samples = std::min(samples, fit_on_cpu(workload, config, trial));
+  return samples;
 }
 
 }  // namespace locogym
