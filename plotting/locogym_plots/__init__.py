@@ -11,6 +11,17 @@ loading runs does not pay for importing matplotlib.
 
 from .database import load_runs
 from .errors import InputError
-from .records import Curve, Evaluations, Run, Steps
+from .records import STATES, Curve, Evaluations, Live, LiveEvaluations, Run, Spans, Steps
 
-__all__ = ["Curve", "Evaluations", "InputError", "Run", "Steps", "load_runs"]
+__all__ = [
+    "STATES",
+    "Curve",
+    "Evaluations",
+    "InputError",
+    "Live",
+    "LiveEvaluations",
+    "Run",
+    "Spans",
+    "Steps",
+    "load_runs",
+]

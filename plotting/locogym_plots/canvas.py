@@ -23,6 +23,8 @@ from .text import display_width
 FORMATS = ("png", "svg", "pdf")
 
 MUTED = "#5b6472"
+# By records.STATES. They also differ in lightness, for greyscale.
+STATE_COLOURS = {"computing": "#1f63b5", "waiting": "#f0b766", "down": "#5c0f1a", "returning": "#35b08a"}
 _THEME = {
     "font.family": fonts.BUNDLED,
     "font.size": 9,
@@ -95,6 +97,20 @@ def new_row_axes(
     axes.tick_params(axis="y", length=0, labelcolor="black")
     axes.set(xlabel=plot_text(x_label, 70), ylim=(len(names) - 0.4, -0.6))
     return figure, axes
+
+
+def new_stack(
+    title: str, subtitle: str, x_label: str, heights: Sequence[float], gap: float, headroom: float = 0
+) -> tuple[Figure, list[Axes]]:
+    """Axes of the usual width, from the top down. The arguments that are numbers are inches."""
+    top = sum(heights) + gap * (len(heights) - 1)
+    figure = _titled_figure(title, subtitle, _LEFT + _WIDTH + _GAP, top + headroom)
+    stack = []
+    for height in heights:
+        stack.append(_add_axes(figure, _LEFT, _BOTTOM + top - height, _WIDTH, height))
+        top -= height + gap
+    stack[-1].set_xlabel(plot_text(x_label, 70))
+    return figure, stack
 
 
 def new_panels(
@@ -173,15 +189,17 @@ def add_legend(figure: Figure, axes: Axes, entries: Sequence[tuple[Artist, str]]
     for slot, (_, text) in zip(legend.get_texts(), entries, strict=True):
         slot.set_text(text)
     spare = size * max(lettering.current().spare_ems(text) for _, text in entries) / 72
-    widen(figure, axes, legend.get_window_extent().width / figure.dpi + spare)
+    widen(figure, legend.get_window_extent().width / figure.dpi + spare)
 
 
-def widen(figure: Figure, axes: Axes, inches: float) -> None:
+def widen(figure: Figure, inches: float) -> None:
     """Makes room for text on the right of the axes."""
     width = figure.get_figwidth()
     figure.set_figwidth(width + 1.04 * inches)  # Text is a little wider in some formats than as measured.
-    box, shrink = axes.get_position(), width / figure.get_figwidth()
-    axes.set_position((box.x0 * shrink, box.y0, box.width * shrink, box.height))
+    shrink = width / figure.get_figwidth()
+    for axes in figure.axes:
+        box = axes.get_position()
+        axes.set_position((box.x0 * shrink, box.y0, box.width * shrink, box.height))
 
 
 def for_notebooks(figure: Figure) -> Figure:

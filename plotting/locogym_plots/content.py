@@ -5,10 +5,11 @@ It comes as one JSON object with these keys, all optional:
     runs         the ids of the runs to draw
     labels       {"ID": label}, in place of those runs' stored labels
     network      the name of the network that priced them
-    timings      a TIMING for each of them
+    timings      a TIMING for each of them, but for live runs of another network
     target_loss  a line in their loss figures
     boards       as `locogym leaderboard --json` prints them, with `timings` in each entry's workloads, and
                  `bandwidth_scan`: [{bits_per_second, seconds (by entry, or null), winner (an entry's index)}]
+                 (empty for live runs)
     comparison   {network or null, seeds, target_loss or null, t95 (Student's factor; null for one seed),
                   entries (best first, each with one workload), pairs: [{a, b, figure, effect, p_value,
                   differs}]}. The effect is an ESTIMATE of b/a if the figure is "seconds_to_target", and of
@@ -30,12 +31,14 @@ An ENTRY is an element of a board's `entries`:
     outdated       null, or a sentence that says why the result is stale. It keeps its rank
     seeds          how many; `seeds_reached` of them reached the target (null with no target)
     seconds_to_target, sim_seconds, final_loss, bytes, bytes_to_target, samples_per_second, speedup,
-    loss_at_budget each an ESTIMATE, or null
+    loss_at_budget, goodput
+                   each an ESTIMATE, or null
     workloads      [{runs (the ids of the finished ones, by seed), timings (only with a network)}]
 
 A TIMING is {run, steps, seconds, compute_seconds, waiting_seconds, scored, merge_seconds, seconds_to_target}.
 `scored` is "mean" or "node0": whose validation loss gave the time to target, or "mean" if there is none. With
-`merge_seconds` added to `seconds`, that loss crosses the target at `seconds_to_target`.
+`merge_seconds` added to `seconds`, that loss crosses the target at `seconds_to_target`. A live run's also has
+`down_seconds`, and its `steps` and `seconds` go by position with its rows of the view `live_evaluations`.
 """
 
 import json
@@ -92,7 +95,8 @@ def timed(runs: Mapping[int, Run], timings: Iterable[Json], network: str) -> lis
                 each.get("scored") == "node0",
                 each.get("merge_seconds") or 0.0,
                 each.get("seconds_to_target"),
+                each.get("down_seconds") or 0.0,
             ),
         )
-        for each in {each["run"]: each for each in timings}.values()
+        for each in {each["run"]: each for each in timings if each}.values()
     ]

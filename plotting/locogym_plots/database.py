@@ -6,21 +6,23 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .errors import InputError
-from .records import Curve, Evaluations, Integers, Run, Steps
+from .records import STATES, Curve, Evaluations, Integers, Live, LiveEvaluations, Run, Spans, Steps
 
 APPLICATION_ID = 0x4C4F434F  # "LOCO"
-SCHEMA_VERSION = 2  # the latest; the views that are read here are the same in every one so far
+SCHEMA_VERSION = 3  # the latest; earlier ones differ only in having no live runs, nor their views
 
 _BUSY_SECONDS = 30
-_HISTORY_FIELDS = ("training", "evaluations", "curves", "timing")
-_RUN_COLUMNS = [field.name for field in fields(Run) if field.name not in _HISTORY_FIELDS]
-_Table = TypeVar("_Table", Steps, Evaluations, Curve)
+_NOT_COLUMNS = ("training", "evaluations", "curves", "timing", "live")
+_RUN_COLUMNS = [field.name for field in fields(Run) if field.name not in _NOT_COLUMNS]
+_LIVE_COLUMNS = [field.name for field in fields(Live) if field.name != "read_spans"]
+_Table = TypeVar("_Table", Steps, Evaluations, LiveEvaluations, Curve, Spans)
 
 
 def load_runs(path: str | os.PathLike[str], ids: Iterable[int] | None = None) -> list[Run]:
@@ -30,14 +32,14 @@ def load_runs(path: str | os.PathLike[str], ids: Iterable[int] | None = None) ->
     Raises InputError if it is missing, foreign, damaged or too new, or if it lacks one of the ids.
     """
     with _snapshot(Path(path)) as connection:
-        rows = _read_rows(connection, _choose_ids(connection, Path(path), ids))
+        rows = _read_rows(connection, Path(path), _choose_ids(connection, Path(path), ids))
         return [_with_history(connection, run) for run in rows]
 
 
 def load_summaries(path: str | os.PathLike[str], ids: Iterable[int] | None = None) -> list[Run]:
     """As `load_runs`, but their histories, which are nearly all of a database, are empty."""
     with _snapshot(Path(path)) as connection:
-        return _read_rows(connection, _choose_ids(connection, Path(path), ids))
+        return _read_rows(connection, Path(path), _choose_ids(connection, Path(path), ids))
 
 
 def with_histories(path: str | os.PathLike[str], runs: Sequence[Run]) -> list[Run]:
@@ -107,7 +109,7 @@ def _choose_ids(connection: sqlite3.Connection, file: Path, wanted: Iterable[int
     return sorted(chosen)
 
 
-def _read_rows(connection: sqlite3.Connection, ids: Iterable[int]) -> list[Run]:
+def _read_rows(connection: sqlite3.Connection, file: Path, ids: Iterable[int]) -> list[Run]:
     query = f"SELECT {', '.join(_RUN_COLUMNS)} FROM runs WHERE id = ?"
     training, evaluations = _table_of(Steps, ()), _table_of(Evaluations, ())
     runs = []
@@ -117,8 +119,28 @@ def _read_rows(connection: sqlite3.Connection, ids: Iterable[int]) -> list[Run]:
             values[column] = json.loads(values[column])
         # SQLite rounds a JSON integer above 2^63 to a float, which could merge distinct seeds.
         values["seed"] = values["config"].get("seed", values["seed"])
-        runs.append(Run(**values, training=training, evaluations=evaluations, curves={}))
+        run = Run(**values, training=training, evaluations=evaluations, curves={})
+        runs.append(replace(run, live=_read_live(connection, file, run_id)) if run.is_live else run)
     return runs
+
+
+def _read_live(connection: sqlite3.Connection, file: Path, run_id: int) -> Live | None:
+    query = f"SELECT {', '.join(_LIVE_COLUMNS)} FROM live_runs WHERE run_id = ?"
+    if (row := connection.execute(query, [run_id]).fetchone()) is None:
+        return None
+    values = dict(zip(_LIVE_COLUMNS, row, strict=True))
+    values["steps_by_node"] = json.loads(values["steps_by_node"])
+    return Live(**values, read_spans=partial(_read_spans, file.absolute(), run_id))
+
+
+def _read_spans(file: Path, run_id: int) -> Spans:
+    indexes = " ".join(f"WHEN '{state}' THEN {index}" for index, state in enumerate(STATES))
+    query = (
+        f"SELECT node, CASE state {indexes} END, start_seconds, end_seconds FROM spans WHERE run_id = ? "
+        "ORDER BY node, start_seconds, end_seconds"
+    )
+    with _snapshot(file) as connection:
+        return _table_of(Spans, connection.execute(query, [run_id]))
 
 
 def _with_history(connection: sqlite3.Connection, run: Run) -> Run:
@@ -137,7 +159,11 @@ def _with_history(connection: sqlite3.Connection, run: Run) -> Run:
     return replace(
         run,
         training=_read_table(connection, Steps, "steps", "step", run_id),
-        evaluations=_read_table(connection, Evaluations, "evaluations", "step", run_id),
+        evaluations=(
+            _read_table(connection, LiveEvaluations, "live_evaluations", "number", run_id)
+            if run.is_live
+            else _read_table(connection, Evaluations, "evaluations", "step", run_id)
+        ),
         curves=curves,
     )
 

@@ -17,7 +17,7 @@ def describe(runs: Sequence[Run]) -> str:
         " on ".join(filter(None, [describe_model(runs), data])),
         _shared([counted(run.nodes, "node") for run in runs]),
         _shared([f"batch {run.batch}" for run in runs]),
-        _shared([counted(run.planned_steps, "step") for run in runs]),
+        _shared([_length(run) for run in runs]),
     ]
     return ", ".join(filter(None, parts))
 
@@ -33,6 +33,19 @@ def describe_model(runs: Sequence[Run]) -> str:
     )
     size = _shared([counted(run.parameters, "parameter") for run in runs]) or "several sizes"
     return f"{name} ({'; '.join(filter(None, [', '.join(filter(None, shape)), size]))})"
+
+
+def describe_length(steps: int | None, duration: float | str | None, is_live: bool) -> str:
+    """A duration is seconds, or as a suite spells it."""
+    parts = [] if duration is None else [duration if isinstance(duration, str) else f"{duration:g} s"]
+    parts += [] if steps is None else [counted(steps, "step")]
+    return " or ".join(parts) + " (live clock)" * is_live
+
+
+def _length(run: Run) -> str:
+    """With a duration, the planned steps are only what the schedule aims at."""
+    duration = run.config.get("duration")
+    return describe_length(run.planned_steps if duration is None else None, duration, run.is_live)
 
 
 def short_name(path: str) -> str:

@@ -1,5 +1,6 @@
 """Decides which runs may share a figure (a workload) and which may share a line (a series)."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -64,7 +65,10 @@ def in_some(remark: str, count: int, total: int) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Workload:
-    """Runs whose losses can be compared: the same model, data, nodes, batch, steps and validation set."""
+    """Runs whose losses can be compared: the same model, data, nodes, batch, steps and validation set.
+
+    Live runs also share their duration and their network, which decide how much they train.
+    """
 
     title: str
     runs: tuple[Run, ...]
@@ -78,13 +82,28 @@ def group_runs(runs: Iterable[Run], target: float | None = None) -> list[Workloa
     """Workloads, and the series within them, come in the order of their first run."""
     settings = {run: _Settings.of(run) for run in sorted(runs, key=lambda run: run.id)}
     groups = _group(settings, lambda run: _frozen(settings[run].workload))
-    titles = _tell_apart(
-        [describe(group[:1]) for group in groups], [settings[group[0]].workload for group in groups]
-    )
+    titles = _tell_apart([describe(group[:1]) for group in groups], list(map(_network, groups)))
+    titles = _tell_apart(titles, [settings[group[0]].workload for group in groups])
     return [
-        Workload(title, tuple(group), _series(group, settings), _conditions(group, settings), target)
+        Workload(
+            title,
+            tuple(group),
+            _series(group, settings),
+            _conditions(group, settings),
+            target if _can_be_scored(group) else None,
+        )
         for title, group in zip(titles, groups, strict=True)
     ]
+
+
+def _network(runs: Sequence[Run]) -> dict[str, str]:
+    """That of live runs, as a setting. Its name says more than the hash of its topology."""
+    return next(({"network": run.live.network} for run in runs if run.live), {})
+
+
+def _can_be_scored(runs: Sequence[Run]) -> bool:
+    """The program times no live run on a network other than its own, and so cannot say that it missed."""
+    return any(run.timing or not run.is_live for run in runs)
 
 
 @dataclass(frozen=True)
@@ -100,7 +119,11 @@ class _Settings:
         # A built-in's hash changes with every build, and its revision only with its results.
         revision = run.environment.get("code", {}).get("strategy", {}).get("revision")
         series = {"plugin_hash": run.plugin_hash if revision is None else f"rev. {revision}"}
-        for name, value in _flatten(run.config).items():
+        config = dict(run.config)
+        if topology := config.pop("topology", None):
+            text = json.dumps(topology, sort_keys=True)
+            workload["topology_hash"] = hashlib.sha256(text.encode()).hexdigest()
+        for name, value in _flatten(config).items():
             # The content identifies the data, wherever the file was.
             if name not in ("seed", "data.name"):
                 (workload if _defines_workload(name) else series)[name] = value
@@ -123,7 +146,7 @@ def _defines_workload(setting: str) -> bool:
     section = setting.partition(".")[0]
     # The size of the validation set changes the loss; how often it is measured does not.
     sizes_validation = section.startswith("eval") and not setting.endswith("every")
-    return sizes_validation or section in ("model", "data", "nodes", "batch", "steps")
+    return sizes_validation or section in ("model", "data", "nodes", "batch", "steps", "clock", "duration")
 
 
 def _conditions(runs: Sequence[Run], settings: Mapping[Run, _Settings]) -> tuple[str, ...]:

@@ -63,6 +63,14 @@ class _Line:
 def draw(chart: Chart, series: Sequence[Series], styles: Styles, subtitle: str) -> Figure:
     """Every series gets a legend entry, even one with nothing to draw. Call inside `canvas.theme()`."""
     figure, axes = new_axes(chart.title, subtitle, chart.x_label, chart.y_label)
+    add_legend(figure, axes, draw_lines(axes, chart, series, styles))
+    return figure
+
+
+def draw_lines(
+    axes: Axes, chart: Chart, series: Sequence[Series], styles: Styles
+) -> list[tuple[Artist, str]]:
+    """Fits the axes to the lines, and returns the entries of their legend."""
     lines = _all_lines(chart, series)
     if lines:
         x_scale, y_scale = _fit_x(axes, chart, lines), _fit_y(axes, chart, lines)
@@ -81,8 +89,7 @@ def draw(chart: Chart, series: Sequence[Series], styles: Styles, subtitle: str) 
     ]
     if lines and chart.target is not None:
         entries.append((axes.axhline(chart.target, **_TARGET_LOOK), f"target {chart.target:g}"))
-    add_legend(figure, axes, entries + _keys(lines))
-    return figure
+    return entries + _keys(lines)
 
 
 def draw_panels(chart: Chart, series: Sequence[Series], styles: Styles, subtitle: str) -> Figure:
@@ -166,6 +173,9 @@ def _fit_y(axes: Axes, chart: Chart, lines: Sequence[_Line], ticks: int = MAX_TI
     values = np.concatenate([bound for trace in traces for bound in (trace.low, trace.high)])
     if chart.y_kind == "loss":
         values = np.append(values, min(line.trace.y.min() for line in lines))
+        # A slow strategy can finish a live run within the others' first steps.
+        ends = [line.trace.y[-1] for line in lines if line.status == "finished"]
+        values = np.append(values, ends)
     if chart.target is not None:
         values = np.append(values, chart.target)
 

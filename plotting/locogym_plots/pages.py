@@ -32,7 +32,9 @@ def _runs_of(database: PathLike, content: Json) -> tuple[list[Run], dict[int, Ru
     """Those to draw for themselves, and by id those that the computed chapters name."""
     runs = relabelled(_public_runs(database, content.get("runs", [])), content.get("labels") or {})
     if content.get("timings"):
-        runs = timed({run.id: run for run in runs}, content["timings"], content["network"])
+        by_id = {run.id: run for run in runs}
+        priced = {run.id: run for run in timed(by_id, content["timings"], content["network"])}
+        runs = [priced.get(run.id, run) for run in runs]
     if not runs and not content.keys() & {"boards", "comparison", "sweep", "history"}:
         raise InputError(f"database '{database}' holds no runs; record one with `locogym run`")
     named = [*load_summaries(database, sweep_run_ids(content)), *load_runs(database, entry_run_ids(content))]

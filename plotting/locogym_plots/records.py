@@ -1,5 +1,6 @@
 """What the database's views hold, as plain data. In arrays a missing value is NaN; elsewhere it is None."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,9 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+
+# What a node of a live run can be doing. One that is returning waits for, or receives, a peer's state.
+STATES = ("computing", "waiting", "down", "returning")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,43 @@ class Evaluations:
 
 
 @dataclass(frozen=True, eq=False)
+class LiveEvaluations(Evaluations):
+    """Those of a live run, which fall at simulated times. `step` is the furthest node's, and can repeat."""
+
+    sim_seconds: Floats
+    merge_seconds: Floats
+    nodes_up: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Spans:
+    """What each node did when, ordered by node and then by time. `state` is an index in STATES.
+
+    A node's spans tile the run. Neighbours can have the same state.
+    """
+
+    node: Integers
+    state: Integers
+    start_seconds: Floats
+    end_seconds: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Live:
+    """A row of the `live_runs` view. Compute, waiting and downtime are means over nodes."""
+
+    network: str
+    sim_seconds: float
+    sim_compute_seconds: float
+    sim_waiting_seconds: float
+    sim_down_seconds: float
+    goodput: float
+    steps_by_node: list[int] = field(repr=False)
+    # A run can have millions of spans, so they stay in the database until this is called.
+    read_spans: Callable[[], Spans] = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
 class Curve:
     """The values that a strategy logged under one name, ordered by node and then by step."""
 
@@ -66,6 +107,7 @@ class Timing:
     is_node0_scored: bool = False
     merge_seconds: float = 0.0
     seconds_to_target: float | None = None
+    down_seconds: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +150,27 @@ class Run:
     evaluations: Evaluations = field(repr=False)
     curves: dict[str, Curve] = field(repr=False)
     timing: Timing | None = field(default=None, repr=False)  # Not stored: the program computes it.
+    live: Live | None = field(default=None, repr=False)
 
     @property
     def finished(self) -> bool:
         return self.status == "finished"
+
+    @property
+    def is_live(self) -> bool:
+        """If so, its evaluations are LiveEvaluations. It lacks `live` if it never started its clock."""
+        return self.config.get("clock") == "live"
+
+    @property
+    def simulated(self) -> Timing | None:
+        """Its `timing`, or else a live run's own times, which are scored against no target."""
+        if self.timing or not (self.live and isinstance(self.evaluations, LiveEvaluations)):
+            return self.timing
+        return Timing(
+            self.live.network,
+            self.evaluations.step,
+            self.evaluations.sim_seconds,
+            self.live.sim_compute_seconds,
+            self.live.sim_waiting_seconds,
+            down_seconds=self.live.sim_down_seconds,
+        )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .records import Floats, Integers
+from .records import Floats, Integers, LiveEvaluations, Run
 
 # Enough for a line a few inches wide. It bounds both drawing time and the size of the vector files.
 MAX_POINTS = 250
@@ -66,6 +66,20 @@ class Trace:
 
     def _columns(self) -> tuple[Floats, ...]:
         return self.step, self.x, self.y, self.low, self.high
+
+
+def evaluation_steps(run: Run) -> Integers:
+    """The `step` of a trace of the run's evaluations, by which seeds are pooled. 0 is the untrained model.
+
+    A live run's own steps repeat, and differ between seeds. It counts the steps of its schedule of
+    evaluations instead, so that the seeds' evaluations of one time meet, and no two of one run do.
+    """
+    table = run.evaluations
+    if not isinstance(table, LiveEvaluations) or not len(table.step):
+        return table.step
+    first = int(table.step[0] > 0 or table.sim_seconds[0] > 0)
+    interval: int = run.config.get("eval_every") or run.planned_steps or 1
+    return interval * np.arange(first, first + len(table.step), dtype=np.int64)
 
 
 def mean_over_seeds(traces: Sequence[Trace], t95: float | None = None) -> Trace:

@@ -11,10 +11,10 @@ SCHEMA = Path(__file__).parents[2] / "results/store/schema.cpp"
 
 
 class SampleDatabase:
-    def __init__(self, path):
+    def __init__(self, path, version=None):
         self.path = path
         self.connection = sqlite3.connect(path)
-        migrations = re.findall(r'R"sql\((.*?)\)sql"', SCHEMA.read_text(), re.DOTALL)
+        migrations = re.findall(r'R"sql\((.*?)\)sql"', SCHEMA.read_text(), re.DOTALL)[:version]
         self.connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA application_id = 0x4C4F434F;"
             f"PRAGMA user_version = {len(migrations)}; BEGIN; {''.join(migrations)} COMMIT;"
@@ -72,20 +72,20 @@ class SampleDatabase:
                 [label, status, message, json.dumps(config), data_hash, plugin_hash, done, done * 0.05],
             ).lastrowid
             train = (losses + noise).tolist()
-            self._insert(
+            self.insert(
                 "step_rows",
                 [(run, at, train[at], 1e-3, at * bytes_per_step, at * 0.05) for at in range(1, done + 1)],
             )
             for at in evaluated:
                 score = 1 - losses[at] / 6 if accuracy else None
                 quality = (losses[at], score, losses[at] + drift, score, drift * (at / planned) ** 0.5)
-                self._insert("evaluation_rows", [(run, at, *quality, 64, at * bytes_per_step, at * 0.05)])
-            self._insert("traffic_rows", [(run, 0, "all_reduce", done, done * bytes_per_step)])
+                self.insert("evaluation_rows", [(run, at, *quality, 64, at * bytes_per_step, at * 0.05)])
+            self.insert("traffic_rows", [(run, 0, "all_reduce", done, done * bytes_per_step)])
             for name in curves:
                 rows = [(run, name, node, at, node + 10 / at) for node in (0, 1) for at in range(1, done + 1)]
-                self._insert("curve_rows", rows)
+                self.insert("curve_rows", rows)
         return run
 
-    def _insert(self, table, rows):
+    def insert(self, table, rows):
         if rows:
             self.connection.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows)

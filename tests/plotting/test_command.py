@@ -94,7 +94,7 @@ def test_a_report_of_two_workloads_replaces_an_earlier_one(report, database, tmp
         ("", ["--db", "."], "'.' is not a file"),
         ("", ["--db", "notes.txt"], "'notes.txt' is not a locogym database"),
         ("PRAGMA application_id = 0", [], "is not a locogym database"),
-        ("PRAGMA user_version = 99", [], "version 99, but this locogym reads 2; upgrade"),
+        ("PRAGMA user_version = 99", [], "version 99, but this locogym reads 3; upgrade"),
         ("DELETE FROM run_rows", [], "holds no runs; record one"),
         ("", ["--runs", "1,42"], "has no run 42"),
         ("", ["--out", "notes.txt"], "'notes.txt': it is not a folder; choose another"),

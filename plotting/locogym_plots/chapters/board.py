@@ -1,13 +1,15 @@
 """A suite's chapter. It shows no seed, no setting of a run but the model's shape, and nothing that a strategy
-logged, any of which could give away a board's secret."""
+logged, any of which could give away a board's secret. With a secret, nor does it show when nodes failed or
+how long their steps took, which the seeds decide."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..blocks import Block, Outline, Paragraph
 from ..content import Json
-from ..description import describe_model, short_name
+from ..description import describe_length, describe_model, short_name
 from ..grouping import Workload
 from ..records import Run
+from ..sections import live
 from ..styles import Styles
 from ..text import counted, format_rate, format_simulated, shorten
 from . import board_figures, entry_curves, entry_table
@@ -15,6 +17,7 @@ from .board_table import board_table
 from .entries import entry_series, marks_of, suffix
 
 _CURVES = ("loss-steps", "loss-bytes", "drift")
+_WITHHELD = "Timelines and failures are not shown, because their times follow from the secret seeds."
 
 
 def outline(board: Json, runs: Mapping[int, Run], prefix: str) -> Outline:
@@ -37,6 +40,11 @@ def outline(board: Json, runs: Mapping[int, Run], prefix: str) -> Outline:
     for number, (workload, described) in enumerate(zip(workloads, board["workloads"], strict=True), 1):
         stem = f"workload{number}-" if len(workloads) > 1 else ""
         sections[f"Workload {described['name']}"] = entry_curves.build(workload, styles, _CURVES, stem)
+        heading = f"Workload {described['name']}, node by node"
+        if not board["has_secret"]:
+            sections[heading] = live.of_entries(workload, styles, stem)
+        elif any(run.is_live for run in workload.runs):
+            sections[heading] = [Paragraph(_WITHHELD)]
     return Outline(title, prefix, sections)
 
 
@@ -54,9 +62,10 @@ def _workload_title(settings: Json, runs: Sequence[Run]) -> str:
     )
     name, colon, options = model.partition(":")
     model = describe_model(runs) or short_name(name) + colon + shorten(options, 60)
+    length = describe_length(settings.get("steps"), settings.get("duration"), settings.get("clock") == "live")
     return (
         f"{model} on {short_name(data.partition(':')[0])}, {counted(settings['nodes'], 'node')}, "
-        f"batch {settings['batch']}, {counted(settings['steps'], 'step')}"
+        f"batch {settings['batch']}, {length}"
     )
 
 
@@ -93,11 +102,14 @@ def _mark(title: str, mark: Json) -> str:
 def _key(board: Json) -> str:
     cap = board["max_strategy_cost"]
     has_budget = any(each.get("budget_seconds") for each in board["workloads"])
+    is_timed = any("duration" in each["settings"] for each in board["workloads"])
     off_device = " A strategy that ran on the CPU beside a model on a GPU has none, and no cap."
     return (
         f"Entries are ranked by simulated time to the target loss; {entry_table.misses_follow(has_budget)}. "
-        "The speed-up is over the best silent entry. Final loss and bytes are after the suite's steps. "
-        f"{entry_table.KEY} No entry beats one on the Pareto front in both final loss and bytes. "
+        "The speed-up is over the best silent entry. "
+        f"Final loss and bytes are after the suite's {'duration' if is_timed else 'steps'}. "
+        f"{entry_table.KEY}{entry_table.goodput_key(board['entries'])} "
+        "No entry beats one on the Pareto front in both final loss and bytes. "
         "Own CPU is the strategy's time over the model's"
         + (f"; the suite allows {cap:g}×." if cap else ".")
         + (off_device if any(entry.get("strategy_off_device") for entry in board["entries"]) else "")

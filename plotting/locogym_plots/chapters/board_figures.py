@@ -35,7 +35,7 @@ def build(board: Json, looks: Sequence[Style], subtitle: str) -> Iterator[Block]
         yield time_to_target(board["entries"], looks, subtitle, marks)
     if ranked:
         yield _pareto(ranked, looks, subtitle)
-    if takes_time:
+    if takes_time and board["bandwidth_scan"]:
         yield _bandwidth(board, looks, subtitle)
 
 

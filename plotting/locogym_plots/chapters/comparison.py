@@ -7,6 +7,7 @@ from ..content import Json
 from ..description import describe
 from ..grouping import Workload
 from ..records import Run
+from ..sections import live
 from ..styles import Style, Styles
 from ..text import counted
 from . import entry_curves, entry_rows, entry_table
@@ -34,10 +35,11 @@ def outline(comparison: Json, runs: Mapping[int, Run]) -> Outline:
     key = entry_table.ranking(target) + (f" {entry_table.KEY}" if comparison["seeds"] > 1 else "")
     table = Table(entry_table.entry_columns(entries, [names]), is_sortable=True)
     sections: dict[str, Iterable[Block]] = {
-        "Results": [Paragraph(f"{setting}."), table, Paragraph(key)],
+        "Results": [Paragraph(f"{setting}."), table, Paragraph(key + entry_table.goodput_key(entries))],
         "Paired tests": _tests(comparison["pairs"]),
         "Outcomes": _outcomes(entries, looks, target, setting),
         "Curves": entry_curves.build(workload, styles, ("loss-steps", "loss-bytes"), t95=comparison["t95"]),
+        "On the live clock": live.of_entries(workload, styles),
     }
     return Outline(f"Comparison over {seeds}", "compare-", sections)
 

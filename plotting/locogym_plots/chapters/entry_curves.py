@@ -28,9 +28,8 @@ def build(
     # Where there is room, the legend also names the entries that have nothing to draw.
     lines = workload.series if len(workload.series) <= _MOST_LINES else ranked[:_MOST_LINES]
 
-    timing = workload.runs[0].timing
-    priced = f"{workload.title}, on {timing.network}" if timing else ""
-    charts = [(*simulated.loss_chart(workload.target), priced)] if timing else []
+    priced = simulated.priced_title(workload)
+    charts = [(*simulated.loss_chart(workload.target), priced)] if priced else []
     charts += [(*each, workload.title) for each in training.charts(workload) if each[0] in figures]
     charts = [
         (stem + name, replace(chart, backdrop=None, t95=t95), caption, subtitle)
@@ -39,7 +38,7 @@ def build(
     for name, chart, caption, subtitle in charts:
         subtitle += f"; the first {_MOST_LINES} entries" * is_crowded
         yield Plot(name, draw(chart, lines, styles, subtitle), chart.title, caption)
-    if timing:
+    if priced:
         waiting = simulated.waiting_plot(listed, priced, [suffix(series.entry) for series in listed])
         yield replace(waiting, name=stem + waiting.name)
     for name, chart, caption, subtitle in charts if is_crowded else ():
@@ -56,7 +55,11 @@ def _how_to_read(workload: Workload, ranked: int, t95: float | None) -> str:
         text = "A line is the mean over seeds, and its band runs from the lowest seed to the highest."
     else:
         text = "A line is the mean over seeds, and its band is the 95% t-interval of that mean."
-    if any(len({run.steps for run in series.runs}) > 1 for series in workload.series):
+    if workload.runs[0].is_live:
+        text += f" {training.LIVE_KEY}"
+        if any(len({len(run.evaluations.step) for run in series.runs}) > 1 for series in workload.series):
+            text += " Where seeds end at different times, a line is the mean of those that go on."
+    elif any(len({run.steps for run in series.runs}) > 1 for series in workload.series):
         text += " Where seeds end at different steps, it is the mean of those that go on."
     text += " The loss axes are fitted to what follows the first steps."
     if ranked > _MOST_PANELS:

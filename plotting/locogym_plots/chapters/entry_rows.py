@@ -117,4 +117,4 @@ def _annotate(
                 color=MUTED,
             )
             widest = max(widest, text_inches(verdict(entry), _NOTE_SIZE))
-    widen(figure, axes, widest)
+    widen(figure, widest)

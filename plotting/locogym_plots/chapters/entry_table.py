@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ..blocks import Cell, Column
 from ..content import Json
+from ..sections.run_table import GOODPUT_KEY
 from ..text import format_bytes, format_simulated, shorten
 from .entries import interval, is_outdated, verdict
 
@@ -16,6 +17,7 @@ _ESTIMATES: list[tuple[str, str, Callable[[float], str]]] = [
     ("Bytes", "bytes", format_bytes),
     ("Bytes to target", "bytes_to_target", format_bytes),
     ("Simulated time", "sim_seconds", format_simulated),
+    ("Goodput", "goodput", lambda share: f"{min(share, 1):.1%}"),  # Its t-interval can pass 100%.
     ("Wall samples/s", "samples_per_second", "{:,.0f}".format),
 ]
 
@@ -33,6 +35,11 @@ def ranking(target: float | None, has_budget: bool = False) -> str:
     if target is None:
         return "The rank is by final loss."
     return f"The rank is by simulated time to the target loss, {target:g}; {misses_follow(has_budget)}."
+
+
+def goodput_key(entries: Sequence[Json]) -> str:
+    """A sentence to append to a table's key, if it has that column."""
+    return f" {GOODPUT_KEY}" * any(entry.get("goodput") for entry in entries)
 
 
 def entry_columns(entries: Sequence[Json], names: Sequence[Column]) -> list[Column]:

@@ -19,6 +19,7 @@ _QUANTITIES: list[tuple[str, str, Callable[[Any], str]]] = [
     ("Validation loss", "val_loss", "{:.4f}".format),
     ("Wire bytes", "wire_bytes", format_bytes),
     ("Simulated time", "sim_seconds", format_simulated),
+    ("Goodput", "goodput", "{:.1%}".format),
     ("Simulated time to target", "seconds_to_target", format_simulated),
 ]
 _MOST_ROWS = 1000
@@ -67,7 +68,7 @@ def _settings(sweep: Json, entries: Sequence[Json], best: int | None, setting: s
     key = entry_table.ranking(
         sweep.get("target_loss"), bool(sweep.get("budget_seconds"))
     ) + f" {entry_table.KEY}" * (sweep.get("seeds", 1) > 1)
-    yield Paragraph(key + _cut(len(entries), "setting"))
+    yield Paragraph(key + entry_table.goodput_key(shown) + _cut(len(entries), "setting"))
 
 
 def _runs(trials: Sequence[Json]) -> Iterator[Block]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from ..blocks import Block
 from ..grouping import Workload
 from ..styles import Styles
-from . import run_table, simulated, strategy_curves, training
+from . import live, run_table, simulated, strategy_curves, training
 
 Section = Callable[[Workload, Styles], Iterator[Block]]
 
@@ -17,5 +17,6 @@ SECTIONS: dict[str, Section] = {
     "Runs": run_table.build,
     "Training": training.build,
     "On the simulated network": simulated.build,
+    "On the live clock": live.build,
     "Logged by the strategies": strategy_curves.build,
 }

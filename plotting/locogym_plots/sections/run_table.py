@@ -1,13 +1,15 @@
 """The table of runs, with the figures that the database holds for each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..blocks import Block, Cell, Column, Paragraph, Table
 from ..grouping import Workload
-from ..records import Run
+from ..records import Live, Run
 from ..styles import Styles
 from ..text import format_bytes, format_seconds, format_simulated, shorten
+
+GOODPUT_KEY = "Goodput is the share of all nodes' time that went into the steps that they completed."
 
 # Heading, the field of Run, and how to spell it.
 _QUANTITIES: list[tuple[str, str, Callable[[Any], str]]] = [
@@ -34,6 +36,8 @@ def build(workload: Workload, styles: Styles) -> Iterator[Block]:
     ]
     if workload.target is not None and any(run.timing for run in runs):
         columns.append(Column("Simulated time to target", [_time(run) for run in runs], is_numeric=True))
+    if any(run.live for run in runs):
+        columns += _live_columns([run.live for run in runs])
     for heading, field, spell in _QUANTITIES:
         values = [getattr(run, field) for run in runs]
         if any(value is not None for value in values):
@@ -47,10 +51,29 @@ def build(workload: Workload, styles: Styles) -> Iterator[Block]:
         "Validation loss is that of the mean of the replicas. Wire bytes are what all nodes sent; merge "
         "bytes are what forming that mean would add. Wall time is measured, not simulated."
     )
+    if any(run.live for run in runs):
+        yield Paragraph(GOODPUT_KEY)
     if workload.varied_settings:
         yield Paragraph(f"These runs also differ in: {', '.join(workload.varied_settings)}.")
     if any(len(series.seeds) + len(series.unfinished) < len(series.runs) for series in workload.series):
         yield Paragraph("Where a finished run was repeated with the same seed, the figures show the newest.")
+
+
+def _live_columns(rows: Sequence[Live | None]) -> list[Column]:
+    spellings: dict[str, Callable[[Live], str]] = {
+        "Simulated time": lambda live: format_simulated(live.sim_seconds),
+        "Goodput": lambda live: f"{live.goodput:.1%}",
+        "Steps a node": _step_range,
+    }
+    return [
+        Column(heading, [Cell(spell(live) if live else "–") for live in rows], is_numeric=True)
+        for heading, spell in spellings.items()
+    ]
+
+
+def _step_range(live: Live) -> str:
+    fewest, most = min(live.steps_by_node, default=0), max(live.steps_by_node, default=0)
+    return f"{fewest:,}" + f" – {most:,}" * (most > fewest)
 
 
 def _time(run: Run) -> Cell:

@@ -10,12 +10,15 @@ from ..grouping import Workload
 from ..line_chart import Chart, Reader, draw
 from ..records import Floats, Run
 from ..styles import Styles
-from ..traces import MAX_POINTS, Trace
+from ..traces import MAX_POINTS, Trace, evaluation_steps
 
 # The loss of single batches is noisy, so it is averaged harder than other long curves.
 _TRAINING_POINTS = 100
 
 SCORED_CAPTION = "Each run shows the loss that is scored: the mean replica's or, where it says so, node 0's."
+LIVE_KEY = (
+    "On the live clock the step is the furthest node's, and seeds are averaged evaluation by evaluation."
+)
 
 
 def build(workload: Workload, styles: Styles) -> Iterator[Block]:
@@ -28,6 +31,8 @@ def _how_to_read(workload: Workload) -> str:
     text = "The loss axes are fitted to the runs that did not diverge, after their first steps."
     if any(len(series.seeds) > 1 for series in workload.series):
         text += " A line is the mean of the finished seeds, and its band runs from the lowest to the highest."
+    if workload.runs[0].is_live:
+        text += f" {LIVE_KEY}"
     if any(len(run.evaluations.step) > MAX_POINTS for run in workload.runs):
         text += f" Long curves are averaged down to {MAX_POINTS} points."
     return text
@@ -86,7 +91,7 @@ def scored_loss(run: Run) -> Floats:
 
 def _loss(against: str, x_label: str, x_column: str, target: float | None) -> Chart:
     def scored(run: Run) -> Trace:
-        return Trace.of(run.evaluations.step, getattr(run.evaluations, x_column), scored_loss(run))
+        return Trace.of(evaluation_steps(run), getattr(run.evaluations, x_column), scored_loss(run))
 
     return Chart(
         f"Validation loss against {against}",
@@ -102,7 +107,7 @@ def _loss(against: str, x_label: str, x_column: str, target: float | None) -> Ch
 def _evaluated(x_column: str, y_column: str) -> Reader:
     def read(run: Run) -> Trace:
         table = run.evaluations
-        return Trace.of(table.step, getattr(table, x_column), getattr(table, y_column))
+        return Trace.of(evaluation_steps(run), getattr(table, x_column), getattr(table, y_column))
 
     return read
 
