@@ -8,7 +8,8 @@
 // Cost: one all-reduce of 4d bytes a round, within each island; with a participation, a reduce among those
 //   drawn and a broadcast. The shards' sizes take one all-gather of 8 bytes at the start.
 // Departures: the paper weighs and samples by default. Its server sends the mean only to the next round's
-//   nodes; here all get it, since the scored model is the mean of all replicas.
+//   nodes; here all get it, since the scored model is the mean of all replicas. A node that is down has no
+//   part in a mean, and if all who were drawn are, the round is skipped.
 
 #include <fmt/format.h>
 
@@ -51,28 +52,53 @@ class AverageWeights final : public CommunicationModule {
     if (drawn == node.num_nodes()) {
       const Communicator island =
           random_group(node, static_cast<int>(island_size_.value_or(node.num_nodes())));
-      island.all_reduce(weighed(weights, island), Reduce::mean);
+      average(weights, island, [&](const at::Tensor& own) { island.all_reduce(own, Reduce::mean); });
       return;
     }
     const at::Tensor shuffled = node.shared_random().permutation(node.num_nodes());
-    const std::vector<int> members(shuffled.const_data_ptr<int64_t>(),
-                                   shuffled.const_data_ptr<int64_t>() + drawn);
-    if (std::ranges::count(members, node.rank()) > 0) {
-      const Communicator round = node.comm().subgroup(members);
-      round.reduce(weighed(weights, round), 0, Reduce::mean);
-    }
-    node.comm().broadcast(weights, members.front());
+    std::vector<int> members(shuffled.const_data_ptr<int64_t>(), shuffled.const_data_ptr<int64_t>() + drawn);
+    while (!members.empty() && !average_at_first(node, members)) members.erase(members.begin());
   }
 
  private:
-  // Scales `weights` in place, so that the group's plain mean is the weighted one.
-  [[nodiscard]] at::Tensor weighed(const at::Tensor& weights, const Communicator& group) const {
-    if (!by_samples_) return weights;
-    const auto* sizes = shard_sizes_.const_data_ptr<int64_t>();
+  // False if the first of them is down.
+  bool average_at_first(Node& node, const std::vector<int>& members) const {
+    const at::Tensor mean = node.flat_parameters().clone();
+    try {
+      if (std::ranges::count(members, node.rank()) > 0) {
+        const Communicator round = node.comm().subgroup(members);
+        average(mean, round, [&](const at::Tensor& own) { round.reduce(own, 0, Reduce::mean); });
+      }
+    } catch (const PeerLost&) {  // NOLINT(bugprone-empty-catch): the broadcast tells the others too
+    }
+    try {
+      node.comm().broadcast(mean, members.front());
+    } catch (const PeerLost&) {
+      return false;
+    }
+    node.flat_parameters().copy_(mean);
+    return true;
+  }
+
+  // In place, by `take_mean`. The weights are scaled so that the group's plain mean is the weighted one.
+  void average(const at::Tensor& weights, const Communicator& group,
+               const std::function<void(const at::Tensor&)>& take_mean) const {
+    if (!by_samples_) return take_mean(weights);
+    const auto size_of = [&](int rank) {
+      return shard_sizes_.const_data_ptr<int64_t>()[group.members()[rank]];
+    };
     int64_t total = 0;
-    for (const int member : group.members()) total += sizes[member];
-    const int64_t own = sizes[group.members()[group.rank()]];
-    return weights.mul_(static_cast<double>(own * group.size()) / static_cast<double>(total));
+    for (int rank = 0; rank < group.size(); ++rank) total += size_of(rank);
+    const auto scale_of = [&](int rank) {
+      return static_cast<double>(size_of(rank) * group.size()) / static_cast<double>(total);
+    };
+    take_mean(weights.mul_(scale_of(group.rank())));
+
+    const std::vector<int> present = group.took_part();
+    if (std::ssize(present) == group.size()) return;
+    double scales = 0;
+    for (const int rank : present) scales += scale_of(rank);
+    weights.mul_(static_cast<double>(present.size()) / scales);
   }
 
   int period_;

@@ -35,39 +35,56 @@ class SignSgd final : public Strategy {
 
   void init_node(Node& node) override {
     momentum_ = node.state("momentum", at::zeros_like(node.flat_parameters()));
-    const int64_t count = momentum_.numel();
-    const int64_t slice = 8 * ((packed_size(count, 1) + node.num_nodes() - 1) / node.num_nodes());
-    for (int rank = 0; rank < node.num_nodes(); ++rank)
-      slices_.push_back(std::clamp<int64_t>(count - rank * slice, 0, slice));
   }
 
   void step(Node& node) override {
     momentum_.lerp_(node.flat_gradients(), 1 - beta_);
-    std::vector<at::Tensor> votes;
-    for (const at::Tensor& slice : momentum_.split_with_sizes(slices_))
-      votes.push_back(codec_.encode(slice, node.random()));
-    votes = node.comm().all_to_all(votes);
-
-    const at::Tensor tally = at::zeros({slices_[node.rank()]}, momentum_.options());
-    for (const at::Tensor& vote : votes) codec_.add_decoded(vote, tally, 1);
-    const std::vector<at::Tensor> verdicts =
-        node.comm().all_gather_unequal(codec_.encode(tally, node.random()));
+    Communicator voters = node.comm();
+    const at::Tensor tally = count_votes(node, voters);
+    const std::vector<at::Tensor> verdicts = voters.all_gather_unequal(codec_.encode(tally, node.random()));
 
     const double lr = lr_ * schedule_.factor(node);
     if (weight_decay_ != 0) node.flat_parameters().mul_(1 - lr * weight_decay_);
-    const std::vector<at::Tensor> weights = node.flat_parameters().split_with_sizes(slices_);
-    for (size_t i = 0; i < weights.size(); ++i) codec_.add_decoded(verdicts[i], weights[i], -lr);
+    const std::vector<at::Tensor> weights = slices_of(node.flat_parameters(), voters.size());
+    const std::vector<int> counters = voters.took_part();  // the slice of one that has just failed rests
+    for (size_t i = 0; i < counters.size(); ++i) codec_.add_decoded(verdicts[i], weights[counters[i]], -lr);
     node.report_learning_rate(lr);
   }
 
  private:
+  // In whole bytes of votes.
+  static std::vector<at::Tensor> slices_of(const at::Tensor& values, int parts) {
+    const int64_t slice = 8 * ((packed_size(values.numel(), 1) + parts - 1) / parts);
+    std::vector<int64_t> sizes;
+    sizes.reserve(parts);
+    for (int rank = 0; rank < parts; ++rank)
+      sizes.push_back(std::clamp<int64_t>(values.numel() - rank * slice, 0, slice));
+    return values.split_with_sizes(sizes);
+  }
+
+  // Of this node's slice. Nodes that are down leave `voters`.
+  at::Tensor count_votes(Node& node, Communicator& voters) const {
+    while (true) {
+      const std::vector<at::Tensor> slices = slices_of(momentum_, voters.size());
+      std::vector<at::Tensor> votes;
+      votes.reserve(slices.size());
+      for (const at::Tensor& slice : slices) votes.push_back(codec_.encode(slice, node.random()));
+      try {
+        at::Tensor tally = at::zeros_like(slices[voters.rank()]);
+        for (const at::Tensor& vote : voters.all_to_all(votes)) codec_.add_decoded(vote, tally, 1);
+        return tally;
+      } catch (const PeerLost& loss) {
+        voters = voters.without(loss.absent());
+      }
+    }
+  }
+
   double lr_;
   double beta_;
   double weight_decay_;
   Sign codec_;
   Schedule schedule_;
   at::Tensor momentum_;
-  std::vector<int64_t> slices_;  // the sizes, in whole bytes of votes, that the nodes count
 };
 
 }  // namespace

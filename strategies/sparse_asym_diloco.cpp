@@ -42,7 +42,7 @@ class SparseAsymDiloco final : public CommunicationModule {
     codec_->add_decoded(feedback_.encode(*codec_, weights, node.random()), sparse, 1);
     for (const Parameter& parameter : node.parameters()) node.comm().all_reduce(parameter.in(sparse));
     if (node.rank() != 0) return;
-    weights.copy_(sparse.div_(node.num_nodes()));
+    weights.copy_(sparse.div_(std::ssize(node.comm().took_part())));
     master_optimizer_->step(master_, master_ - weights, 1);
     node.log_tensor("master_distance", euclidean_norm(master_ - weights));
   }

@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "harness/checkpoint/kept_state.hpp"
 #include "harness/engine/report_fields.hpp"
+#include "harness/toolkit/abilities.hpp"
 
 namespace locogym {
 
@@ -127,26 +127,65 @@ std::shared_ptr<PostedCall> load_call(SavedCall saved, int nodes, at::Device dev
   return call;
 }
 
-void save_calls_and_state(NodeRunner& runner, int nodes, SavedNode& saved) {
+// Throws if the strategy holds a call that is not in it.
+KeptState whole_state(NodeRunner& runner) {
   std::map<const Ticket*, int64_t> numbers;  // of the calls that the strategy may still wait for
   const auto& open_calls = runner.endpoint().open_calls();
   for (const auto& [number, open] : open_calls) {
-    saved.calls.push_back(save_call(*open.call));
     if (const std::shared_ptr<Ticket> ticket = open.ticket.lock()) numbers[ticket.get()] = number;
   }
-  saved.state = keep_state(runner.node(), [&](Ticket& ticket) -> std::optional<int64_t> {
+  KeptState state = keep_state(runner.node(), [&](Ticket& ticket) -> std::optional<int64_t> {
     const auto found = numbers.find(&ticket);
     return found == numbers.end() ? std::nullopt : std::optional(found->second);
   });
   for (const auto& [ticket, number] : numbers) {
-    if (std::ranges::any_of(saved.state.pending,
-                            [&](const auto& work) { return work.second.call == number; }))
+    if (std::ranges::any_of(state.pending, [&](const auto& work) { return work.second.call == number; }))
       continue;
     const Request& request = open_calls.at(number).call->request;
     throw std::runtime_error(fmt::format(
         "its {} is in flight in a Work that a checkpoint cannot see; keep it in node.pending(NAME)",
-        describe(request.signature, *request.group, nodes)));
+        describe(request.signature, *request.group, runner.node().num_nodes())));
   }
+  return state;
+}
+
+std::map<int, at::Tensor> touched_rows_of(Replica& replica) {
+  std::map<int, at::Tensor> touched;
+  for (const auto& [table, rows] : replica.all_touched_rows()) touched[table] = replica.touched_rows(table);
+  return touched;
+}
+
+using Reopened = std::map<int64_t, std::pair<std::shared_ptr<Ticket>, Operation>>;
+
+void restore_strategy(NodeRunner& runner, const std::map<int, at::Tensor>& touched_rows,
+                      const KeptState& state, const Reopened& reopened, std::string_view strategy) {
+  LocalNode& node = runner.node();
+  const at::Device device = runner.stream().device();
+  // What the node will free must be made on its own stream, or the allocator could reuse it too soon.
+  runner.stream().take_over({});
+  const c10::OptionalStreamGuard on_own_stream(runner.stream().own());
+  for (const int table : node.replica().layout().slots(TensorKind::row_sparse)) {
+    if (touched_rows.contains(table))
+      node.replica().all_touched_rows()[table] = touched_rows.at(table).to(device);
+  }
+  restore_state(node, state, device, [&](int64_t call) { return reopened.at(call); });
+  runner.strategy().load_state(node, strategy);
+  node.adopt_rebound();
+  runner.stream().hand_over({});
+}
+
+// The same for a strategy in the harness and in a child, which may overstate its overhead only so far.
+int64_t size_of(const Handover& handover, const Strategy& strategy) {
+  constexpr int64_t kMostFraming = 1 << 16;
+  int64_t model = 0;
+  for (const at::Tensor& region : handover.regions)
+    model += region.defined() ? static_cast<int64_t>(region.nbytes()) : 0;
+  int64_t state = std::ssize(handover.strategy);
+  if (const auto* stand_in = dynamic_cast<const StandIn*>(&strategy))
+    state -= std::min({stand_in->saved_overhead(), state, model + kMostFraming});
+  for (const auto& [name, tensor] : handover.state.tensors)
+    state += static_cast<int64_t>(tensor.values.nbytes());
+  return model + state + static_cast<int64_t>(sizeof(int64_t) * handover.state.counters.size());
 }
 
 }  // namespace
@@ -156,11 +195,12 @@ std::string snapshot(NodeRunner& runner, Exchange& exchange) {
   SavedNode saved;
   saved.strategy = runner.strategy().save_state(node);
   saved.regions = regions_of(node.replica());
-  for (const auto& [table, rows] : node.replica().all_touched_rows())
-    saved.touched_rows[table] = node.replica().touched_rows(table);
+  saved.touched_rows = touched_rows_of(node.replica());
   saved.meter = runner.endpoint().meter();
   for (const auto& send : exchange.unreceived(node.rank())) saved.unreceived.push_back(save_call(*send));
-  save_calls_and_state(runner, exchange.nodes(), saved);
+  for (const auto& [number, open] : runner.endpoint().open_calls())
+    saved.calls.push_back(save_call(*open.call));
+  saved.state = whole_state(runner);
   Packer packer;
   contexts_of(packer(saved), saved);
   return packer.take();
@@ -178,23 +218,45 @@ void restore(NodeRunner& runner, Exchange& exchange, std::string_view bytes) {
   runner.endpoint().reset(saved.meter);
   for (SavedCall& send : saved.unreceived)
     exchange.post(load_call(std::move(send), exchange.nodes(), device));
-  std::map<int64_t, std::pair<std::shared_ptr<Ticket>, Operation>> reopened;
+  Reopened reopened;
   for (SavedCall& own : saved.calls) {
     const auto call = load_call(std::move(own), exchange.nodes(), device);
     reopened[call->number] = {runner.endpoint().reopen(call), call->request.signature.operation};
   }
+  restore_strategy(runner, saved.touched_rows, saved.state, reopened, saved.strategy);
+}
 
-  // What the node will free must be made on its own stream, or the allocator could reuse it too soon.
-  runner.stream().take_over({});
-  const c10::OptionalStreamGuard on_own_stream(runner.stream().own());
-  for (const int table : node.replica().layout().slots(TensorKind::row_sparse)) {
-    if (saved.touched_rows.contains(table))
-      node.replica().all_touched_rows()[table] = saved.touched_rows[table].to(device);
+Handover hand_over(NodeRunner& runner) {
+  Replica& replica = runner.node().replica();
+  Handover handover;
+  handover.strategy = runner.strategy().save_state(runner.node());
+  // Every node has the frozen weights from the start.
+  for (const at::Tensor& region : regions_of(replica))
+    handover.regions.push_back(region.is_same(replica.weights().frozen) ? at::Tensor() : region.clone());
+  handover.touched_rows = touched_rows_of(replica);
+  handover.state = whole_state(runner);
+  for (auto& [name, tensor] : handover.state.tensors) tensor.values = tensor.values.clone();
+  const auto& open_calls = runner.endpoint().open_calls();
+  for (const auto& [name, work] : handover.state.pending)
+    handover.calls.push_back(open_calls.at(work.call).call);
+  std::ranges::sort(handover.calls, {}, &PostedCall::number);
+  handover.next_call = runner.endpoint().meter().calls;
+  handover.bytes = size_of(handover, runner.strategy());
+  runner.stream().synchronise();
+  return handover;
+}
+
+void take_over(NodeRunner& runner, const Handover& handover, const Carrier::Calls& calls) {
+  const std::vector<at::Tensor> regions = regions_of(runner.node().replica());
+  for (size_t i = 0; i < regions.size(); ++i) {
+    if (handover.regions[i].defined()) regions[i].copy_(handover.regions[i]);
   }
-  restore_state(node, saved.state, device, [&](int64_t call) { return reopened.at(call); });
-  runner.strategy().load_state(node, saved.strategy);
-  node.adopt_rebound();
-  runner.stream().hand_over({});
+  runner.endpoint().reset({.calls = handover.next_call});
+  Reopened reopened;
+  for (const auto& call : calls)
+    reopened[call->number] = {runner.endpoint().adopt(call), call->request.signature.operation};
+  restore_strategy(runner, handover.touched_rows, handover.state, reopened, handover.strategy);
+  runner.stream().synchronise();
 }
 
 }  // namespace locogym

@@ -44,6 +44,8 @@ Table table_of(const Board& board) {
                               {"bytes to target", true},
                               {"wall samples/s", true},
                               {"own CPU", true}};
+  const bool is_live = board.suite.is_live();
+  if (is_live) columns.push_back({"goodput", true});
   if (has_submissions) columns.push_back({"submitted"});
   if (board.failed_hurdles) columns.push_back({"hurdles"});
   Table table(columns);
@@ -61,6 +63,7 @@ Table table_of(const Board& board) {
         estimate_cell(figures.bytes_to_target, format_bytes),
         estimate_cell(figures.samples_per_second, [](double rate) { return fmt::format("{:.0f}", rate); }),
         figures.strategy_cost ? fmt::format("{:.2f}×", *figures.strategy_cost) : "-"};
+    if (is_live) row.push_back(goodput_cell(entry));
     if (has_submissions) row.push_back(submitter_cell(entry.entrant));
     if (board.failed_hurdles) {
       const std::vector<std::string>& failed = board.failed_hurdles->at(entry.given_place);
@@ -93,8 +96,10 @@ std::vector<std::string> marks_of(const Board& board) {
         fmt::format("{}: {}, {}{}.", title, shortened(name_cell(mark->entrant), 100), time_cell(*mark),
                     mark->speedup && !mark->is_silent ? ", a speed-up of " + speedup_cell(*mark) : ""));
   };
-  return {line("Best silent entry", board.marks.silent),
-          line("Best all-reduce on a free network", board.marks.free_allreduce)};
+  std::vector<std::string> lines{line("Best silent entry", board.marks.silent)};
+  if (!board.suite.is_live())
+    lines.push_back(line("Best all-reduce on a free network", board.marks.free_allreduce));
+  return lines;
 }
 
 constexpr std::string_view kBoardKey =
@@ -106,6 +111,11 @@ constexpr std::string_view kBoardKey =
 
 std::vector<std::string> remarks_on_board(const Board& board) {
   std::vector<std::string> remarks = remarks_on(board.entries);
+  if (board.suite.is_live()) {
+    remarks.insert(remarks.begin(),
+                   "Goodput: the share of node time spent on whole steps. It, loss and bytes are as of the "
+                   "suite's duration.");
+  }
   if (std::ranges::count(board.entries, Result::incomplete, &Standing::result) > 0)
     remarks.emplace_back("Some entries lack runs, which counts as a miss. locogym evaluate makes them.");
   for (const Standing& entry : board.entries) {
@@ -142,6 +152,11 @@ std::string estimate_cell(const std::optional<results::Estimate>& estimate, std:
   if (!estimate) return "-";
   const double reach = estimate->high - estimate->mean;
   return spell(estimate->mean) + (reach > 0 ? " ±" + spell(reach) : "");
+}
+
+std::string goodput_cell(const Standing& entry) {
+  return estimate_cell(entry.figures.goodput,
+                       [](double share) { return fmt::format("{:.0f}%", 100 * share); });
 }
 
 std::string loss_cell(const Standing& entry) {
@@ -194,8 +209,9 @@ std::string board_markdown(const Board& board) {
 
 // The columns are the keys of the JSON.
 std::string board_csv(const Board& board) {
-  constexpr std::array kEstimates{"seconds_to_target",  "final_loss",  "bytes",   "bytes_to_target",
-                                  "samples_per_second", "sim_seconds", "speedup", "loss_at_budget"};
+  constexpr std::array kEstimates{"seconds_to_target", "final_loss",         "bytes",
+                                  "bytes_to_target",   "samples_per_second", "sim_seconds",
+                                  "speedup",           "loss_at_budget",     "goodput"};
   std::string text;
   const Json whole = json_of(board);
   for (const Json& entry : whole["entries"]) {

@@ -18,6 +18,7 @@ std::string board_csv(const results::Board& board);
 // Cells of an entry's row.
 std::string rank_cell(const results::Standing& entry);
 std::string time_cell(const results::Standing& entry);
+std::string goodput_cell(const results::Standing& entry);
 std::string loss_cell(const results::Standing& entry);
 std::string estimate_cell(const std::optional<results::Estimate>& estimate, std::string (*spell)(double));
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 
 #include "harness/base/driver.hpp"
@@ -26,8 +27,11 @@ bool is_capable_terminal() {
 
 }  // namespace
 
-Progress::Progress(const std::string& label, int64_t steps)
-    : label_(shortened(printable(label), 72)), steps_(steps), on_terminal_(is_capable_terminal()) {}
+Progress::Progress(const RunConfig& config)
+    : label_(shortened(printable(config.label), 72)),
+      steps_(config.steps),
+      live_(config.live),
+      on_terminal_(is_capable_terminal()) {}
 
 Progress::~Progress() {
   if (bar_is_drawn_) std::fputs("\r\033[K", stderr);
@@ -37,11 +41,15 @@ void Progress::on_step(const results::StepRecord& record) {
   using namespace std::chrono_literals;
   step_ = record.step;
   wire_bytes_ = record.wire_bytes();
-  train_loss_ = record.train_loss();
+  if (!record.live || !std::isnan(record.train_loss())) train_loss_ = record.train_loss();
+  // Where time ends the run, the steps that it would hold say how far that has come.
+  if (record.live && !live_->ends_at_steps)
+    step_ = std::llround(record.live->sim_seconds / live_->step_seconds);
   if (first_step_ < 0) {
     first_step_ = step_;
     started_ = last_shown_ = Clock::now();
-  } else if (Clock::now() - last_shown_ >= (on_terminal_ || !driver_file().empty() ? 100ms : 5s)) {
+  } else if (step_ > first_step_ &&
+             Clock::now() - last_shown_ >= (on_terminal_ || !driver_file().empty() ? 100ms : 5s)) {
     show();
   }
 }
@@ -55,6 +63,7 @@ void Progress::on_evaluation(const results::Evaluation& evaluation, double /*wal
 void Progress::on_doom(const std::string& cause) { print_message("locogym: " + cause); }
 
 void Progress::on_interrupt(const std::string& waiting_for) {
+  if (live_) return print_message(fmt::format("{}locogym: stopping", bar_is_drawn_ ? "\n" : ""));
   print_message(
       fmt::format("{}locogym: stopping; waiting for {} to end, to take a checkpoint. A second signal ends it "
                   "at once, without one.",
@@ -75,10 +84,13 @@ void Progress::show() {
   const double seconds_left = std::chrono::duration<double>(last_shown_ - started_).count() *
                               static_cast<double>(steps_ - step_) / static_cast<double>(step_ - first_step_);
   const std::string outlook = step_ > steps_ ? "in overtime" : format_seconds(seconds_left) + " left";
-  const std::string figures =
-      fmt::format("step {}/{}  loss {:.3f}{}  sent {}  {}", step_, steps_, train_loss_,
-                  val_loss_ ? fmt::format("  val {:.3f}", *val_loss_) : "",
-                  format_bytes(static_cast<double>(wire_bytes_)), outlook);
+  const std::string place =
+      live_ && !live_->ends_at_steps
+          ? fmt::format("{:.4g}/{:g} s", static_cast<double>(step_) * live_->step_seconds, *live_->duration)
+          : fmt::format("step {}/{}", step_, steps_);
+  const std::string figures = fmt::format("{}  loss {:.3f}{}  sent {}  {}", place, train_loss_,
+                                          val_loss_ ? fmt::format("  val {:.3f}", *val_loss_) : "",
+                                          format_bytes(static_cast<double>(wire_bytes_)), outlook);
   if (!on_terminal_) {
     std::fputs(fmt::format("{}: {}\n", label_, figures).c_str(), stderr);
     return;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "harness/engine/run_config.hpp"
 #include "results/store/records.hpp"
 
 namespace locogym::cli {
@@ -11,7 +12,7 @@ namespace locogym::cli {
 // Step, loss, bytes and time left on standard error: a bar on a terminal, and plain lines elsewhere.
 class Progress final : public results::RunObserver {
  public:
-  Progress(const std::string& label, int64_t steps);
+  explicit Progress(const RunConfig& config);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress() override;
@@ -28,6 +29,7 @@ class Progress final : public results::RunObserver {
 
   std::string label_;
   int64_t steps_;
+  std::optional<LivePlan> live_;
   bool on_terminal_;
   bool bar_is_drawn_ = false;
   int64_t first_step_ = -1;

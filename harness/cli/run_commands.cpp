@@ -20,7 +20,7 @@ class TrainingCommand : public Subcommand, public RunAudience {
   [[nodiscard]] bool runs_under_mpi() const override { return true; }
 
   std::unique_ptr<results::RunObserver> follow(const RunConfig& config) override {
-    return std::make_unique<Progress>(config.label, config.steps);
+    return std::make_unique<Progress>(config);
   }
 
   void present(const Json& run, bool can_resume) override {

@@ -29,13 +29,17 @@ RunFlags::RunFlags(CLI::App& app, const std::vector<std::string>& left_out) {
 Json RunFlags::request() const {
   Json request = Json::object();
   if (!config_file_.empty()) {
-    std::vector<std::string> keys{"overtime"};
+    std::vector<std::string> keys = RunConfig::kKeysWithoutFlags;
     for (const auto& [key, flag] : flags_) keys.push_back(key);
     request = read_config(config_file_, keys,
                           /*keeps_rule=*/!flags_.contains("strategy") || flags_.at("strategy")->count() == 0);
   }
   for (const auto& [key, flag] : flags_) {
     if (flag->count() > 0) request[key] = flag->as<std::string>();
+  }
+  // What a flag overrides in a live run's record.
+  for (const auto& [flag, key] : {std::pair{"network", "topology"}, {"steps", "ends_at_steps"}}) {
+    if (flags_.contains(flag) && flags_.at(flag)->count() > 0) request.erase(key);
   }
   return request;
 }

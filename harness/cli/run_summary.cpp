@@ -1,6 +1,7 @@
 #include "harness/cli/run_summary.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "harness/base/json_input.hpp"
 #include "harness/base/table.hpp"
@@ -24,6 +25,20 @@ std::string time_to_target_of(const Json& run) {
   return run["seconds_to_target"].is_null() ? "missed" : format_precise_seconds(run["seconds_to_target"]);
 }
 
+std::string steps_of(const Json& run) {
+  constexpr size_t kMostListed = 16;
+  if (!run.contains("steps_by_node")) {
+    return fmt::format("{} {} {}", text_of(run["steps"]),
+                       run["steps"] > run["planned_steps"] ? "with overtime after" : "of",
+                       text_of(run["planned_steps"]));
+  }
+  const auto steps = run["steps_by_node"].get<std::vector<int64_t>>();
+  const auto [fewest, most] = std::ranges::minmax(steps);
+  if (fewest == most) return fmt::format("{} each", most);
+  return steps.size() <= kMostListed ? fmt::to_string(fmt::join(steps, ", "))
+                                     : fmt::format("{} to {} each", fewest, most);
+}
+
 std::string field(std::string_view name, std::string_view value) {
   return fmt::format("  {:<16} {}\n", name, printable(value));
 }
@@ -40,8 +55,13 @@ std::string run_table(const Json& runs, bool with_workload) {
   columns.insert(
       columns.end(),
       {{"node 0 loss", true}, {"sent", true}, {"merge", true}, {"ms/step", true}, {"wall time", true}});
-  const bool is_priced = !runs.empty() && runs.front().contains("sim_seconds");
+  const auto any_has = [&](const char* key) {
+    return std::ranges::any_of(runs, [&](const Json& run) { return run.contains(key); });
+  };
+  const bool is_priced = any_has("sim_seconds");
   if (is_priced) columns.push_back({"simulated time", true});
+  const bool has_goodput = any_has("goodput");
+  if (has_goodput) columns.push_back({"goodput", true});
   const bool has_target = !runs.empty() && runs.front().contains("target_loss");
   if (has_target) columns.push_back({"to target", true});
   Table table(columns);
@@ -54,7 +74,9 @@ std::string run_table(const Json& runs, bool with_workload) {
     row.insert(row.end(),
                {format_fixed(run["node0_loss"], 4), bytes_of(run["wire_bytes"]), bytes_of(run["merge_bytes"]),
                 format_fixed(run["step_ms"], 1), format_seconds(run["wall_seconds"].get<double>())});
-    if (is_priced) row.push_back(format_precise_seconds(run["sim_seconds"]));
+    if (is_priced)
+      row.push_back(run.contains("sim_seconds") ? format_precise_seconds(run["sim_seconds"]) : "-");
+    if (has_goodput) row.push_back(percent_of(run.value("goodput", Json())));
     if (has_target) row.push_back(time_to_target_of(run));
     table.add_row(std::move(row));
   }
@@ -64,14 +86,15 @@ std::string run_table(const Json& runs, bool with_workload) {
 std::string run_summary(const Json& run) {
   std::string text = fmt::format("run {}: {}, {}\n", text_of(run["id"]), printable(text_of(run["label"])),
                                  text_of(run["status"]));
-  text += field("steps", fmt::format("{} {} {}, on {} nodes of {} ({} parameters)", text_of(run["steps"]),
-                                     run["steps"] > run["planned_steps"] ? "with overtime after" : "of",
-                                     text_of(run["planned_steps"]), text_of(run["nodes"]),
-                                     text_of(run["model"]), text_of(run["parameters"])));
+  text +=
+      field("steps", fmt::format("{}, on {} nodes of {} ({} parameters)", steps_of(run),
+                                 text_of(run["nodes"]), text_of(run["model"]), text_of(run["parameters"])));
   if (!run["val_loss"].is_null()) {
-    text += field("validation loss",
-                  fmt::format("{} for the mean replica, {} for node 0", format_fixed(run["val_loss"], 4),
-                              format_fixed(run["node0_loss"], 4)));
+    // A server's weights differ from the nodes', and need no merge.
+    const bool is_servers = run["merge_bytes"] == 0 && run["val_loss"] != run["node0_loss"];
+    text += field("validation loss", fmt::format("{} for {}, {} for node 0", format_fixed(run["val_loss"], 4),
+                                                 is_servers ? "the server's weights" : "the mean replica",
+                                                 format_fixed(run["node0_loss"], 4)));
   }
   if (!run["val_accuracy"].is_null()) text += field("accuracy", percent_of(run["val_accuracy"]));
   const Json metrics = run.value("metrics", Json::object());
@@ -95,6 +118,10 @@ std::string run_summary(const Json& run) {
                   seconds("sim_waiting_seconds"),
                   needs_merge ? fmt::format("; the merge takes {} more", seconds("sim_merge_seconds")) : ""));
   }
+  if (run.contains("goodput")) {
+    text += field("goodput", fmt::format("{}; a node was down for {} on average", percent_of(run["goodput"]),
+                                         format_precise_seconds(run["sim_down_seconds"])));
+  }
   return text;
 }
 
@@ -112,12 +139,16 @@ std::string run_details(results::Store& store, const Json& run) {
   text += "\nmachine\n";
   for (const auto& [key, value] : run["environment"].items()) text += field(key, text_of(value));
 
-  Table evaluations(
-      {{"step", true}, {"val loss", true}, {"node 0 loss", true}, {"drift", true}, {"sent", true}});
+  const bool is_live = results::is_live(run["config"]);
+  Table evaluations({{is_live ? "simulated time" : "step", true},
+                     {"val loss", true},
+                     {"node 0 loss", true},
+                     {"drift", true},
+                     {"sent", true}});
   for (const Json& row : store.evaluations(run)) {
-    evaluations.add_row({text_of(row["step"]), format_fixed(row["val_loss"], 4),
-                         format_fixed(row["node0_loss"], 4), format_fixed(row["drift"], 4),
-                         bytes_of(row["wire_bytes"])});
+    evaluations.add_row({is_live ? format_precise_seconds(row["sim_seconds"]) : text_of(row["step"]),
+                         format_fixed(row["val_loss"], 4), format_fixed(row["node0_loss"], 4),
+                         format_fixed(row["drift"], 4), bytes_of(row["wire_bytes"])});
   }
   Table traffic({{"operation"}, {"calls, all nodes", true}, {"bytes", true}});
   for (const Json& row : store.traffic_by_operation(run["id"])) {

@@ -33,6 +33,9 @@ std::string pooled_text(const std::vector<results::Standing>& entries,
                                  {"final loss", true},
                                  {"bytes", true}});
   if (is_priced) columns.push_back({"simulated time", true});
+  const bool has_goodput = std::ranges::any_of(
+      entries, [](const results::Standing& entry) { return entry.figures.goodput.has_value(); });
+  if (has_goodput) columns.push_back({"goodput", true});
   if (has_seeds) columns.push_back({"against the best"});
   Table table(columns);
   for (const results::Standing& entry : entries) {
@@ -41,6 +44,7 @@ std::string pooled_text(const std::vector<results::Standing>& entries,
     row.insert(row.end(),
                {time_cell(entry), loss_cell(entry), estimate_cell(entry.figures.bytes, format_bytes)});
     if (is_priced) row.push_back(estimate_cell(entry.figures.sim_seconds, format_precise_seconds));
+    if (has_goodput) row.push_back(goodput_cell(entry));
     if (has_seeds && entry.rank != 1) row.push_back(pairing_cell(pair_up(entries.front(), entry)));
     table.add_row(std::move(row));
   }

@@ -5,19 +5,6 @@
 namespace locogym {
 namespace {
 
-Call call_of(const Request& request) {
-  const Signature& signature = request.signature;
-  Call call{signature.operation, request.group->size(), request.rank, signature.peer,
-            signature.elements * static_cast<int64_t>(at::elementSize(signature.dtype))};
-  if (signature.operation == Operation::all_gather_unequal) {
-    call.bytes = static_cast<int64_t>(request.inputs.front().nbytes());
-  } else if (signature.operation == Operation::all_to_all) {
-    for (const at::Tensor& piece : request.inputs)
-      call.piece_bytes.push_back(static_cast<int64_t>(piece.nbytes()));
-  }
-  return call;
-}
-
 struct CallTicket final : Ticket {
   explicit CallTicket(std::shared_ptr<PostedCall> posted) : call(std::move(posted)) {}
   std::shared_ptr<PostedCall> call;
@@ -29,7 +16,7 @@ std::shared_ptr<Ticket> Endpoint::issue(Request request) {
   lap(/*in_model=*/false);
   Issued issued{call_of(request), {}, request.group->context};
   const std::vector<int>& members = request.group->members;
-  if (std::ssize(members) < exchange_.nodes() || !std::ranges::is_sorted(members)) issued.members = members;
+  if (std::ssize(members) < carrier_.nodes() || !std::ranges::is_sorted(members)) issued.members = members;
   results::Traffic& traffic = meter_.traffic[static_cast<size_t>(issued.call.operation)];
   ++traffic.calls;
   traffic.bytes += bytes_sent(issued.call);
@@ -44,29 +31,46 @@ std::shared_ptr<Ticket> Endpoint::issue(Request request) {
   return ticket;
 }
 
-std::shared_ptr<Ticket> Endpoint::reopen(const std::shared_ptr<PostedCall>& call) {
+std::shared_ptr<Ticket> Endpoint::adopt(const std::shared_ptr<PostedCall>& call) {
   auto ticket = std::make_shared<CallTicket>(call);
   if (call->request.signature.operation != Operation::send) open_calls_[call->number] = {call, ticket};
+  return ticket;
+}
+
+std::shared_ptr<Ticket> Endpoint::reopen(const std::shared_ptr<PostedCall>& call) {
+  std::shared_ptr<Ticket> ticket = adopt(call);
   const c10::OptionalStreamGuard on_common(stream_.common());
-  if (!call->completed.fired) exchange_.post(call);
+  if (!call->completed.fired) carrier_.post(call);
   return ticket;
 }
 
 Reply Endpoint::wait(Ticket& ticket) {
   lap(/*in_model=*/false);
-  PostedCall& call = *dynamic_cast<CallTicket&>(ticket).call;
+  const std::shared_ptr<PostedCall>& posted = dynamic_cast<CallTicket&>(ticket).call;
+  PostedCall& call = *posted;
   if (before_wait_) before_wait_();
-  exchange_.wait(node_, call);
+  carrier_.wait(node_, posted);
   open_calls_.erase(call.number);
   stream_.take_over(call.reply.pieces);
   Awaited awaited{.call = call.number};
   if (call.request.signature.operation == Operation::recv) {
-    awaited.source = call.request.group->members[call.reply.source];
+    awaited.source = call.request.group->node_at(call.reply.source);
     awaited.source_call = call.source_number;
   }
   events_.emplace_back(awaited);
   restart_clock();
   return std::move(call.reply);
+}
+
+Answer Endpoint::ask(const Question& question) {
+  Carrier::Calls calls;
+  for (Ticket* ticket : question.tickets) calls.push_back(dynamic_cast<CallTicket&>(*ticket).call);
+  const bool may_wait =
+      question.about == Question::About::done || question.about == Question::About::first_done;
+  if (may_wait) lap(/*in_model=*/false);
+  Answer answer = carrier_.answer(question, calls);
+  if (may_wait) restart_clock();
+  return answer;
 }
 
 void Endpoint::begin_step() {

@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
+#include "harness/comm/carrier.hpp"
 #include "harness/comm/device_stream.hpp"
-#include "harness/comm/exchange.hpp"
 #include "harness/network/trace.hpp"
 #include "results/store/records.hpp"
 
@@ -16,11 +16,12 @@ namespace locogym {
 // bytes, and is counted and traced. Time spent inside it is the simulator's, so it is not traced.
 class Endpoint final : public Channel {
  public:
-  Endpoint(Exchange& exchange, int node, const DeviceStream& stream = DeviceStream(at::kCPU))
-      : exchange_(exchange), node_(node), stream_(stream), stopwatch_(stream) {}
+  Endpoint(Carrier& carrier, int node, const DeviceStream& stream = DeviceStream(at::kCPU))
+      : carrier_(carrier), node_(node), stream_(stream), stopwatch_(stream) {}
 
   std::shared_ptr<Ticket> issue(Request request) override;
   Reply wait(Ticket& ticket) override;
+  Answer ask(const Question& question) override;
 
   // The trace's compute events. Each lap covers the time since the last lap or restart.
   void begin_step();
@@ -35,7 +36,7 @@ class Endpoint final : public Channel {
   void before_each_wait(std::function<void()> hook) { before_wait_ = std::move(hook); }
 
   // A strategy that blocks on anything but this channel should ask now and then, and throw RunStopped.
-  [[nodiscard]] bool run_has_stopped() const { return exchange_.scheduler().stop_cause() != nullptr; }
+  [[nodiscard]] bool run_has_stopped() const { return carrier_.scheduler().stop_cause() != nullptr; }
 
   struct Meter {
     results::TrafficByOperation traffic{};
@@ -54,9 +55,11 @@ class Endpoint final : public Channel {
   void reset(const Meter& meter);
   // Takes up a call that was metered before the checkpoint, and posts it again unless it was complete.
   std::shared_ptr<Ticket> reopen(const std::shared_ptr<PostedCall>& call);
+  // The same for one that the carrier has already.
+  std::shared_ptr<Ticket> adopt(const std::shared_ptr<PostedCall>& call);
 
  private:
-  Exchange& exchange_;
+  Carrier& carrier_;
   int node_;
   DeviceStream stream_;
   Stopwatch stopwatch_;

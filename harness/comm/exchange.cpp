@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
+
+#include "locogym/error.hpp"
 
 namespace locogym {
 
@@ -60,18 +63,25 @@ void Exchange::post_collective(const std::shared_ptr<PostedCall>& call) {
     return;
   }
   lock.unlock();
-  std::vector<Signature> signatures;
-  signatures.reserve(meeting.calls.size());
-  for (const auto& member : meeting.calls) signatures.push_back(member->request.signature);
-  require_agreement(signatures, *group, nodes_);
+  require_agreement(meeting, nodes_);
   complete(meeting, [&](int64_t count, const auto& task) { scheduler_.parallel_for(count, task); });
   for (const auto& member : meeting.calls) release(*member);
 }
 
-void Exchange::wait(int node, PostedCall& call) {
-  scheduler_.wait(node, call.completed, [&] {
-    return "waiting for " + describe(call.request.signature, *call.request.group, nodes_);
+void Exchange::wait(int node, const std::shared_ptr<PostedCall>& call) {
+  scheduler_.wait(node, call->completed, [&] {
+    return "waiting for " + describe(call->request.signature, *call->request.group, nodes_);
   });
+}
+
+Answer Exchange::answer(const Question& question, const Calls& /*calls*/) {
+  if (question.about == Question::About::done) return {};
+  if (question.about == Question::About::in_step) return {{question.node}};
+  if (question.about != Question::About::nodes_up)
+    throw UsageError(fmt::format("a strategy that uses time, deadlines or servers {}", kNeedsLiveClock));
+  std::vector<int> all(nodes_);
+  std::iota(all.begin(), all.end(), 0);
+  return {all};
 }
 
 void Exchange::release(PostedCall& call) {
@@ -106,18 +116,8 @@ void Exchange::require_all_met() {
   const std::optional<Meeting> spanning = remote_ != nullptr ? remote_->unmet() : std::nullopt;
   const std::scoped_lock lock(mutex_);
   if (open_meetings_.empty() && !spanning) return;
-  const Meeting& meeting = spanning ? *spanning : open_meetings_.begin()->second.front();
-  std::vector<std::string> phrases(nodes_);
-  for (int rank = 0; rank < meeting.group->size(); ++rank) {
-    const int node = meeting.group->members[rank];
-    if (meeting.calls[rank]) {
-      phrases[node] = "started " + describe(meeting.calls[rank]->request.signature, *meeting.group, nodes_);
-    } else if (scheduler_.share().holds(node)) {
-      phrases[node] = "never joined";
-    }
-  }
-  throw CommunicationError(fmt::format(
-      "a collective was left unfinished ({}). Every member must make the call.", group_by_phrase(phrases)));
+  throw left_unfinished(spanning ? *spanning : open_meetings_.begin()->second.front(), scheduler_.share(),
+                        nodes_);
 }
 
 void Exchange::forget_strategy_calls() {

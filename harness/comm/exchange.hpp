@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "harness/comm/carrier.hpp"
 #include "harness/comm/mailbox.hpp"
 #include "harness/comm/meeting.hpp"
 #include "harness/comm/scheduler.hpp"
@@ -29,18 +30,17 @@ class Remote {
 
 // Matches the calls of one process's nodes. Alone it is the thread transport: a collective is carried
 // out in shared memory by its last member to arrive. Thread-safe.
-class Exchange {
+class Exchange final : public Carrier {
  public:
   Exchange(Scheduler& scheduler, int nodes);
 
-  [[nodiscard]] int nodes() const { return nodes_; }
-  [[nodiscard]] Scheduler& scheduler() const { return scheduler_; }
+  [[nodiscard]] int nodes() const override { return nodes_; }
+  [[nodiscard]] Scheduler& scheduler() const override { return scheduler_; }
   void connect(Remote* remote) { remote_ = remote; }
 
-  // Never blocks. `completed` fires once the reply is in; a send has none.
-  void post(const std::shared_ptr<PostedCall>& call);
-  // Blocks the thread of `node` until the call completes.
-  void wait(int node, PostedCall& call);
+  void post(const std::shared_ptr<PostedCall>& call) override;
+  void wait(int node, const std::shared_ptr<PostedCall>& call) override;
+  Answer answer(const Question& question, const Calls& calls) override;
   void release(PostedCall& call);
 
   // For the scheduler, when every node waits: meets any-source receives, or fails the run.

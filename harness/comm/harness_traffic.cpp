@@ -33,7 +33,18 @@ std::vector<at::Tensor> HarnessTraffic::result_of(const std::shared_ptr<PostedCa
   return std::move(call->reply.pieces);
 }
 
+at::Tensor HarnessTraffic::reduce_here(const std::vector<at::Tensor>& local, Reduce reduce) {
+  std::vector<Subtree> leaves;
+  leaves.reserve(local.size());
+  for (const at::Tensor& input : local) leaves.push_back({static_cast<int>(leaves.size()), 1, input});
+  at::Tensor result = at::empty_like(local.front());
+  reduce_subtrees(leaves, reduce, {&result, 1},
+                  std::bind_front(&Scheduler::parallel_for, &exchange_.scheduler()));
+  return result;
+}
+
 at::Tensor HarnessTraffic::all_reduce(const std::vector<at::Tensor>& local, Reduce reduce) {
+  if (processes() == 1) return reduce_here(local, reduce);
   const Signature signature{Operation::all_reduce, local.front().scalar_type(), local.front().numel(),
                             reduce};
   std::shared_ptr<PostedCall> last;
@@ -43,6 +54,7 @@ at::Tensor HarnessTraffic::all_reduce(const std::vector<at::Tensor>& local, Redu
 }
 
 at::Tensor HarnessTraffic::from_node0(const at::Tensor& first_local) {
+  if (processes() == 1) return first_local;
   const Signature signature{Operation::broadcast, first_local.scalar_type(), first_local.numel()};
   return result_of(post(leaders_, process_, signature, {first_local})).front();
 }

@@ -25,7 +25,7 @@ class HarnessTraffic {
   [[nodiscard]] int processes() const { return placement_.processes; }
   [[nodiscard]] int process() const { return process_; }
 
-  // From a tensor for each local node.
+  // From a tensor for each local node. A single process may leave nodes out.
   at::Tensor all_reduce(const std::vector<at::Tensor>& local, Reduce reduce);
   // Node 0's tensor.
   at::Tensor from_node0(const at::Tensor& first_local);
@@ -41,6 +41,7 @@ class HarnessTraffic {
  private:
   std::shared_ptr<PostedCall> post(const std::shared_ptr<const Group>& group, int rank,
                                    const Signature& signature, std::vector<at::Tensor> inputs);
+  at::Tensor reduce_here(const std::vector<at::Tensor>& local, Reduce reduce);
   std::vector<at::Tensor> result_of(const std::shared_ptr<PostedCall>& call);
 
   Exchange& exchange_;

@@ -5,13 +5,12 @@
 #include <algorithm>
 
 namespace locogym {
-namespace {
 
 bool same_line(const Request& a, const Request& b) {
   return a.group->key == b.group->key && a.signature.tag == b.signature.tag;
 }
 
-void deliver(const PostedCall& send, PostedCall& receive, int nodes) {
+void deliver_message(const PostedCall& send, PostedCall& receive, int nodes) {
   const Signature& sent = send.request.signature;
   const Signature& wanted = receive.request.signature;
   if (sent.dtype != wanted.dtype || sent.elements != wanted.elements) {
@@ -23,8 +22,6 @@ void deliver(const PostedCall& send, PostedCall& receive, int nodes) {
   receive.reply = {send.request.inputs, send.request.rank};
   receive.source_number = send.number;
 }
-
-}  // namespace
 
 void Mailbox::add(std::shared_ptr<PostedCall> send_or_receive) {
   auto& list = send_or_receive->request.signature.operation == Operation::send ? sends_ : receives_;
@@ -53,7 +50,7 @@ Mailbox::Calls Mailbox::match(bool settled, int nodes) {
       ++receive;
       continue;
     }
-    deliver(**chosen, **receive, nodes);
+    deliver_message(**chosen, **receive, nodes);
     if (any_source) settled = false;
     met.push_back(*receive);
     sends_.erase(chosen);

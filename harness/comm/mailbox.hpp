@@ -8,6 +8,11 @@
 
 namespace locogym {
 
+// Whether a send and a receive have one group and tag.
+bool same_line(const Request& a, const Request& b);
+// Fills in the receive's reply. Throws CommunicationError if their sizes or dtypes differ.
+void deliver_message(const PostedCall& send, PostedCall& receive, int nodes);
+
 // The sends addressed to one node, and its receives. What meets what never depends on arrival order.
 class Mailbox {
  public:

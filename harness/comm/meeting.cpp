@@ -33,7 +33,34 @@ void complete_reduction(const Meeting& meeting, const ParallelFor& parallel_for)
   }
 }
 
+// Empty for the nodes that have no call in it.
+std::vector<std::string> calls_by_node(const Meeting& meeting, const std::string& opening, int nodes) {
+  std::vector<std::string> phrases(nodes);
+  for (const auto& call : meeting.calls) {
+    if (call) phrases[call->node()] = opening + describe(call->request.signature, *meeting.group, nodes);
+  }
+  return phrases;
+}
+
+CommunicationError mismatch(const std::vector<std::string>& phrases) {
+  return CommunicationError{fmt::format("mismatched collectives ({}). Every member must make the same call.",
+                                        group_by_phrase(phrases))};
+}
+
 }  // namespace
+
+Call call_of(const Request& request) {
+  const Signature& signature = request.signature;
+  Call call{signature.operation, request.group->size(), request.rank, signature.peer,
+            signature.elements * static_cast<int64_t>(at::elementSize(signature.dtype))};
+  if (signature.operation == Operation::all_gather_unequal) {
+    call.bytes = static_cast<int64_t>(request.inputs.front().nbytes());
+  } else if (signature.operation == Operation::all_to_all) {
+    for (const at::Tensor& piece : request.inputs)
+      call.piece_bytes.push_back(static_cast<int64_t>(piece.nbytes()));
+  }
+  return call;
+}
 
 std::string describe(const Signature& signature, const Group& group, int nodes) {
   constexpr std::array kReductions{"sum", "mean", "min", "max", "product", "bit_and", "bit_or", "bit_xor"};
@@ -46,8 +73,10 @@ std::string describe(const Signature& signature, const Group& group, int nodes) 
   } else if (operation != Operation::barrier) {
     text += fmt::format(" of {} {}", signature.elements, at::toString(signature.dtype));
   }
-  const std::string peer =
-      signature.peer == kAnySource ? "any node" : fmt::format("node {}", group.members[signature.peer]);
+  const std::string peer = signature.peer == kAnySource
+                               ? "any node"
+                               : fmt::format("{} {}", signature.peer < group.size() ? "node" : "server",
+                                             group.node_at(signature.peer));
   if (operation == Operation::broadcast || operation == Operation::scatter || operation == Operation::recv) {
     text += " from " + peer;
   } else if (operation == Operation::reduce || operation == Operation::gather ||
@@ -62,6 +91,14 @@ std::string describe(const Signature& signature, const Group& group, int nodes) 
   return text;
 }
 
+Reply lost_reply(const Request& request, int nodes, std::vector<int> absent, std::string_view are) {
+  std::string loss =
+      fmt::format("{} needs {} {}, which {} {}. A strategy can catch PeerLost, and go on without.",
+                  describe(request.signature, *request.group, nodes), absent.size() > 1 ? "nodes" : "node",
+                  fmt::join(absent, ", "), absent.size() > 1 ? "are" : "is", are);
+  return {.pieces = {}, .absent = std::move(absent), .loss = std::move(loss)};
+}
+
 bool all_agree(std::span<const Signature> signatures) {
   return std::ranges::all_of(signatures, [&](const Signature& other) { return other == signatures.front(); });
 }
@@ -72,8 +109,26 @@ void require_agreement(std::span<const Signature> signatures, const Group& group
   for (int rank = 0; rank < group.size(); ++rank) {
     phrases[group.members[rank]] = "waiting for " + describe(signatures[rank], group, nodes);
   }
-  throw CommunicationError(fmt::format("mismatched collectives ({}). Every member must make the same call.",
-                                       group_by_phrase(phrases)));
+  throw mismatch(phrases);
+}
+
+void require_agreement(const Meeting& meeting, int nodes) {
+  const Signature* first = nullptr;
+  const auto agrees = [&](const std::shared_ptr<PostedCall>& call) {
+    if (call && first == nullptr) first = &call->request.signature;
+    return !call || call->request.signature == *first;
+  };
+  if (!std::ranges::all_of(meeting.calls, agrees))
+    throw mismatch(calls_by_node(meeting, "waiting for ", nodes));
+}
+
+CommunicationError left_unfinished(const Meeting& meeting, NodeShare here, int nodes) {
+  std::vector<std::string> phrases = calls_by_node(meeting, "started ", nodes);
+  for (const int node : meeting.group->members) {
+    if (phrases[node].empty() && here.holds(node)) phrases[node] = "never joined";
+  }
+  return CommunicationError{fmt::format(
+      "a collective was left unfinished ({}). Every member must make the call.", group_by_phrase(phrases))};
 }
 
 bool is_reduction(Operation operation) {

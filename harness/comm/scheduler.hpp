@@ -57,6 +57,10 @@ class Scheduler {
   void meet(int node, const Describe& describe, const std::function<void()>& serial);
   // Spreads task(0) to task(count - 1) over the caller's core and those that no node holds.
   void parallel_for(int64_t count, const std::function<void(int64_t)>& task);
+  // The same over all cores, for long work that every node will soon be waiting for.
+  void parallel_for_on_all_cores(int64_t count, const std::function<void(int64_t)>& task) {
+    helpers_.run(count, cores_ - 1, task);
+  }
 
   // Ends the run: from now on every wait throws RunStopped. The first cause is kept.
   void stop(std::exception_ptr cause);

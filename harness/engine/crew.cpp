@@ -35,12 +35,12 @@ void Crew::synchronise_devices() const {
   for (const auto& runner : runners) runner->stream().synchronise();
 }
 
-void Crew::for_each_pass(int64_t count, const std::function<void(int64_t)>& task) {
-  if (runners.front()->stream().device().is_cpu()) {
-    scheduler.parallel_for(count, task);
+void Crew::for_each_pass(at::Device device, int64_t count, const std::function<void(int64_t)>& task) {
+  if (device.is_cpu()) {
+    scheduler.parallel_for_on_all_cores(count, task);
     return;
   }
-  gpus.front()->thread().run([&] {
+  (*std::ranges::find(gpus, device, &SharedDevice::device))->thread().run([&] {
     for (int64_t i = 0; i < count; ++i) task(i);
   });
 }

@@ -31,9 +31,9 @@ struct Crew {
   [[nodiscard]] std::vector<Weights> weights() const;
   void synchronise_devices() const;
 
-  // As the scheduler's parallel_for, for tasks that run the model or hold a replica's worth of memory where
-  // the first node is. On a GPU they take turns.
-  void for_each_pass(int64_t count, const std::function<void(int64_t)>& task);
+  // As the scheduler's parallel_for, for tasks that run the model or hold a replica's worth of memory on
+  // `device`. On a GPU they take turns.
+  void for_each_pass(at::Device device, int64_t count, const std::function<void(int64_t)>& task);
 
   // It waits for the GPUs once.
   Muster muster(bool interrupted);

@@ -127,15 +127,19 @@ Merged merge_replicas(HarnessTraffic& traffic, const std::vector<Weights>& local
   return merged;
 }
 
-results::Evaluation evaluate(HarnessTraffic& traffic, Exchange& exchange, const Workload& workload,
-                             const std::vector<Weights>& local, const ParallelFor& for_each_pass) {
-  const Merged merged = merge_replicas(traffic, local);
-  const results::Quality mean = score(traffic, exchange.scheduler(), workload, merged.mean, for_each_pass);
-  if (merged.differing_bytes == 0) return {.mean = mean, .node0 = mean};
-  return {.mean = mean,
-          .node0 = score(traffic, exchange.scheduler(), workload, merged.node0, for_each_pass),
-          .drift = drift(traffic, local, merged.mean, for_each_pass),
-          .merge_bytes = int64_t{2} * (exchange.nodes() - 1) * merged.differing_bytes};
+results::Evaluation evaluate(Crew& crew, const Workload& workload, const std::vector<Weights>& local,
+                             int nodes, const at::Tensor& named) {
+  const at::Device device = local.front().parameters.device();
+  const ParallelFor for_each_pass = std::bind_front(&Crew::for_each_pass, &crew, device);
+  const Merged merged = merge_replicas(crew.traffic, local);
+  Weights scored = merged.mean;
+  if (named.defined()) scored.parameters = named.to(device);
+  const results::Quality quality = score(crew.traffic, crew.scheduler, workload, scored, for_each_pass);
+  if (merged.differing_bytes == 0 && !named.defined()) return {.mean = quality, .node0 = quality};
+  return {.mean = quality,
+          .node0 = score(crew.traffic, crew.scheduler, workload, merged.node0, for_each_pass),
+          .drift = drift(crew.traffic, local, merged.mean, for_each_pass),
+          .merge_bytes = named.defined() ? 0 : int64_t{2} * (nodes - 1) * merged.differing_bytes};
 }
 
 std::string weights_hash(HarnessTraffic& traffic, Scheduler& scheduler, const std::vector<Weights>& local) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/comm/harness_traffic.hpp"
+#include "harness/engine/crew.hpp"
 #include "harness/engine/workload.hpp"
 #include "results/store/records.hpp"
 
@@ -20,8 +20,10 @@ struct Merged {
 
 Merged merge_replicas(HarnessTraffic& traffic, const std::vector<Weights>& local);
 
-results::Evaluation evaluate(HarnessTraffic& traffic, Exchange& exchange, const Workload& workload,
-                             const std::vector<Weights>& local, const ParallelFor& for_each_pass);
+// `nodes` counts the replicas in all processes. If `named` is defined, those parameters are scored in place
+// of the mean's, and need no merge.
+results::Evaluation evaluate(Crew& crew, const Workload& workload, const std::vector<Weights>& local,
+                             int nodes, const at::Tensor& named = {});
 
 // The SHA-256 of the nodes' own SHA-256 hex digests, each over parameters, buffers and counters.
 std::string weights_hash(HarnessTraffic& traffic, Scheduler& scheduler, const std::vector<Weights>& local);

@@ -19,6 +19,7 @@ constexpr std::string_view kMemoryAdvice =
 struct NodeFailure {
   int node;
   std::exception_ptr cause;
+  std::optional<Whereabouts> where{};
 };
 
 std::string message_of(const std::exception_ptr& cause) {
@@ -50,13 +51,13 @@ std::optional<Exception> caught_as(const std::exception_ptr& cause) {
 
 }  // namespace
 
-void blame_node(int node, const std::function<void()>& work) {
+void blame_node(int node, const std::function<void()>& work, const std::function<Whereabouts()>& where) {
   try {
     work();
   } catch (const RunStopped&) {
     throw;
   } catch (...) {
-    throw NodeFailure{node, std::current_exception()};
+    throw NodeFailure{node, std::current_exception(), where ? std::optional(where()) : std::nullopt};
   }
 }
 
@@ -71,10 +72,14 @@ Failure describe_failure(const std::exception_ptr& cause, int64_t step) {
     return {static_cast<Failure::Kind>(remote->kind), remote->what()};
   const auto in_node = caught_as<NodeFailure>(cause);
   const std::exception_ptr& root = in_node ? in_node->cause : cause;
+  const std::optional<Whereabouts> live = in_node ? in_node->where : std::nullopt;
+  if (live) step = live->step;
   if (step < 0 && caught_as<UsageError>(root)) return {Failure::Kind::usage, message_of(root)};
+  const std::string who =
+      in_node ? fmt::format("{} {} ", live && live->is_server ? "server" : "node", in_node->node) : "";
   return {Failure::Kind::error,
-          fmt::format("{}{}: {}", in_node ? fmt::format("node {} ", in_node->node) : "",
-                      step < 0 ? "in init_node" : fmt::format("at step {}", step), message_of(root))};
+          fmt::format("{}{}{}: {}", who, step < 0 ? "in init_node" : fmt::format("at step {}", step),
+                      live ? fmt::format(", at {:g} s", live->seconds) : "", message_of(root))};
 }
 
 std::optional<std::string> describe_divergence(std::span<const NotFinite> findings, int64_t step) {

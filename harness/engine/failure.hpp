@@ -13,8 +13,15 @@
 
 namespace locogym {
 
+// Where a participant of a live run has got to.
+struct Whereabouts {
+  bool is_server = false;
+  int64_t step = -1;  // -1 in its first init_node
+  double seconds = 0;
+};
+
 // Runs `work`, and ties any exception from it to `node`.
-void blame_node(int node, const std::function<void()>& work);
+void blame_node(int node, const std::function<void()>& work, const std::function<Whereabouts()>& where = {});
 
 std::exception_ptr as_exception(Crash crash);
 

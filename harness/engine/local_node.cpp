@@ -22,7 +22,8 @@ LocalNode::LocalNode(Place place, Replica& replica, std::shared_ptr<Channel> cha
     : place_(place),
       replica_(replica),
       channel_(std::move(channel)),
-      communicator_(channel_, std::move(world), place.rank),
+      world_(std::move(world)),
+      communicator_(channel_, world_, place.rank),
       random_(private_stream(place.seed, place.rank, std::nullopt)),
       shared_random_(shared_stream(place.seed, std::nullopt)) {
   const Layout& layout = replica.layout();

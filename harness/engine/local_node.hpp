@@ -28,6 +28,7 @@ class LocalNode final : public Node {
     int64_t seed = 0;
     int64_t shard_size = 1;
     bool prefers_bf16 = false;
+    bool is_live = false;
   };
 
   LocalNode(Place place, Replica& replica, std::shared_ptr<Channel> channel,
@@ -44,6 +45,7 @@ class LocalNode final : public Node {
   [[nodiscard]] const Place& place() const { return place_; }
   [[nodiscard]] Replica& replica() const { return replica_; }
   [[nodiscard]] const std::shared_ptr<Channel>& channel() const { return channel_; }
+  [[nodiscard]] const std::shared_ptr<const Group>& world() const { return world_; }
   NodeState& saved_state() { return state_; }
   // Adds a line to the run's log.
   void print(std::string line) { news_.log.push_back(std::move(line)); }
@@ -101,6 +103,7 @@ class LocalNode final : public Node {
   Place place_;
   Replica& replica_;
   std::shared_ptr<Channel> channel_;
+  std::shared_ptr<const Group> world_;
   Communicator communicator_;
   int64_t step_ = 0;
   Random random_;

@@ -18,15 +18,22 @@ enum class NotFinite : uint8_t { loss, gradient, weights, nowhere };
 class NodeRunner {
  public:
   // On the CPU, where the replica is its own.
-  NodeRunner(LocalNode::Place place, const Weights& start, Exchange& exchange,
+  NodeRunner(LocalNode::Place place, const Weights& start, Carrier& carrier,
              std::shared_ptr<const Group> world);
   // On a GPU, which outlives it.
-  NodeRunner(LocalNode::Place place, SharedDevice& device, Exchange& exchange,
+  NodeRunner(LocalNode::Place place, SharedDevice& device, Carrier& carrier,
              std::shared_ptr<const Group> world, const DeviceStream& stream);
 
-  // On the node's own thread.
+  // On the node's own thread. A server is initialised as one.
   void init(std::shared_ptr<Strategy> strategy);
   void step(int64_t step, const Workload& workload);
+  // The three parts of step(), for a node that shares its pass with no other.
+  void begin_step(int64_t step);
+  void pass_alone(const Workload& workload);
+  void end_step();
+  // The calls of locogym/live.hpp.
+  void serve(int64_t turn);
+  void rejoin(int64_t step);
 
   // While the node is parked. On a GPU, give it its part of the arena's check, and bring its scalars to the
   // host.
@@ -45,8 +52,8 @@ class NodeRunner {
 
  private:
   void end_strategy_call();
-  void pass_on_cpu(int64_t step, const Workload& workload);
-  void pass_on_device(int64_t step);
+  void pass_on_cpu(const Workload& workload);
+  void pass_on_device(SharedDevice::Passed (SharedDevice::*pass)(int node, int64_t step));
   void note(const TrainingScore& score);
 
   DeviceStream stream_;

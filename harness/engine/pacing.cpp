@@ -4,11 +4,21 @@
 
 namespace locogym {
 
-void LockStep::drive(NodeRunner& runner, const Workload& workload, Crew& crew, Referee& referee) {
-  crew.meet(runner, [&] { referee.end_init(); });
+NodeRunner& Stage::start(int node, const DeviceStream& stream) const {
+  blame_node(node, [&] {
+    NodeRunner& runner = seat(node, stream, crew.exchange);
+    runner.init(make_strategy({runner.node(), runner.endpoint()}));
+  });
+  return crew.runner(node);
+}
+
+void LockStep::drive(const Stage& stage, int node, const DeviceStream& stream) {
+  NodeRunner& runner = stage.start(node, stream);
+  Referee& referee = stage.referee;
+  stage.crew.meet(runner, [&] { referee.end_init(); });
   while (referee.goes_on()) {
-    blame_node(runner.node().rank(), [&] { runner.step(referee.completed_steps(), workload); });
-    crew.meet(runner, [&] { referee.end_step(); });
+    blame_node(node, [&] { runner.step(referee.completed_steps(), stage.workload); });
+    stage.crew.meet(runner, [&] { referee.end_step(); });
   }
 }
 

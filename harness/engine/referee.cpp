@@ -29,8 +29,7 @@ void Referee::end_init() {
   plan_.checkpointer->load(crew_);
   mileage_ = *plan_.resume_at;
   report(crew_.muster(false), /*resumed=*/true);
-  completed_steps_ = mileage_.steps;
-  has_begun_ = true;
+  note_progress(mileage_.steps);
   step_started_ = seconds_in_this_process();
 }
 
@@ -43,6 +42,16 @@ void Referee::end_step() {
   judge(muster);
 }
 
+void Referee::note_progress(int64_t completed_steps) {
+  completed_steps_ = completed_steps;
+  has_begun_ = true;
+}
+
+void Referee::conclude(results::Outcome outcome, std::optional<Weights> mean) {
+  outcome_ = std::move(outcome);
+  mean_ = std::move(mean);
+}
+
 void Referee::judge(const Muster& muster) {
   const double paused = seconds_in_this_process();
   report(muster, /*resumed=*/false);
@@ -52,8 +61,7 @@ void Referee::judge(const Muster& muster) {
   }
   // Not after overtime, whose end no strategy can foresee.
   if (mileage_.steps == plan_.steps) crew_.exchange.require_all_met();
-  completed_steps_ = mileage_.steps;
-  has_begun_ = true;
+  note_progress(mileage_.steps);
 
   // Recording a step counts toward the next one's time; an evaluation or a checkpoint does not.
   const double recording = seconds_in_this_process() - paused;
@@ -94,8 +102,7 @@ void Referee::report(const Muster& muster, bool resumed) {
 // False if the loss is not finite.
 bool Referee::run_evaluation() {
   if (workload_.validation_batches() == 0) return true;
-  const results::Evaluation evaluation = evaluate(crew_.traffic, crew_.exchange, workload_, crew_.weights(),
-                                                  std::bind_front(&Crew::for_each_pass, &crew_));
+  const results::Evaluation evaluation = evaluate(crew_, workload_, crew_.weights(), plan_.nodes);
   reporter_.tell(
       [&](results::RunObserver& observer) { observer.on_evaluation(evaluation, mileage_.training_seconds); });
   return std::isfinite(evaluation.mean.loss);

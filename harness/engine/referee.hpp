@@ -21,6 +21,10 @@ class Referee {
   void end_init();
   void end_step();
 
+  // For a pacing that keeps the record itself, in place of those two.
+  void note_progress(int64_t completed_steps);
+  void conclude(results::Outcome outcome, std::optional<Weights> mean = {});
+
   [[nodiscard]] bool goes_on() const { return outcome_.status == results::Status::running; }
   [[nodiscard]] const results::Outcome& outcome() const { return outcome_; }
   // The scored model of a finished run, if the plan wants it.

@@ -8,6 +8,8 @@
 
 #include "harness/base/json_input.hpp"
 #include "harness/base/resources.hpp"
+#include "harness/base/units.hpp"
+#include "harness/network/topology.hpp"
 
 namespace locogym {
 namespace {
@@ -17,8 +19,9 @@ constexpr int64_t kMostSamples = int64_t{1} << 24U;
 constexpr int64_t kMostSteps = int64_t{1} << 36U;
 
 constexpr std::array<std::string_view, 4> kComponentKeys{"strategy", "model", "data", "sharding"};
-// Other ways to give the batch and the steps, which are recorded in their place.
-constexpr std::array<std::string_view, 2> kDerivedKeys{"global_batch", "epochs"};
+// Other ways to give the batch and the steps, which are recorded in their place; and what only a live run
+// records.
+constexpr std::array<std::string_view, 4> kDerivedKeys{"global_batch", "epochs", "clock", "duration"};
 // They change how a run is carried out or named, and never its results. `init` is recorded by its hash.
 constexpr std::array<std::string_view, 11> kUnrecordedKeys{"devices", "checkpoint_every", "save",    "init",
                                                            "label",   "network",          "sandbox", "cores",
@@ -78,7 +81,43 @@ void RunConfig::read(Options& options) {
     options.refuse("log", "must be tensorboard:FOLDER or wandb:PROJECT");
   network = options.text("network", "",
                          "price the run on a preset, a JSON topology or link:bandwidth=100Mbit,latency=20ms");
+  read_clock(options);
   label = options.text("label", "", "the run's name in tables and plots; by default the strategy as typed");
+}
+
+void RunConfig::read_clock(Options& options) {
+  is_live_ = options.choice("clock", "replay", {"replay", "live"},
+                            "replay: lock step, priced afterwards; live: each node at its own pace on "
+                            "--network, with its failures") == "live";
+  duration_ = options.text("duration", "",
+                           "with --clock live: the simulated time at which the run ends, such as 60s");
+  if (options.given("duration") && !is_live_)
+    options.refuse("duration", "needs the live clock; add --clock live");
+  if (is_live_ && checkpoint_every > 0)
+    options.refuse("checkpoint_every",
+                   "cannot be used with --clock live, which takes no checkpoints; leave one out");
+}
+
+void RunConfig::plan_live_clock() {
+  if (network.empty() && !request.contains("topology"))
+    throw UsageError("--clock live needs a --network with a compute time, such as wan:step=100ms");
+  const Json topology = request.contains("topology") ? request["topology"] : topology_of(network);
+  live = {network_from(topology, network.empty() ? "topology" : network)};
+  recorded.update(Json{{"clock", "live"}, {"topology", topology}});
+  if (!request.contains("duration")) {
+    if (!overtime.is_null()) throw UsageError("on the live clock a budget needs a duration; give one");
+    return;
+  }
+  // A run records it as a number of seconds.
+  live->duration = parse_duration(duration_ + (request["duration"].is_number() ? "s" : ""), "--duration");
+  if (live->duration == 0) throw UsageError("--duration is 0; give a time above zero, such as 60s");
+  const Json ends_at_steps = request.value("ends_at_steps", Json(request.contains("steps") || epochs_));
+  if (!ends_at_steps.is_boolean())
+    throw UsageError(fmt::format("'ends_at_steps' is {:.80}; give true or false", dump(ends_at_steps)));
+  live->ends_at_steps = ends_at_steps;
+  if (live->ends_at_steps && !overtime.is_null())
+    throw UsageError("on the live clock a budget goes with a duration alone; leave out the steps");
+  recorded.update(Json{{"duration", *live->duration}, {"ends_at_steps", ends_at_steps}});
 }
 
 void RunConfig::read_execution(Options& options) {
@@ -130,7 +169,8 @@ int64_t RunConfig::validation_limit(int64_t available, bool labelled) const {
   return labelled && has_default_eval_samples_ ? std::min(available, kMostSamples) : eval_samples;
 }
 
-void RunConfig::settle(int64_t training_samples, int64_t scored, int64_t fitted_micro_batch) {
+void RunConfig::settle(int64_t training_samples, int64_t scored, int64_t fitted_micro_batch,
+                       double step_flops) {
   if (epochs_) {
     if (training_samples < 1) throw UsageError("--epochs needs data of a known size; use --steps");
     const double exact =
@@ -139,8 +179,11 @@ void RunConfig::settle(int64_t training_samples, int64_t scored, int64_t fitted_
       throw UsageError(fmt::format("--epochs {} is more than the limit of {} steps", *epochs_, kMostSteps));
     // Rounds up, but not for the excess of a decimal such as 0.1 over its true value.
     steps = std::max<int64_t>(1, static_cast<int64_t>(std::ceil(exact * (1 - 1e-14))));
-    if (has_default_eval_every_) eval_every = a_tenth_of(steps);
   }
+  if (live) live->fit(nodes, step_flops);
+  const int64_t in_duration = live ? live->steps_in_duration() : INT64_MAX;
+  if (live && !live->ends_at_steps) steps = std::min(in_duration, kMostSteps);
+  if (has_default_eval_every_) eval_every = a_tenth_of(std::clamp<int64_t>(in_duration, 1, steps));
   eval_samples = scored;
   recorded["micro_batch"] = micro_batch = fitted_micro_batch;
   recorded.update(Json{{"steps", steps}, {"eval_every", eval_every}, {"eval_samples", eval_samples}});
@@ -158,7 +201,7 @@ RunConfig::RunConfig(Json given) : request(std::move(given)) {
   if (fits_micro_batch) plain.erase("micro_batch");
   for (const std::string_view key : kComponentKeys) plain.erase(key);
   overtime = plain.value("overtime", Json());
-  plain.erase("overtime");
+  for (const std::string& key : kKeysWithoutFlags) plain.erase(key);
   Options options("run", settings_from_json(plain, "the configuration"));
   read(options);
   options.finish();
@@ -176,6 +219,11 @@ RunConfig::RunConfig(Json given) : request(std::move(given)) {
   }
   recorded["batch"] = batch;
   if (!overtime.is_null()) recorded["overtime"] = overtime;
+  if (is_live_) plan_live_clock();
+  for (const char* key : {"topology", "ends_at_steps"}) {
+    if (request.contains(key) && !recorded.contains(key))
+      throw UsageError(fmt::format("'{}' has no effect here, but only on the live clock; remove it", key));
+  }
   read_sharding(spec_from_json(request.value("sharding", Json("iid")), "'sharding'"));
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "harness/base/json.hpp"
+#include "harness/engine/live_plan.hpp"
 #include "locogym/options.hpp"
 
 namespace locogym {
@@ -23,14 +24,16 @@ struct RunConfig {
   // Throws UsageError for an unknown key or a bad value.
   explicit RunConfig(Json given);
 
-  // Every key of a request but `overtime`, for the command line to offer as flags.
+  // The keys of a request that only a file can give, as a run's recorded config does.
+  static inline const std::vector<std::string> kKeysWithoutFlags{"overtime", "topology", "ends_at_steps"};
+  // All the others, for the command line to offer as flags.
   static std::vector<OptionInfo> keys();
 
   // The most validation samples to score: by default 256 of a text's, and all of a classifier's.
   [[nodiscard]] int64_t validation_limit(int64_t available, bool labelled) const;
   // Fixes what depends on the data, here and in `recorded`. Until then `steps` and `eval_every` do not
-  // reflect `epochs`. `scored` is the validation limit that the workload applied.
-  void settle(int64_t training_samples, int64_t scored, int64_t fitted_micro_batch);
+  // reflect `epochs` or a duration. `scored` is the validation limit that the workload applied.
+  void settle(int64_t training_samples, int64_t scored, int64_t fitted_micro_batch, double step_flops);
 
   std::string label;
   Spec strategy;
@@ -55,10 +58,11 @@ struct RunConfig {
   std::string save;
   std::optional<double> timeout;
   bool sandbox = false;
-  bool process_a_node = false;  // --hosting process
-  std::string log;              // empty for none
-  std::string network;          // empty for none
-  Json overtime;                // as results::Overtime reads it, or null
+  bool process_a_node = false;   // --hosting process
+  std::string log;               // empty for none
+  std::string network;           // empty for none
+  Json overtime;                 // as results::Overtime reads it, or null
+  std::optional<LivePlan> live;  // --clock live
 
   // Those of the above that can change a run's results, apart from the three components.
   Json recorded;
@@ -70,8 +74,12 @@ struct RunConfig {
   void read_execution(Options& options);
   void read_batch(Options& options);
   void read_sharding(const Spec& spec);
+  void read_clock(Options& options);
+  void plan_live_clock();
 
   std::optional<double> epochs_;
+  bool is_live_ = false;
+  std::string duration_;
   bool has_default_eval_every_ = true;
   bool has_default_eval_samples_ = true;
 };

@@ -24,12 +24,14 @@ SharedDevice::Place& SharedDevice::place_of(int node) {
   return places_[std::ranges::lower_bound(nodes_, node) - nodes_.begin()];
 }
 
+SharedDevice::Passed SharedDevice::pass_alone(int node, int64_t step) {
+  run_passes({std::ranges::lower_bound(nodes_, node) - nodes_.begin()}, step);
+  return std::move(place_of(node).passed);
+}
+
 SharedDevice::Passed SharedDevice::pass(int node, int64_t step) {
   Place& place = place_of(node);
-  if (std::exchange(place.is_excused, false)) {
-    run_passes({std::ranges::lower_bound(nodes_, node) - nodes_.begin()}, step);
-    return std::move(place.passed);
-  }
+  if (std::exchange(place.is_excused, false)) return pass_alone(node, step);
   place.done.fired = false;
   place.is_waiting = true;
   account_for_one(step);

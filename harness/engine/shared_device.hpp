@@ -21,6 +21,8 @@ class SharedDevice {
                Scheduler& scheduler);
 
   [[nodiscard]] const std::vector<int>& nodes() const { return nodes_; }
+  // As its tensors name it.
+  [[nodiscard]] at::Device device() const { return places_.front().replica.gradients().device(); }
   [[nodiscard]] const Arena& arena() const { return *arena_; }
   [[nodiscard]] Replica& replica(int node) { return place_of(node).replica; }
   DeviceThread& thread() { return thread_; }
@@ -32,6 +34,8 @@ class SharedDevice {
   };
   // Every node calls it once a step, on its own thread. The default stream must have been handed its replica.
   Passed pass(int node, int64_t step);
+  // In its place, where nodes keep no common step.
+  Passed pass_alone(int node, int64_t step);
   // Lets the others go ahead without a node that is about to wait for one of them. Its pass is then its own.
   void excuse(int node, int64_t step);
 

@@ -19,14 +19,22 @@ class Trainer {
       : plan_(std::move(plan)),
         workload_(std::move(workload)),
         make_strategy_(std::move(make_strategy)),
-        world_(Group::world(plan_.nodes)),
-        crew_(plan_.nodes, std::max(1, plan_.cores / plan_.threads), plan_.cluster),
+        pacing_(plan_.pacing ? plan_.pacing : std::make_shared<LockStep>()),
+        world_(Group::world(plan_.nodes, /*harness=*/false, pacing_->servers())),
+        crew_(plan_.nodes + pacing_->servers(), std::max(1, plan_.cores / plan_.threads), plan_.cluster),
         reporter_(observer, crew_.is_lead()),
         referee_(plan_, *workload_, crew_, reporter_),
         watchdog_(crew_, referee_, reporter_, plan_.timeout_seconds),
+        stage_{plan_,
+               *workload_,
+               crew_,
+               referee_,
+               reporter_,
+               make_strategy_,
+               std::bind_front(&Trainer::seat, this)},
         nodes_to_seat_(crew_.scheduler.share().count) {
     if (!plan_.start) plan_.start = workload_->initial_weights();
-    if (!plan_.pacing) plan_.pacing = std::make_shared<LockStep>();
+    pacing_->open(stage_);
   }
 
   TrainingResult run() {
@@ -37,7 +45,9 @@ class Trainer {
   }
 
  private:
-  [[nodiscard]] at::Device device_of(int node) const { return plan_.devices[node % plan_.devices.size()]; }
+  [[nodiscard]] at::Device device_of(int node) const {
+    return node < plan_.nodes ? plan_.devices[node % plan_.devices.size()] : at::kCPU;
+  }
 
   void fill_gpus() {
     const NodeShare share = crew_.scheduler.share();
@@ -67,25 +77,22 @@ class Trainer {
     if (crew_.scheduler.stop_cause()) throw RunStopped{};
     const DeviceStream stream(device_of(node));
     const c10::OptionalStreamGuard on_own_stream(stream.own());
-    blame_node(node, [&] {
-      NodeRunner& runner = seat(node, stream);
-      runner.init(make_strategy_({runner.node(), runner.endpoint()}));
-    });
-    plan_.pacing->drive(crew_.runner(node), *workload_, crew_, referee_);
+    pacing_->drive(stage_, node, stream);
   }
 
-  NodeRunner& seat(int node, const DeviceStream& stream) {
+  NodeRunner& seat(int node, const DeviceStream& stream, Carrier& carrier) {
     auto& runner = crew_.runners[node - crew_.scheduler.share().first];
-    LocalNode::Place place{node, plan_.nodes, plan_.steps, plan_.seed, workload_->shard_size(node)};
+    LocalNode::Place place{node, plan_.nodes, plan_.steps, plan_.seed,
+                           node < plan_.nodes ? workload_->shard_size(node) : 0};
+    place.is_live = pacing_->is_live();
     if (stream.device().is_cpu()) {
-      runner = std::make_unique<NodeRunner>(place, *plan_.start, crew_.exchange, world_);
+      runner = std::make_unique<NodeRunner>(place, *plan_.start, carrier, world_);
       runner->node().limit_state(crew_.scheduler.share().count, memory_bytes_);
     } else {
       place.prefers_bf16 = plan_.bf16;
-      runner =
-          std::make_unique<NodeRunner>(place, *gpus_.at(stream.device()), crew_.exchange, world_, stream);
+      runner = std::make_unique<NodeRunner>(place, *gpus_.at(stream.device()), carrier, world_, stream);
     }
-    if (--nodes_to_seat_ == 0) plan_.start.reset();
+    if (!place.is_live && --nodes_to_seat_ == 0) plan_.start.reset();
     return *runner;
   }
 
@@ -104,7 +111,7 @@ class Trainer {
     reporter_.rethrow_error();
     if (failure.kind == Failure::Kind::usage && all_returned) throw UsageError(failure.message);
     result.disorderly = cause != nullptr;
-    if (!cause) result.weights = crew_.weights();
+    if (!cause) result.weights = pacing_->final_weights(crew_);
     result.mean = referee_.mean();
     result.outcome.wall_seconds = referee_.wall_seconds();
     return result;
@@ -113,7 +120,7 @@ class Trainer {
   Failure explain(const std::exception_ptr& cause, bool nodes_are_at_rest, results::Outcome& outcome) {
     const int64_t step = referee_.has_begun() ? referee_.completed_steps() : -1;
     Failure failure = describe_failure(cause, step);
-    std::vector<NotFinite> findings(plan_.nodes, NotFinite::nowhere);
+    std::vector<NotFinite> findings(crew_.placement.nodes, NotFinite::nowhere);
     for (size_t i = 0; nodes_are_at_rest && i < crew_.runners.size(); ++i) {
       const auto& runner = crew_.runners[i];
       outcome.last_log.push_back(runner ? runner->node().take_log() : std::vector<std::string>());
@@ -132,6 +139,7 @@ class Trainer {
   std::shared_ptr<const Workload> workload_;
   StrategyMaker make_strategy_;
   int64_t memory_bytes_ = memory_bytes();
+  std::shared_ptr<Pacing> pacing_;
   std::shared_ptr<const Group> world_;
   Crew crew_;
   std::unordered_map<at::Device, SharedDevice*> gpus_;
@@ -139,6 +147,7 @@ class Trainer {
   Reporter reporter_;
   Referee referee_;
   Watchdog watchdog_;
+  Stage stage_;
   std::atomic<int> nodes_to_seat_;  // the start weights are freed after the last
 };
 

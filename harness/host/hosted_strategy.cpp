@@ -15,60 +15,41 @@ namespace {
 //
 // The node is charged the child's CPU time. What this thread spends on copying and on the socket is the
 // simulator's, so each restart_clock() below drops it.
-class HostedStrategy final : public Strategy {
+class HostedStrategy final : public RequestedStrategy {
  public:
   HostedStrategy(std::shared_ptr<const Hosting> hosting, const Seat& seat)
-      : hosting_(std::move(hosting)), node_(&seat.node), endpoint_(&seat.endpoint) {}
-
-  void init_node(Node& node) override {
-    const Layout& layout = node_->replica().layout();
+      : RequestedStrategy(seat.node), hosting_(std::move(hosting)), endpoint_(&seat.endpoint) {
+    const Layout& layout = node_.replica().layout();
     region_.emplace(layout);
-    region_->copy_from(node_->replica());
     std::optional<SandboxLimits> limits;
-    if (hosting_->sandbox) limits = SandboxLimits::for_model(layout.trained_elements(), node.num_nodes());
+    if (hosting_->sandbox) limits = SandboxLimits::for_model(layout.trained_elements(), node_.num_nodes());
     guest_.emplace(hosting_->start, region_->descriptor(), limits,
-                   Guest::Hooks{.label = fmt::format("node {}", node.rank()),
-                                .on_line = [this](std::string line) { node_->print(std::move(line)); },
+                   Guest::Hooks{.label = fmt::format("node {}", node_.rank()),
+                                .on_line = [this](std::string line) { node_.print(std::move(line)); },
                                 .while_waiting =
                                     [this] {
                                       if (endpoint_->run_has_stopped()) throw RunStopped{};
                                     },
                                 .python = hosting_->python});
-    relay_.emplace(*node_, *endpoint_, guest_->memory_bytes());
-
-    call_outside_training(load_request(*hosting_, *node_, region_->describe(layout)));
-    call("init_node");
-  }
-
-  void zero_grad(Node& /*node*/) override { call("zero_grad"); }
-  void step(Node& /*node*/) override { call("step"); }
-
-  std::string save_state(Node& /*node*/) override {
-    return call_outside_training({{{"kind", "save_state"}}}).bytes();
-  }
-
-  void load_state(Node& /*node*/, std::string_view saved) override {
-    region_->copy_from(node_->replica());
-    call_outside_training({{{"kind", "load_state"}}, {tensor_of_bytes(saved)}});
+    relay_.emplace(node_, *endpoint_, guest_->memory_bytes());
+    load(load_request(*hosting_, node_, region_->describe(layout)));
   }
 
  private:
-  // It is not charged, and so may not communicate or change the replica.
-  Message call_outside_training(const Message& request) {
+  Message ask_outside_training(const Message& request) override {
+    if (request.text("kind") != "save_state") region_->copy_from(node_.replica());
     Message done = guest_->call(request);
     guest_->take_nanoseconds();
     return done;
   }
 
-  void call(const char* kind) {
-    const Replica& replica = node_->replica();
-    region_->copy_from(replica);
-    const Message done =
-        guest_->call(training_request(kind, *node_), [this](const Message& message) { serve(message); });
+  Message train(const Message& request) override {
+    region_->copy_from(node_.replica());
+    Message done = guest_->call(request, [this](const Message& message) { relay(message); });
     relay_->forget(done);
-    record_news(done, *node_);
-    region_->copy_to(replica);
+    region_->copy_to(node_.replica());
     charge();
+    return done;
   }
 
   void charge() {
@@ -76,45 +57,22 @@ class HostedStrategy final : public Strategy {
     endpoint_->restart_clock();
   }
 
-  void serve(const Message& message) {
+  void relay(const Message& message) {
     const std::string kind = message.text("kind");
-    if (kind != "issue" && kind != "wait")
+    const bool wants_reply = kind == "wait" || kind == "ask";
+    if (!wants_reply && kind != "issue" && kind != "score")
       throw MalformedMessage(fmt::format("'{:.40}' was not expected", kind));
-    if (hosting_->inspect) std::ranges::for_each(message.tensors, hosting_->inspect);
+    if (hosting_->inspect && kind == "issue") std::ranges::for_each(message.tensors, hosting_->inspect);
     charge();
-    kind == "wait" ? guest_->send(relay_->wait(message)) : relay_->issue(message);
+    wants_reply ? guest_->send(relay_->wait(message)) : relay_->issue(message);
   }
 
   std::shared_ptr<const Hosting> hosting_;
-  LocalNode* node_;
   Endpoint* endpoint_;
   std::optional<Region> region_;
   std::optional<Relay> relay_;
   std::optional<Guest> guest_;
 };
-
-}  // namespace
-
-Message load_request(const Hosting& hosting, const LocalNode& node, Json tensors) {
-  Message load = hosting.load;
-  const LocalNode::Place& place = node.place();
-  load.head.update({{"kind", "load"},
-                    {"rank", place.rank},
-                    {"nodes", place.nodes},
-                    {"steps", place.steps},
-                    {"seed", place.seed},
-                    {"shard_size", place.shard_size},
-                    {"model", std::move(tensors)},
-                    {"layers", node.replica().layout().layers}});
-  return load;
-}
-
-Message training_request(const char* kind, const LocalNode& node) {
-  Message request{{{"kind", kind}, {"step", node.local_step()}}};
-  for (const int table : node.replica().layout().slots(TensorKind::row_sparse))
-    request.tensors.push_back(node.replica().touched_rows(table));
-  return request;
-}
 
 void record_news(const Message& done, LocalNode& node) {
   constexpr size_t kMostPoints = 10000;
@@ -135,6 +93,47 @@ void record_news(const Message& done, LocalNode& node) {
   }
   if (const Json rate = done.head.value("learning_rate", Json()); rate.is_number())
     node.report_learning_rate(rate.get<double>());
+}
+
+}  // namespace
+
+Message load_request(const Hosting& hosting, const LocalNode& node, Json tensors) {
+  Message load = hosting.load;
+  const LocalNode::Place& place = node.place();
+  load.head.update({{"kind", "load"},
+                    {"rank", place.rank},
+                    {"nodes", place.nodes},
+                    {"steps", place.steps},
+                    {"seed", place.seed},
+                    {"shard_size", place.shard_size},
+                    {"is_live", place.is_live},
+                    {"servers", node.world()->servers},
+                    {"model", std::move(tensors)},
+                    {"layers", node.replica().layout().layers}});
+  return load;
+}
+
+void RequestedStrategy::load(const Message& request) {
+  const std::vector<std::string> names = ask_outside_training(request).texts("abilities");
+  const auto has = [&](const char* name) { return std::ranges::count(names, name) > 0; };
+  abilities_ = {has("serve"), has("serve") && has("serves_regions"), has("rejoin")};
+}
+
+std::string RequestedStrategy::save_state(Node& /*node*/) {
+  const Message saved = ask_outside_training({{{"kind", "save_state"}}});
+  saved_overhead_ = saved.integer("overhead");
+  return saved.bytes();
+}
+
+void RequestedStrategy::load_state(Node& /*node*/, std::string_view saved) {
+  ask_outside_training({{{"kind", "load_state"}}, {tensor_of_bytes(saved)}});
+}
+
+void RequestedStrategy::call(const char* kind) {
+  Message request{{{"kind", kind}, {"step", node_.local_step()}}};
+  for (const int table : node_.replica().layout().slots(TensorKind::row_sparse))
+    request.tensors.push_back(node_.replica().touched_rows(table));
+  record_news(train(request), node_);
 }
 
 StrategyMaker hosted_strategy(const Hosting& hosting) {

@@ -5,6 +5,7 @@
 
 #include "harness/engine/training.hpp"
 #include "harness/host/guest.hpp"
+#include "harness/toolkit/abilities.hpp"
 
 namespace locogym {
 
@@ -22,11 +23,43 @@ struct Hosting {
 // Makes the adapter that stands in for each node's child.
 StrategyMaker hosted_strategy(const Hosting& hosting);
 
-// What a node is asked, wherever it runs. `tensors` describes the model's.
+// What a node is asked first, wherever it runs. `tensors` describes the model's.
 Message load_request(const Hosting& hosting, const LocalNode& node, Json tensors);
-// `kind` is init_node, zero_grad or step. It carries each table's touched rows.
-Message training_request(const char* kind, const LocalNode& node);
-// From the reply to that: {curves: names}, with their values as one tensor, and perhaps {learning_rate}.
-void record_news(const Message& done, LocalNode& node);
+
+// A strategy whose calls are requests: to a child, or to a resident of the interpreter.
+class RequestedStrategy : public StandIn {
+ public:
+  void init_node(Node& /*node*/) override { call("init_node"); }
+  void zero_grad(Node& /*node*/) override { call("zero_grad"); }
+  void step(Node& /*node*/) override { call("step"); }
+  void init_server(Node& /*server*/) override { call("init_server"); }
+  void serve(Node& /*server*/) override { call("serve"); }
+  void rejoin(Node& /*node*/) override { call("rejoin"); }
+  std::string save_state(Node& node) override;
+  void load_state(Node& node, std::string_view saved) override;
+
+  [[nodiscard]] Abilities abilities() const override { return abilities_; }
+  [[nodiscard]] bool serves_regions() const override { return abilities_.serves_regions; }
+  [[nodiscard]] int64_t saved_overhead() const override { return saved_overhead_; }
+
+ protected:
+  explicit RequestedStrategy(LocalNode& node) : node_(node) {}
+
+  // The reply names its {abilities}.
+  void load(const Message& request);
+  // Both return the "done". The first may communicate and change the replica, and is charged to the node.
+  virtual Message train(const Message& request) = 0;
+  virtual Message ask_outside_training(const Message& request) = 0;
+
+  LocalNode& node_;
+
+ private:
+  // The request has the {step} and each table's touched rows. The reply has {curves: names}, with their
+  // values as one tensor, and perhaps a {learning_rate}.
+  void call(const char* kind);
+
+  Abilities abilities_;
+  int64_t saved_overhead_ = 0;
+};
 
 }  // namespace locogym

@@ -21,8 +21,9 @@ class Desk {
   // As Relay's, and wait() blocks.
   virtual void issue(const Message& message) = 0;
   virtual Message wait(const Message& message) = 0;
-  // Blocking, in place and among all nodes: the commonest call, without a message or a copy.
-  virtual void all_reduce(const at::Tensor& tensor, Reduce reduce) = 0;
+  // Blocking, in place and among all nodes: the commonest call, without a message or a copy. Returns
+  // the nodes that it went without.
+  virtual std::vector<int> all_reduce(const at::Tensor& tensor, Reduce reduce) = 0;
   virtual void print(std::string line) = 0;
   // The time until begin_turn() is the simulator's. After a wait or an all-reduce that goes without saying.
   virtual void await_turn() = 0;

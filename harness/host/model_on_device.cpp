@@ -64,7 +64,7 @@ class ModelOnDevice final : public ModelHost, private Desk {
 
   Message wait(const Message& question) override { return file_.lent->answer(question); }
   void issue(const Message& /*message*/) override { throw no_node(); }
-  void all_reduce(const at::Tensor& /*tensor*/, Reduce /*reduce*/) override { throw no_node(); }
+  std::vector<int> all_reduce(const at::Tensor& /*tensor*/, Reduce /*reduce*/) override { throw no_node(); }
   void await_turn() override {}
   void begin_turn() override {}
   void print(std::string line) override { show_line(file_.label, line); }

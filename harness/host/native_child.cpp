@@ -14,7 +14,7 @@
 #include "harness/host/region.hpp"
 #include "harness/host/relay.hpp"
 #include "harness/plugins/catalogue.hpp"
-#include "locogym/strategy.hpp"
+#include "harness/toolkit/abilities.hpp"
 
 namespace locogym {
 namespace {
@@ -67,7 +67,18 @@ class SocketChannel final : public Channel {
     --calls_in_flight;
     tell({{{"kind", "wait"}, {"id", call.id}}});
     Message result = hear_harness();
-    return {std::move(result.tensors), result.head["source"]};
+    return {std::move(result.tensors), result.head["source"], result.head["absent"],
+            result.head.value("loss", "")};
+  }
+
+  Answer ask(const Question& question) override {
+    std::vector<int64_t> ids;
+    ids.reserve(question.tickets.size());
+    for (Ticket* ticket : question.tickets) ids.push_back(id_of(*ticket));
+    tell(message_for(question, ids));
+    if (question.about == Question::About::score) return {};
+    const Message result = hear_harness();
+    return {result.head["numbers"], result.head["now"]};
   }
 
   void tell(Message message) {
@@ -98,23 +109,29 @@ class NativeNode {
         replica_({layout_, region_.parameters, region_.buffers, region_.counters, at::empty({0})}),
         node_({load.head["rank"], load.head["nodes"], load.head["steps"], load.head["seed"],
                load.head["shard_size"]},
-              replica_, channel_, Group::world(load.head["nodes"])),
+              replica_, channel_, Group::world(load.head["nodes"], /*harness=*/false, load.head["servers"])),
         strategy_(strategy_asked_for(load).create()) {
     // Every view of the replica's gradients follows its storage into the region.
     replica_.gradients().storage().set_data_ptr_noswap(
         {region_.gradients.storage().mutable_data(), at::kCPU});
   }
 
+  [[nodiscard]] Message abilities() const {
+    const auto [has_server, serves_regions, rejoins_itself] = abilities_of(*strategy_);
+    return {{{"abilities",
+              {has_server ? "serve" : "", serves_regions ? "serves_regions" : "",
+               rejoins_itself ? "rejoin" : ""}}}};
+  }
+
   Message train(const std::string& kind, const Message& request) {
     touch_rows(request.tensors);
-    if (kind == "init_node") {
-      strategy_->init_node(node_);
-    } else if (kind == "zero_grad") {
-      node_.begin_step(request.integer("step"));
-      strategy_->zero_grad(node_);
-    } else {
-      strategy_->step(node_);
-    }
+    if (kind == "zero_grad" || kind == "serve" || kind == "rejoin") node_.begin_step(request.integer("step"));
+    if (kind == "init_node") strategy_->init_node(node_);
+    if (kind == "zero_grad") strategy_->zero_grad(node_);
+    if (kind == "step") strategy_->step(node_);
+    if (kind == "init_server") dynamic_cast<Server&>(*strategy_).init_server(node_);
+    if (kind == "serve") dynamic_cast<Server&>(*strategy_).serve(node_);
+    if (kind == "rejoin") dynamic_cast<Rejoiner&>(*strategy_).rejoin(node_);
     node_.adopt_rebound();
 
     const results::NodeReport news = node_.take_news();
@@ -129,8 +146,8 @@ class NativeNode {
     return done;
   }
 
-  // One message, whose tensors are the strategy's own bytes and then the node's state.
-  std::string save() {
+  // The reply's bytes are one message, whose tensors are the strategy's own bytes and then the node's state.
+  Message save() {
     Message saved{{{"next_id", channel_->next_id}}, {tensor_of_bytes(strategy_->save_state(node_))}};
     const KeptState state = keep_state(node_, [](Ticket& ticket) { return SocketChannel::id_of(ticket); });
     saved.head.update({{"counters", state.counters}, {"state", Json::array()}, {"pending", Json::array()}});
@@ -150,7 +167,9 @@ class NativeNode {
     }
     std::string bytes;
     write_message(saved, [&](const char* more, size_t size) { bytes.append(more, size); });
-    return bytes;
+    size_t overhead = bytes.size() - sizeof(int64_t) * state.counters.size();
+    for (const at::Tensor& tensor : saved.tensors) overhead -= tensor.nbytes();
+    return {{{"overhead", std::max<int64_t>(0, static_cast<int64_t>(overhead))}}, {tensor_of_bytes(bytes)}};
   }
 
   void load(std::string_view bytes) {
@@ -218,14 +237,10 @@ Message answer(const Message& request, const std::shared_ptr<SocketChannel>& cha
                std::optional<NativeNode>& node) {
   const std::string kind = request.text("kind");
   if (kind == "describe") return describe_options(request);
-  if (kind == "save_state") return {Json::object(), {tensor_of_bytes(node->save())}};
-  if (kind == "load") {
-    node.emplace(request, channel);
-  } else if (kind == "load_state") {
-    node->load(request.bytes());
-  } else {
-    return node->train(kind, request);
-  }
+  if (kind == "load") return node.emplace(request, channel).abilities();
+  if (kind == "save_state") return node->save();
+  if (kind != "load_state") return node->train(kind, request);
+  node->load(request.bytes());
   return {Json::object()};
 }
 

@@ -78,6 +78,17 @@ Message message_for(const Request& request, int64_t id) {
           request.inputs};
 }
 
+Message message_for(const Question& question, const std::vector<int64_t>& ids) {
+  if (question.about == Question::About::score) return {{{"kind", "score"}}, {question.weights}};
+  Message message{{{"kind", "ask"},
+                   {"about", Question::kNames[static_cast<size_t>(question.about)]},
+                   {"ids", ids},
+                   {"node", question.node},
+                   {"withdraws", question.withdraws ? 1 : 0}}};
+  if (question.deadline < kNever) message.head["deadline"] = std::max(0.0, question.deadline);
+  return message;
+}
+
 // Passes calls on to the meter, and counts the memory that they keep alive in the harness.
 class Relay::Ledger final : public Channel {
  public:
@@ -95,6 +106,7 @@ class Relay::Ledger final : public Channel {
   }
 
   Reply wait(Ticket& ticket) override { return meter_.wait(ticket); }
+  Answer ask(const Question& question) override { return meter_.ask(question); }
 
  private:
   static constexpr int64_t kBookkeeping = 2048;  // bytes for a call, and for each of its tensors
@@ -132,7 +144,7 @@ Relay::Relay(LocalNode& node, Endpoint& endpoint, int64_t most_bytes, at::Device
 void Relay::issue(const Message& message) {
   forget(message);
   try {
-    start(message);
+    message.text("kind") == "score" ? node_.score(only_input(message.tensors)) : start(message);
   } catch (const std::invalid_argument& misuse) {
     if (!message.head.contains("where")) throw;
     throw std::invalid_argument(fmt::format("{} (at {})", misuse.what(), message.text("where")));
@@ -147,9 +159,11 @@ void Relay::start(const Message& message) {
                        .peer = static_cast<int>(message.integer("peer", INT32_MIN, INT32_MAX)),
                        .tag = static_cast<int>(message.integer("tag", INT32_MIN, INT32_MAX))};
   const std::vector<int64_t> members = message.integers("members", node_.num_nodes() - 1);
-  const Communicator own = node_.comm().subgroup({members.begin(), members.end()});
-  const Communicator comm(ledger_, Group::of(own.members(), /*harness=*/false, message.integer("context")),
-                          own.rank());
+  const int64_t context = message.integer("context");
+  const bool is_world = context == 0 && std::ranges::equal(members, node_.world()->members);
+  const Communicator own = is_world ? node_.comm() : node_.comm().subgroup({members.begin(), members.end()});
+  const Communicator comm(
+      ledger_, is_world ? node_.world() : Group::of(own.members(), /*harness=*/false, context), own.rank());
   if (call.operation == Operation::send) {
     comm.send(only_input(message.tensors), call.peer, call.tag);
     return;
@@ -159,20 +173,48 @@ void Relay::start(const Message& message) {
   node_.pending(name) = start_call(comm, call, message.tensors, device_);
 }
 
+Work& Relay::call_in_flight(int64_t id) const {
+  const auto found = node_.saved_state().pending.find(pending_name(id));
+  if (found == node_.saved_state().pending.end() || !found->second.pending())
+    throw MalformedMessage("it waits for a call that is not in flight");
+  return found->second;
+}
+
 Message Relay::wait(const Message& message) {
   forget(message);
-  auto entry = node_.saved_state().pending.extract(pending_name(message.integer("id")));
-  if (entry.empty() || !entry.mapped().pending())
-    throw MalformedMessage("it waits for a call that is not in flight");
-  Work& work = entry.mapped();
+  if (message.text("kind") == "ask") return ask(message);
+  Work work = call_in_flight(message.integer("id"));
+  node_.saved_state().pending.erase(pending_name(message.integer("id")));
   const Operation operation = work.state()->operation;
-  std::vector<at::Tensor> pieces;
-  if (operation == Operation::all_gather_unequal || operation == Operation::all_to_all) {
-    pieces = work.wait_pieces();
-  } else if (at::Tensor result = work.wait(); result.defined()) {
-    pieces.push_back(std::move(result));
+  Message reply{{{"kind", "result"}}};
+  try {
+    if (operation == Operation::all_gather_unequal || operation == Operation::all_to_all) {
+      reply.tensors = work.wait_pieces();
+    } else if (at::Tensor result = work.wait(); result.defined()) {
+      reply.tensors.push_back(std::move(result));
+    }
+  } catch (const PeerLost& loss) {
+    reply.head["loss"] = loss.what();
   }
-  return {{{"kind", "result"}, {"source", work.source()}}, std::move(pieces)};
+  reply.head.update({{"source", work.source()}, {"absent", work.state()->absent}});
+  return reply;
+}
+
+Message Relay::ask(const Message& message) {
+  Question question{.about = choice_in<Question::About>(message, "about", Question::kNames),
+                    .withdraws = message.integer("withdraws") != 0,
+                    .node = static_cast<int>(message.integer("node", 0, node_.num_nodes() - 1))};
+  const Json deadline = message.head.value("deadline", Json(kNever));
+  if (!deadline.is_number() || question.about == Question::About::score)
+    throw MalformedMessage("it asks no question");
+  question.deadline = question.about == Question::About::done ? 0 : deadline.get<double>();
+  const std::vector<int64_t> ids = message.integers("ids");
+  for (const int64_t id : ids) question.tickets.push_back(call_in_flight(id).state()->ticket.get());
+  const Answer answer = ledger_->ask(question);
+  if (question.withdraws && answer.numbers.empty()) {
+    for (const int64_t id : ids) node_.saved_state().pending.erase(pending_name(id));
+  }
+  return {{{"kind", "result"}, {"numbers", answer.numbers}, {"now", answer.now}}};
 }
 
 void Relay::forget(const Message& message) {

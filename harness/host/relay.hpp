@@ -17,9 +17,12 @@ class Relay {
   Relay(LocalNode& node, Endpoint& endpoint, int64_t most_bytes, at::Device device = at::kCPU);
 
   // {id, operation, members, context, dtype, elements, reduce, peer, tag}, with the inputs of a Request. An
-  // error names {where} it was made, if the message says.
+  // error names {where} it was made, if the message says. A message of the kind "score" has the weights
+  // instead.
   void issue(const Message& message);
-  // {id}. The answer is {source}, with the result as flat tensors.
+  // {id}. The answer is {source, absent}, with the result as flat tensors or with a {loss}. A message of the
+  // kind "ask" is a Question, {about, ids, node, withdraws} and any finite {deadline}, and gets {numbers,
+  // now}.
   Message wait(const Message& message);
   // {dropped}, in any message: the calls that the child will never wait for. The two above see to it.
   void forget(const Message& message);
@@ -28,6 +31,8 @@ class Relay {
   class Ledger;
 
   void start(const Message& message);
+  Message ask(const Message& message);
+  [[nodiscard]] Work& call_in_flight(int64_t id) const;
 
   LocalNode& node_;
   int64_t most_bytes_;
@@ -37,5 +42,7 @@ class Relay {
 
 // The child's side of Relay::issue.
 Message message_for(const Request& request, int64_t id);
+// And of a question, whose tickets have these ids.
+Message message_for(const Question& question, const std::vector<int64_t>& ids);
 
 }  // namespace locogym

@@ -53,49 +53,41 @@ Message ask(Resident& resident, const Message& request, Misfit& misfit, const st
 }
 
 // The node is charged its thread's CPU time, or its stream's, as for a strategy in C++.
-class SharedStrategy final : public Strategy, private Desk {
+class SharedStrategy final : public RequestedStrategy, private Desk {
  public:
   SharedStrategy(std::shared_ptr<const Hosting> hosting, std::shared_ptr<Misfit> misfit, const Seat& seat)
-      : hosting_(std::move(hosting)),
+      : RequestedStrategy(seat.node),
+        hosting_(std::move(hosting)),
         misfit_(std::move(misfit)),
-        node_(seat.node),
         endpoint_(seat.endpoint),
         relay_(node_, endpoint_, memory_bytes(), node_.flat_parameters().device()),
-        resident_(interpreter().admit(*this, node_.flat_parameters().device())) {}
-
-  void init_node(Node& /*node*/) override {
+        resident_(interpreter().admit(*this, node_.flat_parameters().device())) {
     const Replica& replica = node_.replica();
     const Weights& weights = replica.weights();
-    Message load = load_request(*hosting_, node_, describe_tensors(replica.layout()));
-    load.head["prefers_bf16"] = node_.prefers_bf16();  // a child process has no GPU
-    load.tensors.insert(load.tensors.end(),
-                        {weights.parameters, replica.gradients(), weights.buffers, weights.counters});
-    request(load);
-    call("init_node");
-  }
-
-  void zero_grad(Node& /*node*/) override { call("zero_grad"); }
-  void step(Node& /*node*/) override { call("step"); }
-
-  std::string save_state(Node& /*node*/) override { return request({{{"kind", "save_state"}}}).bytes(); }
-  void load_state(Node& /*node*/, std::string_view saved) override {
-    request({{{"kind", "load_state"}}, {tensor_of_bytes(saved)}});
+    Message request = load_request(*hosting_, node_, describe_tensors(replica.layout()));
+    request.head["prefers_bf16"] = node_.prefers_bf16();  // a child process has no GPU
+    request.tensors.insert(request.tensors.end(),
+                           {weights.parameters, replica.gradients(), weights.buffers, weights.counters});
+    load(request);
   }
 
  private:
-  Message request(const Message& message) { return ask(*resident_, message, *misfit_, hosting_->python); }
+  Message ask_outside_training(const Message& request) override {
+    return ask(*resident_, request, *misfit_, hosting_->python);
+  }
 
-  void call(const char* kind) {
-    const Message done = request(training_request(kind, node_));
+  Message train(const Message& request) override {
+    Message done = ask(*resident_, request, *misfit_, hosting_->python);
     relay_.forget(done);
     if (done.head.contains("uncharged_nanoseconds")) endpoint_.charge(-done.integer("uncharged_nanoseconds"));
-    record_news(done, node_);
+    return done;
   }
 
   void issue(const Message& message) override { relay_.issue(message); }
   Message wait(const Message& message) override { return relay_.wait(message); }
-  void all_reduce(const at::Tensor& tensor, Reduce reduce) override {
+  std::vector<int> all_reduce(const at::Tensor& tensor, Reduce reduce) override {
     node_.comm().all_reduce(tensor, reduce);
+    return endpoint_.last_absent;
   }
   void await_turn() override { endpoint_.lap(/*in_model=*/false); }
   void begin_turn() override { endpoint_.restart_clock(); }
@@ -106,7 +98,6 @@ class SharedStrategy final : public Strategy, private Desk {
 
   std::shared_ptr<const Hosting> hosting_;
   std::shared_ptr<Misfit> misfit_;
-  LocalNode& node_;
   Endpoint& endpoint_;
   Relay relay_;
   std::unique_ptr<Resident> resident_;
@@ -118,7 +109,7 @@ class VisitorsDesk final : public Desk {
 
   void issue(const Message& /*message*/) override { throw no_node(); }
   Message wait(const Message& /*message*/) override { throw no_node(); }
-  void all_reduce(const at::Tensor& /*tensor*/, Reduce /*reduce*/) override { throw no_node(); }
+  std::vector<int> all_reduce(const at::Tensor& /*tensor*/, Reduce /*reduce*/) override { throw no_node(); }
   void await_turn() override {}
   void begin_turn() override {}
   void print(std::string line) override { show_line("loading", line); }

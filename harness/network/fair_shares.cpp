@@ -18,6 +18,11 @@ int FairShares::add_lane(double capacity) {
   return static_cast<int>(lanes_.size()) - 1;
 }
 
+void FairShares::set_capacity(int lane, double capacity) {
+  lanes_[lane].capacity = capacity;
+  unsettle(lane);
+}
+
 int FairShares::add_stream(const std::vector<Crossing>& crossings, double most_rate) {
   const std::vector<User>& neighbours = lanes_[crossings.front().lane].users;
   const auto equal = std::ranges::find_if(neighbours, [&](const User& user) {

@@ -23,6 +23,7 @@ class FairShares {
 
   // Lanes are numbered from 0.
   int add_lane(double capacity);
+  void set_capacity(int lane, double capacity);
 
   // Adds a stream, and returns its route's number. Equal streams share a route, and so have one rate.
   // `crossings` is not empty, and names each lane once.

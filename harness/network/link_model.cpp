@@ -15,12 +15,21 @@ constexpr double kTimeRounding = 1e-13;
 LinkModel::LinkModel(const Network& network, int nodes) {
   for (int node = 0; node < nodes; ++node) {
     const Site site = network.site(node);
-    Port& port = ports_.emplace_back(Port{network.bandwidths_from(site.region), {}, {}});
+    Port& port = ports_.emplace_back();
+    if (!site.own_bandwidth) port.bandwidths = network.bandwidths_from(site.region);
     for (Lanes* lanes : {&port.out, &port.in}) {
-      lanes->first = shares_.add_lane(port.bandwidths.front());
-      for (size_t i = 1; i < port.bandwidths.size(); ++i) shares_.add_lane(port.bandwidths[i]);
+      for (size_t i = 0; i < port.bandwidths.size(); ++i) {
+        const int lane = shares_.add_lane(port.bandwidths[i]);
+        if (i == 0) lanes->first = lane;
+      }
+      if (site.own_bandwidth) lanes->cap = shares_.add_lane(*site.own_bandwidth);
     }
     if (site.uplink) port.out.uplink = shares_.add_lane(*site.uplink);
+  }
+  for (const NodeEvent& event : network.hazards.events) {
+    Port& port = ports_.at(event.node);
+    if (event.kind != NodeEvent::Kind::bandwidth || port.out.cap >= 0) continue;
+    for (Lanes* lanes : {&port.out, &port.in}) lanes->cap = shares_.add_lane(INFINITY);
   }
 }
 
@@ -58,6 +67,34 @@ const std::vector<LinkModel::Departure>& LinkModel::advance() {
   return departures_;
 }
 
+void LinkModel::move_to(double time) {
+  if (next_change() < time) throw std::logic_error("the links have changes still to come before that time");
+  now_ = std::max(now_, time);
+}
+
+double LinkModel::cancel(int64_t id, double time) {
+  move_to(time);
+  if (scheduled_.extract(id)) return 1;
+  for (int route = 0; route < std::ssize(convoys_); ++route) {
+    Convoy& convoy = convoys_[route];
+    const std::optional<InFlight> transfer = convoy.transfers.extract(id);
+    if (!transfer) continue;
+    catch_up(convoy);
+    const double unsent = (transfer->mark - convoy.carried) / transfer->size;
+    ++convoy.forecast;
+    shares_.remove_stream(route);
+    if (convoy.transfers.empty()) convoy.carried = convoy.rate = 0;
+    return std::clamp(unsent, 0.0, 1.0);
+  }
+  throw std::logic_error("a transfer that has departed cannot be cancelled");
+}
+
+void LinkModel::limit(int node, double bytes_per_second, double time) {
+  move_to(time);
+  for (const Lanes* lanes : {&ports_.at(node).out, &ports_.at(node).in})
+    shares_.set_capacity(lanes->cap, bytes_per_second);
+}
+
 void LinkModel::depart(int route) {
   Convoy& convoy = convoys_[route];
   ++convoy.forecast;
@@ -89,7 +126,7 @@ void LinkModel::start(const Scheduled& scheduled) {
   Convoy& convoy = convoys_[route];
   ++convoy.forecast;
   catch_up(convoy);
-  convoy.transfers.push({convoy.carried + largest, scheduled.id, transfer.latency});
+  convoy.transfers.push({convoy.carried + largest, scheduled.id, transfer.latency, largest});
 }
 
 void LinkModel::cross(const Port& port, const Lanes& lanes, double path_bandwidth, double weight) {
@@ -97,7 +134,9 @@ void LinkModel::cross(const Port& port, const Lanes& lanes, double path_bandwidt
   for (int i = 0; i < std::ssize(port.bandwidths); ++i) {
     if (port.bandwidths[i] >= path_bandwidth) crossings_.push_back({lanes.first + i, weight});
   }
-  if (lanes.uplink >= 0) crossings_.push_back({lanes.uplink, weight});
+  for (const int further : {lanes.uplink, lanes.cap}) {
+    if (further >= 0) crossings_.push_back({further, weight});
+  }
 }
 
 void LinkModel::catch_up(Convoy& convoy) const {

@@ -3,7 +3,9 @@
 // Transfers in flight on a network's links (docs/accounting.md, "The links"). It knows nothing of traces or
 // nodes' clocks: whoever drives it schedules transfers, and advances it from one change to the next.
 
+#include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <queue>
 #include <vector>
 
@@ -31,12 +33,27 @@ class LinkModel {
   // Moves now() to that moment, which must be finite. The result holds until the next call.
   const std::vector<Departure>& advance();
 
+  // These two act at `time`, up to which the links must have been advanced.
+  // Takes a transfer off the links, and returns the share of it that had not been sent.
+  double cancel(int64_t id, double time);
+  // Caps each direction of the link of a node that has a `bandwidth` event.
+  void limit(int node, double bytes_per_second, double time);
+
  private:
   struct Later {
     bool operator()(const auto& a, const auto& b) const { return a.order() > b.order(); }
   };
   template <class T>
-  using EarliestFirst = std::priority_queue<T, std::vector<T>, Later>;
+  struct EarliestFirst : std::priority_queue<T, std::vector<T>, Later> {
+    std::optional<T> extract(int64_t id) {
+      const auto found = std::ranges::find(this->c, id, &T::id);
+      if (found == this->c.end()) return std::nullopt;
+      T taken = std::move(*found);
+      this->c.erase(found);
+      std::ranges::make_heap(this->c, Later());
+      return taken;
+    }
+  };
 
   struct Scheduled {
     double start;
@@ -50,6 +67,7 @@ class LinkModel {
     double mark;  // what its convoy will have carried when it departs
     int64_t id;
     double latency;
+    double size;  // of its largest load
 
     [[nodiscard]] double order() const { return mark; }
   };
@@ -76,6 +94,7 @@ class LinkModel {
   struct Lanes {
     int first = 0;
     int uplink = -1;  // a further lane, for all that the node sends
+    int cap = -1;     // and one for a server's own bandwidth, or for what events set
   };
 
   struct Port {
@@ -87,6 +106,7 @@ class LinkModel {
   void start(const Scheduled& scheduled);
   void cross(const Port& port, const Lanes& lanes, double path_bandwidth, double weight);
   void depart(int route);
+  void move_to(double time);
   void catch_up(Convoy& convoy) const;
   double next_departure();
 

@@ -41,7 +41,10 @@ std::vector<double> Network::bandwidths_from(int region) const {
 
 Link Network::path(int from, int to) const {
   const Site source = site(from);
-  return between(source.region, site(to).region).worst_with(uplink_of(source));
+  const Site target = site(to);
+  Link path = between(source.region, target.region).worst_with(uplink_of(source));
+  path.latency = source.own_latency.value_or(target.own_latency.value_or(path.latency));
+  return path;
 }
 
 std::map<int, Link> Network::worst_by_region(std::span<const int> members) const {
@@ -79,11 +82,45 @@ Network Network::at_bandwidth(double bytes_per_second) const {
   return network;
 }
 
+int Network::most_servers(int nodes) const {
+  const auto in_regions =
+      std::ranges::count_if(sites, [](const auto& site) { return site.second.region >= 0; });
+  return 1 + regions + (in_regions < nodes ? 1 : 0);
+}
+
+int Network::regional_server(int region, int nodes) const {
+  return nodes + 1 + (region < 0 ? regions : region);
+}
+
+Network Network::with_servers(int nodes) const {
+  Network network = *this;
+  for (int place = 0; place < most_servers(nodes); ++place) {
+    Site& site = network.sites[nodes + place] = servers;
+    if (place > 0) site.region = place <= regions ? place - 1 : -1;
+  }
+  return network;
+}
+
+bool Network::is_same_as(Network other) const {
+  other.name = name;
+  return other == *this;
+}
+
+void Network::require_no_hazards() const {
+  if (hazards.are_none()) return;
+  throw UsageError(
+      fmt::format("network '{}' has events, churn, jitter or a speed_spread, which change what the nodes do; "
+                  "train on it with --clock live",
+                  name));
+}
+
 std::optional<double> Network::fixed_step(int nodes, double step_flops) const {
-  if (!sites.empty() && sites.rbegin()->first >= nodes) {
+  int highest = sites.empty() ? 0 : sites.rbegin()->first;
+  for (const NodeEvent& event : hazards.events) highest = std::max(highest, event.node);
+  if (highest >= nodes) {
     throw UsageError(
         fmt::format("network '{}' describes node {}, but the run has nodes 0 to {}; make them agree", name,
-                    sites.rbegin()->first, nodes - 1));
+                    highest, nodes - 1));
   }
   if (!flops_per_second) return step_seconds;
   if (step_flops <= 0) {

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "harness/network/hazards.hpp"
+
 namespace locogym {
 
 struct Link {
@@ -17,6 +19,7 @@ struct Link {
 
   // The lower bandwidth and the higher latency.
   [[nodiscard]] Link worst_with(const Link& other) const;
+  bool operator==(const Link&) const = default;
 };
 
 // What sets one node apart.
@@ -24,6 +27,11 @@ struct Site {
   int region = -1;                 // -1: none
   std::optional<double> uplink{};  // the most bytes a second that it can send
   double slowdown = 1;             // multiplies its compute time
+  // A server's. Its transfers share this bandwidth in place of their paths', and have this latency.
+  std::optional<double> own_bandwidth{};
+  std::optional<double> own_latency{};
+
+  bool operator==(const Site&) const = default;
 };
 
 struct Network {
@@ -32,6 +40,9 @@ struct Network {
   // By two regions, the lower first. A region paired with itself gives the link inside it.
   std::map<std::pair<int, int>, Link> region_links{};
   std::map<int, Site> sites{};  // by node
+  int regions = 0;
+  Site servers{};  // of each of them; only the main one is in this region
+  Hazards hazards{};
 
   // At most one is set. With neither, compute time is as it was measured.
   std::optional<double> step_seconds{};
@@ -50,6 +61,18 @@ struct Network {
   [[nodiscard]] Link among_all(int nodes) const;
   // With every link at one bandwidth. Latencies and slow nodes stay.
   [[nodiscard]] Network at_bandwidth(double bytes_per_second) const;
+
+  // A strategy's servers rank after the nodes: the main one, one for each region, and one for the nodes that
+  // are in none.
+  [[nodiscard]] int most_servers(int nodes) const;
+  [[nodiscard]] int regional_server(int region, int nodes) const;
+  [[nodiscard]] Network with_servers(int nodes) const;
+
+  // Whatever their names.
+  [[nodiscard]] bool is_same_as(Network other) const;
+  bool operator==(const Network&) const = default;
+  // Throws UsageError if only the live clock can play it.
+  void require_no_hazards() const;
 
   // The time that replaces a step's measured compute, if there is one. Throws UsageError if this
   // network cannot price a run of that many nodes, whose step takes `step_flops` (0: unknown) on each.

@@ -283,14 +283,19 @@ double Timeline::waiting_seconds() const {
 
 Timeline replay_trace(std::span<const std::string> events, const Network& network, double step_flops,
                       size_t steps) {
+  network.require_no_hazards();
   return TraceReplay(events, network, step_flops, steps).run();
 }
 
 double merge_seconds(const Timeline& timeline, int64_t merge_bytes, int nodes, const Network& network) {
   if (merge_bytes == 0) return 0;
-  const Link link = network.among_all(nodes);
-  const double wait = std::max(0.0, timeline.links_free - timeline.seconds());
-  return wait + 2 * link.latency + static_cast<double>(merge_bytes) / nodes / link.bytes_per_second;
+  return merge_seconds(timeline.links_free - timeline.seconds(), merge_bytes, nodes,
+                       network.among_all(nodes));
+}
+
+double merge_seconds(double links_busy, int64_t merge_bytes, int nodes, const Link& link) {
+  return std::max(0.0, links_busy) + 2 * link.latency +
+         static_cast<double>(merge_bytes) / nodes / link.bytes_per_second;
 }
 
 }  // namespace locogym

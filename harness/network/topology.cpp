@@ -3,11 +3,9 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <charconv>
 #include <cmath>
 
-#include "harness/base/json_input.hpp"
-#include "harness/base/units.hpp"
+#include "harness/network/topology_part.hpp"
 
 namespace locogym {
 namespace {
@@ -38,62 +36,14 @@ Json named_topology(const std::string& name) {
       fmt::format("unknown network '{}'. {} Or name a JSON topology.", name, suggest(name, names)));
 }
 
-// One object of a topology, with the words that name it in messages.
-class TopologyPart {
- public:
-  TopologyPart(const Json& object, const std::vector<std::string>& keys, std::string what)
-      : object_(object), what_(std::move(what)) {
-    require_known_keys(object, keys, what_);
-  }
+int region_named(const std::string& name, const std::vector<std::string>& names, const TopologyPart& part) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) part.refuse(fmt::format("has no region '{}'. {}", name, suggest(name, names)));
+  return static_cast<int>(found - names.begin());
+}
 
-  [[nodiscard]] bool has(const char* key) const { return object_.contains(key); }
-  [[noreturn]] void refuse(std::string_view reason) const {
-    throw UsageError(fmt::format("{} {}", what_, reason));
-  }
-
-  double bandwidth(const char* key) const { return parse_bandwidth(text(key), name_of(key)); }
-  double duration(const char* key) const { return parse_duration(text(key), name_of(key)); }
-  double factor(const char* key) const {
-    const Json number = Json::parse(text(key), nullptr, /*allow_exceptions=*/false);
-    if (number.is_number() && number >= 1e-9 && number <= 1e9) return number.get<double>();
-    throw UsageError(fmt::format("{} is '{}'; write a number above zero", name_of(key), text(key)));
-  }
-
-  [[nodiscard]] Link link_over(const Link& fallback) const {
-    return {has("bandwidth") ? bandwidth("bandwidth") : fallback.bytes_per_second,
-            has("latency") ? duration("latency") : fallback.latency};
-  }
-
-  // The object or list under `key`; an empty one if there is none.
-  [[nodiscard]] Json collection(const char* key, const Json& empty) const {
-    Json found = object_.value(key, empty);
-    if (found.type() != empty.type()) {
-      throw UsageError(
-          fmt::format("{} must be a JSON {}, not {}", name_of(key), empty.type_name(), found.type_name()));
-    }
-    return found;
-  }
-
-  [[nodiscard]] int node_number(const std::string& text) const {
-    int node = -1;
-    const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), node);
-    if (error != std::errc() || *rest != '\0' || node < 0) {
-      refuse(fmt::format("has '{}' as a node; nodes are numbered 0, 1, 2 and so on", text));
-    }
-    return node;
-  }
-
- private:
-  std::string text(const char* key) const {
-    return object_[key].is_string() ? object_[key].get<std::string>() : dump(object_[key]);
-  }
-  std::string name_of(const char* key) const { return fmt::format("'{}' of {}", key, what_); }
-
-  const Json& object_;
-  std::string what_;
-};
-
-void read_regions(const TopologyPart& top, Network& network) {
+// Returns their names.
+std::vector<std::string> read_regions(const TopologyPart& top, Network& network) {
   std::vector<std::string> names;
   const Json regions = top.collection("regions", Json::object());
   for (const auto& [name, value] : regions.items()) {
@@ -114,13 +64,8 @@ void read_regions(const TopologyPart& top, Network& network) {
     const TopologyPart link(value, {"between", "bandwidth", "latency"},
                             fmt::format("a link of network '{}'", network.name));
     std::vector<int> ends;
-    for (const Json& end : link.collection("between", Json::array())) {
-      const std::string name = end.is_string() ? end.get<std::string>() : end.dump();
-      const auto found = std::ranges::find(names, name);
-      if (found == names.end())
-        link.refuse(fmt::format("has no region '{}'. {}", name, suggest(name, names)));
-      ends.push_back(static_cast<int>(found - names.begin()));
-    }
+    for (const Json& end : link.collection("between", Json::array()))
+      ends.push_back(region_named(end.is_string() ? end.get<std::string>() : end.dump(), names, link));
     if (ends.size() != 2 || ends[0] == ends[1]) {
       link.refuse(R"(must name two different regions, as in "between": ["eu", "us"])");
     }
@@ -128,6 +73,19 @@ void read_regions(const TopologyPart& top, Network& network) {
       link.refuse(fmt::format("joins '{}' and '{}' a second time; keep one", names[ends[0]], names[ends[1]]));
     }
   }
+  network.regions = static_cast<int>(names.size());
+  return names;
+}
+
+Site read_servers(const Json& object, const std::vector<std::string>& regions, const std::string& name) {
+  const TopologyPart part(object, {"region", "bandwidth", "latency", "uplink"},
+                          fmt::format("'servers' of network '{}'", name));
+  Site site;
+  if (part.has("region")) site.region = region_named(part.text("region"), regions, part);
+  if (part.has("bandwidth")) site.own_bandwidth = part.bandwidth("bandwidth");
+  if (part.has("latency")) site.own_latency = part.duration("latency");
+  if (part.has("uplink")) site.uplink = part.bandwidth("uplink");
+  return site;
 }
 
 }  // namespace
@@ -136,17 +94,26 @@ Json topology_of(const std::string& text) {
   const Spec spec = Spec::parse(text);
   Json topology = named_topology(spec.name);
   const Json settings(spec.settings);
-  require_known_keys(settings, {"bandwidth", "latency", "step", "tflops"}, fmt::format("network '{}'", text));
+  require_known_keys(settings,
+                     {"bandwidth", "latency", "step", "tflops", "jitter", "speed_spread", "failure_timeout",
+                      "churn.mttf", "churn.mttr", "servers.bandwidth", "servers.latency"},
+                     fmt::format("network '{}'", text));
   if (!topology.is_object()) return topology;  // for network_from to refuse
   if (settings.contains("step") || settings.contains("tflops")) {
     for (const char* key : {"step", "tflops"}) topology.erase(key);
   }
-  topology.update(settings);
+  for (const auto& [key, value] : spec.settings) {
+    const size_t dot = key.find('.');
+    const Json inner = dot == std::string::npos ? Json(value) : Json{{key.substr(dot + 1), value}};
+    topology.merge_patch({{key.substr(0, dot), inner}});
+  }
   return topology;
 }
 
 Network network_from(const Json& topology, const std::string& name) {
-  const TopologyPart top(topology, {"bandwidth", "latency", "step", "tflops", "regions", "links", "nodes"},
+  const TopologyPart top(topology,
+                         {"bandwidth", "latency", "step", "tflops", "regions", "links", "nodes", "servers",
+                          "events", "churn", "jitter", "speed_spread", "failure_timeout"},
                          fmt::format("network '{}'", name));
   if (!top.has("bandwidth"))
     top.refuse("has no bandwidth; give one, as in link:bandwidth=100Mbit,latency=20ms");
@@ -154,7 +121,9 @@ Network network_from(const Json& topology, const std::string& name) {
   Network network{.name = name, .link = top.link_over({})};
   if (top.has("step")) network.step_seconds = top.duration("step");
   if (top.has("tflops")) network.flops_per_second = 1e12 * top.factor("tflops");
-  read_regions(top, network);
+  const std::vector<std::string> regions = read_regions(top, network);
+  network.servers = read_servers(top.collection("servers", Json::object()), regions, name);
+  network.hazards = read_hazards(top, name);
   const Json nodes = top.collection("nodes", Json::object());
   for (const auto& [number, value] : nodes.items()) {
     const TopologyPart node(value, {"uplink", "slowdown"},

@@ -30,7 +30,9 @@ class Execution {
     job_.agree([&] {
       prepared.emplace(std::move(config), job_.cluster());
       if (job_.is_lead()) {
-        pricing.emplace(prepared->config().network).require_fit(prepared->description());
+        // A live run has its own.
+        pricing.emplace(prepared->config().live ? "" : prepared->config().network)
+            .require_fit(prepared->description());
         if (resumption != nullptr) require_same_run(*resumption, prepared->description(), prepared->code());
         if (!store_) store_ = results::Store::open_or_create(database_);
         if (prepared->description().environment["oversubscribed"])
@@ -93,7 +95,10 @@ class Execution {
   // Its header is null if there is nothing left to do.
   Resumption latest_of(int64_t id, bool force, const Json& changes) {
     if (!store_) store_ = results::Store::open(std::filesystem::absolute(database_));
-    if (store_->run(id)["status"] != "finished") {
+    if (const Json run = store_->run(id); run["status"] != "finished") {
+      if (results::is_live(run["config"]))
+        throw UsageError(
+            fmt::format("run {} was on the live clock, which takes no checkpoints; run it anew", id));
       store_->require_writable();
       return find_resumption(*store_, id, force);
     }

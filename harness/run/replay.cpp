@@ -4,6 +4,7 @@
 #include "harness/base/messages.hpp"
 #include "harness/base/resources.hpp"
 #include "harness/engine/devices.hpp"
+#include "harness/live/live_clock.hpp"
 #include "harness/run/open_strategy.hpp"
 #include "harness/run/replay_case.hpp"
 #include "harness/run/run.hpp"
@@ -12,10 +13,14 @@ namespace locogym {
 namespace {
 
 struct ByteCounter final : results::RunObserver {
-  void on_step(const results::StepRecord& record) override { wire_bytes = record.wire_bytes(); }
+  void on_step(const results::StepRecord& record) override {
+    wire_bytes = record.wire_bytes();
+    live = record.live;
+  }
   void on_evaluation(const results::Evaluation& /*evaluation*/, double /*wall_seconds*/) override {}
 
   int64_t wire_bytes = 0;
+  std::optional<results::LiveProgress> live;
 };
 
 Json values_by_name(const Weights& weights) {
@@ -29,15 +34,18 @@ Json values_by_name(const Weights& weights) {
 }
 
 ReplayResult replay_in(const Json& replay_case, const Spec& strategy, const std::vector<at::Device>& devices,
-                       Lodging lodging) {
+                       Lodging lodging, std::optional<LivePlan> live) {
   const auto workload = std::make_shared<ReplayCase>(replay_case);
   lodging.nodes = workload->nodes();
+  if (live) live->fit(workload->nodes(), /*step_flops=*/0);
   const OpenStrategy opened(strategy, lodging);
   ByteCounter counter;
   const TrainingResult trained = train({.nodes = workload->nodes(),
                                         .steps = workload->steps(),
                                         .cores = available_cores(),
-                                        .devices = devices},
+                                        .devices = devices,
+                                        .wants_mean = live.has_value(),
+                                        .pacing = live ? live_clock(*live, workload->nodes()) : nullptr},
                                        workload, opened.maker(), counter);
   if (!trained.abandoned_threads) opened.require_fit();
   ReplayResult result{trained.outcome, Json::array(), counter.wire_bytes, std::nullopt};
@@ -45,6 +53,11 @@ ReplayResult replay_in(const Json& replay_case, const Spec& strategy, const std:
   for (const Weights& weights : trained.weights) {
     result.parameters.push_back(values_by_name(weights));
     result.devices.push_back(weights.parameters.device().str());
+  }
+  if (live) {
+    result.live = {{"sim_seconds", counter.live->sim_seconds},
+                   {"steps_by_node", counter.live->steps_by_node},
+                   {"scored", values_by_name(*trained.mean)}};
   }
   result.mismatch = workload->compare(trained.weights, result.wire_bytes);
   return result;
@@ -64,13 +77,13 @@ Spec strategy_of_case(const Json& replay_case) {
   return spec;
 }
 
-ReplayResult replay(const Json& replay_case, const Spec& strategy, const std::string& devices, bool sandbox) {
-  const std::vector<at::Device> found = find_devices(devices);
+ReplayResult replay(const Json& replay_case, const Spec& strategy, const ReplaySettings& settings) {
+  const std::vector<at::Device> found = find_devices(settings.devices);
   try {
-    return replay_in(replay_case, strategy, found, {.sandbox = sandbox});
+    return replay_in(replay_case, strategy, found, {.sandbox = settings.sandbox}, settings.live);
   } catch (const NeedsProcesses& misfit) {
     print_message(misfit.what());
-    return replay_in(replay_case, strategy, found, {.process_a_node = true});
+    return replay_in(replay_case, strategy, found, {.process_a_node = true}, settings.live);
   }
 }
 

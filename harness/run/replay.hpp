@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "harness/base/json.hpp"
+#include "harness/engine/live_plan.hpp"
 #include "locogym/options.hpp"
 #include "results/store/records.hpp"
 
@@ -19,12 +20,19 @@ struct ReplayResult {
   int64_t wire_bytes = 0;
   std::optional<std::string> mismatch;  // with the case's `expected`
   std::vector<std::string> devices{};   // where each node's weights lay at the end
+  Json live{};  // on the live clock: sim_seconds, steps_by_node, and the `scored` parameters
+};
+
+struct ReplaySettings {
+  std::string devices = "cpu";  // as for a run
+  bool sandbox = false;
+  std::optional<LivePlan> live{};  // it need not have been fitted
 };
 
 // The case's own strategy, with its options.
 Spec strategy_of_case(const Json& replay_case);
 
-// `devices` is as for a run. Throws UsageError for a malformed case, or a device that is not there.
-ReplayResult replay(const Json& replay_case, const Spec& strategy, const std::string& devices, bool sandbox);
+// Throws UsageError for a malformed case, or a device that is not there.
+ReplayResult replay(const Json& replay_case, const Spec& strategy, const ReplaySettings& settings);
 
 }  // namespace locogym

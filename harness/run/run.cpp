@@ -12,6 +12,7 @@
 #include "harness/checkpoint/safetensors.hpp"
 #include "harness/comm/placement.hpp"
 #include "harness/engine/devices.hpp"
+#include "harness/live/live_clock.hpp"
 #include "harness/run/curve_stream.hpp"
 #include "harness/run/machine.hpp"
 #include "harness/run/open_strategy.hpp"
@@ -61,6 +62,9 @@ PreparedRun::PreparedRun(RunConfig config, Cluster* cluster)
     throw UsageError(fmt::format("{} ranks cannot share {} nodes; start fewer ranks, or raise --nodes",
                                  cluster->size(), config_.nodes));
   }
+  if (cluster != nullptr && config_.live)
+    throw UsageError(
+        "--clock live runs in one process, and not yet across MPI ranks; start it without mpirun");
   if (!config_.save.empty() && (cluster == nullptr || cluster->rank() == 0)) require_writable(config_.save);
   at::set_num_threads(config_.threads);
   parts_->strategy.emplace(config_.strategy, Lodging::of(config_));
@@ -84,13 +88,15 @@ void PreparedRun::open_model_and_data() {
   const Workload* workload = opened.workload.get();
   const Provenance& model = opened.model;
   if (workload->is_bound_to_cpu()) config_.devices = "cpu";
-  config_.settle(workload->training_samples(), opened.validation_limit, opened.micro_batch);
+  const double step_flops = workload->flops_a_sample() * static_cast<double>(config_.batch);
+  config_.settle(workload->training_samples(), opened.validation_limit, opened.micro_batch, step_flops);
   description_.data_hash = opened.data_hash;
   description_.parameters = workload->layout().trained_elements();
   description_.config["model"] = resolved_json(model.name, model.options);
   description_.config["data"] = resolved_json(opened.data.name, opened.data.options);
   description_.config.update(config_.recorded);
-  description_.environment["step_flops"] = workload->flops_a_sample() * static_cast<double>(config_.batch);
+  description_.environment["step_flops"] = step_flops;
+  if (config_.live) description_.environment["network"] = config_.live->network.name;
   description_.environment["model_hash"] = model.code.sha256;
   if (!opened.state_hash.empty())
     description_.environment["state_hash"] = opened.is_repeatable ? opened.state_hash : kUnrepeatable;
@@ -174,10 +180,13 @@ PreparedRun::Ended PreparedRun::execute(results::Store* store, results::RunObser
       .start = parts_->start,
       .wants_mean = !config_.save.empty(),
       .checkpointer =
-          file_checkpointer(&recorder, resumption != nullptr ? resumption->checkpoint.get() : nullptr),
+          config_.live
+              ? nullptr
+              : file_checkpointer(&recorder, resumption != nullptr ? resumption->checkpoint.get() : nullptr),
       .checkpoint_every = config_.checkpoint_every,
       .resume_at = resumption != nullptr ? std::optional(mileage_of(*resumption)) : std::nullopt,
-      .may_take_overtime = parts_->overtime.has_value()};
+      .may_take_overtime = parts_->overtime.has_value(),
+      .pacing = config_.live ? live_clock(*config_.live, config_.nodes) : nullptr};
   try {
     TrainingResult result = train(plan, parts_->opened.workload, make_strategy, recorder);
     if (cluster_ == nullptr && !result.abandoned_threads) parts_->strategy->require_fit();

@@ -117,6 +117,12 @@ results::Board read_board(results::Store& store, results::Suite suite, const Boa
   set_goals(suite, request);
   const Network network =
       request.network.empty() ? suite.network : network_from(topology_of(request.network), request.network);
+  if (suite.is_live() && !suite.network.is_same_as(network)) {
+    throw UsageError(fmt::format(
+        "suite '{}' is on the live clock, so its runs belong to its network and cannot be priced on '{}'; "
+        "leave out --network, or evaluate a copy of the suite that has it",
+        suite.name, network.name));
+  }
   Inspector inspector(store);
   results::Board board = leaderboard(store, suite, network, request.detail, request.division,
                                      std::bind_front(&Inspector::why_outdated, &inspector));

@@ -5,6 +5,7 @@
 #include "harness/base/driver.hpp"
 #include "harness/base/exit_status.hpp"
 #include "harness/base/installation.hpp"
+#include "harness/base/messages.hpp"
 #include "harness/studies/suite_input.hpp"
 #include "results/scoring/score_json.hpp"
 
@@ -41,7 +42,14 @@ Json content_of_runs(results::Store& store, const std::vector<int64_t>& runs,
   if (!pricing.network()) return content;
   content["network"] = pricing.network()->name;
   if (pricing.target_loss()) content["target_loss"] = *pricing.target_loss();
-  for (const int64_t id : runs) content["timings"].push_back(json_of(pricing.timing(store, id)));
+  for (const int64_t id : runs) {
+    const results::StoredRun run(store, id);
+    if (run.own_network() && !run.own_network()->is_same_as(*pricing.network())) {
+      print_warning(fmt::format("run {} was on the live clock, and is shown on its own network alone", id));
+    } else {
+      content["timings"].push_back(json_of(pricing.timing(run)));
+    }
+  }
   return content;
 }
 
@@ -56,9 +64,14 @@ std::filesystem::path draw_report(const std::filesystem::path& database, const s
   const bool draws_all = board.suite.empty() && request.runs.empty();
   Json content = content_of_runs(store, draws_all ? store.runs_of_no_suite() : request.runs, pricing);
   if (!board.suite.empty()) content["boards"].push_back(json_of(read_board(store, board)));
-  for (const Json& definition : draws_all ? results::Trials(store).remembered_suites() : Json::array())
-    content["boards"].push_back(
-        json_of(read_board(store, suite_from(definition, "an evaluated suite"), board)));
+  for (const Json& definition : draws_all ? results::Trials(store).remembered_suites() : Json::array()) {
+    const results::Suite suite = suite_from(definition, "an evaluated suite");
+    BoardRequest own = board;
+    if (suite.is_live() && !std::exchange(own.network, "").empty())
+      print_warning(
+          fmt::format("suite '{}' is on the live clock, and is shown on its own network", suite.name));
+    content["boards"].push_back(json_of(read_board(store, suite, own)));
+  }
   return draw_page(database, folder, content);
 }
 

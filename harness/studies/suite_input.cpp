@@ -93,10 +93,13 @@ results::SuiteWorkload workload_from(const Json& object, const Json& topology, c
   };
   const Spec model = spec_from_json(require("model"), "'model' of " + what);
   if (form_of(model.name) != Form::python) require("data");  // a PyTorch file brings its own
-  for (const char* key : {"nodes", "batch", "steps", "eval_every", "eval_samples"}) require(key);
+  const bool is_live = object.value("clock", Json()) == "live";
+  for (const char* key : {"nodes", "batch", "eval_every", "eval_samples"}) require(key);
+  if (!is_live || !object.contains("duration")) require("steps");
   for (const std::string& key : run_keys) {
     if (object.contains(key)) workload.settings[key] = object[key];
   }
+  if (is_live) workload.settings["topology"] = priced_topology(topology, workload);
   if (object.contains("budget")) read_budget(object, topology, workload, what);
   if (object.contains("baselines")) {
     for (const auto& [name, strategy] : strategies_in(object, "baselines", what))
@@ -180,6 +183,7 @@ results::Suite suite_from(Json definition, const std::string& what) {
       throw UsageError(fmt::format("{} has two workloads named '{}'; rename one", what, workload.name));
     }
     static_cast<void>(suite.network.fixed_step(RunConfig(workload.settings).nodes, 0));
+    if (!results::is_live(workload.settings)) suite.network.require_no_hazards();
     suite.workloads.push_back(std::move(workload));
   }
   suite.definition = std::move(definition);

@@ -35,6 +35,9 @@ void SweepPlanner::start_from_suite(const std::filesystem::path& database) {
   workload_ = workload_named(*suite_, request_.workload, "name one with --workload");
   base_ = workload_.settings;
   base_.erase("overtime");  // each trial has its own, for its network and this sweep's target
+  if (results::is_live(base_) && (request_.settings.contains("steps") || space_.varies("steps")) &&
+      !request_.settings.contains("duration"))
+    base_.erase("duration");
   base_["seed"] = suite_->tuning_seed;
   if (!sweep_.target_loss) sweep_.target_loss = workload_.target_loss;
   if (!request_.settings.contains("steps") && !space_.varies("steps")) {
@@ -148,14 +151,13 @@ void SweepPlanner::price(SweepTrial& trial, const std::string& flag) const {
 void SweepPlanner::add_trial(const SweepPoint& point, Json request, const RunConfig& config) {
   SweepTrial trial{point, 0, request["seed"], config.strategy.text(), {}, {}};
   price(trial, config.network);
+  if (suite_ && config.live) request["topology"] = trial.topology;
   if (sweep_.budget_seconds)
     request["overtime"] =
         results::Overtime::setting(*sweep_.target_loss, *sweep_.budget_seconds, trial.topology);
   PlannedRun& plan = plans_.emplace_back(planner_.plan(request));
   if (request_.seeds) plan.title += fmt::format(", seed {}", request["seed"].dump());
-  if (trial.network)
-    static_cast<void>(
-        trial.network->fixed_step(config.nodes, plan.workload.environment.value("step_flops", 0.0)));
+  if (trial.network) results::require_fit(*trial.network, plan.workload);
   const auto [twin, is_new] = titles_.emplace(plan.identity.key() + config.network, plan.title);
   if (!is_new) {
     throw UsageError(fmt::format("'{}' and '{}' would give the same result; vary only what changes it",

@@ -4,8 +4,10 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <array>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "harness/network/operation.hpp"
@@ -17,12 +19,14 @@ struct Group {
   std::vector<int> members;  // node numbers, by rank
   int64_t context = 0;       // groups of the same members keep their own order of calls, a context each
   uint64_t key = 0;          // calls match within one key
+  int servers = 0;           // of the world: so many further ranks may send and receive
 
   // The harness's own traffic has `harness` set, so that it never meets a strategy's.
   static std::shared_ptr<const Group> of(std::vector<int> members, bool harness = false, int64_t context = 0);
-  static std::shared_ptr<const Group> world(int nodes, bool harness = false);
+  static std::shared_ptr<const Group> world(int nodes, bool harness = false, int servers = 0);
   static bool is_harness_key(uint64_t key) { return key % 2 == 1; }
   [[nodiscard]] int size() const { return static_cast<int>(members.size()); }
+  [[nodiscard]] int node_at(int rank) const { return rank < size() ? members[rank] : rank; }
 };
 
 // What all members of a collective must agree on.
@@ -53,12 +57,41 @@ struct Request {
 struct Reply {
   // Flat, on any device, and shared between members: copy before changing.
   std::vector<at::Tensor> pieces;
-  int source = 0;  // of a receive
+  int source = 0;             // of a receive
+  std::vector<int> absent{};  // the nodes that it went without
+  std::string loss{};         // if it could not, PeerLost's message
 };
 
 // A Channel's record of one call. Dropping it abandons the result; the call still takes place.
 struct Ticket {
   virtual ~Ticket() = default;
+};
+
+// What a strategy asks of the clock.
+struct Question {
+  enum class About : uint8_t {
+    now,
+    nodes_up,
+    in_step,  // `node`, if it is
+    regional_server,
+    done,        // the place of a done one among `tickets`, if there is one
+    first_done,  // the same, having waited for it until `deadline`
+    score,       // `weights`; it has no answer
+  };
+  static constexpr std::array<std::string_view, 7> kNames{
+      "now", "nodes_up", "is_in_step", "regional_server", "done", "wait_until", "score"};
+
+  About about = About::now;
+  std::vector<Ticket*> tickets{};
+  double deadline = 0;
+  bool withdraws = false;  // the receives among `tickets`, at the deadline
+  int node = 0;
+  at::Tensor weights{};
+};
+
+struct Answer {
+  std::vector<int> numbers{};
+  double now = 0;
 };
 
 class Channel {
@@ -67,6 +100,9 @@ class Channel {
   // Never blocks.
   virtual std::shared_ptr<Ticket> issue(Request request) = 0;
   virtual Reply wait(Ticket& ticket) = 0;
+  virtual Answer ask(const Question& question) = 0;
+
+  std::vector<int> last_absent;  // from the collective that was last waited for
 };
 
 struct WorkState {
@@ -76,6 +112,7 @@ struct WorkState {
   std::vector<int64_t> result_shape;
   at::Device device = at::kCPU;
   int source = 0;
+  std::vector<int> absent{};
 };
 
 }  // namespace locogym

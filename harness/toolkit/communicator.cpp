@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <stdexcept>
 
@@ -63,12 +64,35 @@ Reply await(const std::shared_ptr<WorkState>& state) {
   Reply reply = state->channel->wait(*state->ticket);
   state->ticket.reset();
   state->source = reply.source;
+  state->absent = reply.absent;
+  if (state->operation != Operation::recv) state->channel->last_absent = reply.absent;
+  if (!reply.loss.empty()) throw PeerLost(reply.loss, reply.absent);
   return reply;
 }
 
 void await_into(const Work& work, const at::Tensor& output) {
   const Reply reply = await(work.state());
   if (!reply.pieces.empty()) output.detach().copy_(reply.pieces.front().view(output.sizes()));
+}
+
+std::optional<size_t> first_done(std::span<const Work> works, Question question) {
+  if (works.empty()) throw std::invalid_argument("wait_any: there is no call to wait for; sleep instead");
+  if (std::isnan(question.deadline)) throw std::invalid_argument("a deadline is NaN; give a time, or kNever");
+  for (const Work& work : works) {
+    if (!work.pending())
+      throw std::logic_error("only a pending call can be waited for; check pending() first");
+    question.tickets.push_back(work.state()->ticket.get());
+  }
+  const Answer answer = works.front().state()->channel->ask(question);
+  return answer.numbers.empty() ? std::nullopt : std::optional<size_t>(answer.numbers.front());
+}
+
+std::vector<int> ranks_but(const Group& group, const std::vector<int>& nodes) {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < group.size(); ++rank) {
+    if (std::ranges::find(nodes, group.members[rank]) == nodes.end()) ranks.push_back(rank);
+  }
+  return ranks;
 }
 
 bool gives_pieces(Operation operation) {
@@ -84,19 +108,35 @@ std::shared_ptr<const Group> Group::of(std::vector<int> members, bool harness, i
       Group{std::move(members), context, Random::mix(key) * 2 + (harness ? 1 : 0)});
 }
 
-std::shared_ptr<const Group> Group::world(int nodes, bool harness) {
+std::shared_ptr<const Group> Group::world(int nodes, bool harness, int servers) {
   std::vector<int> members(nodes);
   std::iota(members.begin(), members.end(), 0);
-  return of(std::move(members), harness);
+  Group group = *of(std::move(members), harness);
+  group.servers = servers;
+  return std::make_shared<const Group>(std::move(group));
 }
 
 bool Work::pending() const { return state_ && state_->ticket; }
+
+bool Work::done() const {
+  return state_ && (!pending() || first_done({this, 1}, {Question::About::done}).has_value());
+}
+
+bool Work::wait_until(double deadline) const {
+  return (state_ && !pending()) || wait_any({this, 1}, deadline).has_value();
+}
+
+std::optional<size_t> wait_any(std::span<const Work> works, double deadline) {
+  return first_done(works, {.about = Question::About::first_done, .deadline = deadline});
+}
 
 at::Tensor Work::wait() {
   if (state_ && gives_pieces(state_->operation)) misuse(state_->operation, "call wait_pieces(), not wait()");
   Reply reply = await(state_);
   if (reply.pieces.empty()) return {};
   for (at::Tensor& piece : reply.pieces) piece = piece.to(state_->device);
+  if (state_->operation == Operation::all_gather || state_->operation == Operation::gather)
+    state_->result_shape.front() -= std::ssize(reply.absent);
   return at::cat(reply.pieces).view(state_->result_shape);
 }
 
@@ -110,7 +150,7 @@ std::vector<at::Tensor> Work::wait_pieces() {
 }
 
 int Work::source() const {
-  if (!done()) throw std::logic_error("source: the sender is known only after wait()");
+  if (!state_ || pending()) throw std::logic_error("source: the sender is known only after wait()");
   return state_->source;
 }
 
@@ -131,15 +171,25 @@ Communicator Communicator::subgroup(const std::vector<int>& ranks) const {
     seen[rank] = true;
     members.push_back(group_->members[rank]);
   }
-  if (!seen[rank_]) throw std::invalid_argument(fmt::format("subgroup: the caller, {}, is no member", rank_));
+  if (rank_ >= size() || !seen[rank_])
+    throw std::invalid_argument(fmt::format("subgroup: the caller, {}, is no member", rank_));
   return {channel_, Group::of(std::move(members)),
           static_cast<int>(std::ranges::find(ranks, rank_) - ranks.begin())};
 }
 
+Communicator Communicator::without(const std::vector<int>& nodes) const {
+  return subgroup(ranks_but(*group_, nodes));
+}
+
+std::vector<int> Communicator::took_part() const { return ranks_but(*group_, channel_->last_absent); }
+
 Work Communicator::start(Request request, std::vector<int64_t> result_shape) const {
   const Signature& signature = request.signature;
   const bool any_source = signature.operation == Operation::recv && signature.peer == kAnySource;
-  if (!any_source && (signature.peer < 0 || signature.peer >= size())) {
+  const bool is_message = signature.operation == Operation::send || signature.operation == Operation::recv;
+  if (!is_message && rank_ >= size())
+    misuse(signature.operation, "a server takes no part in collectives; send and receive instead");
+  if (!any_source && (signature.peer < 0 || signature.peer >= size() + (is_message ? group_->servers : 0))) {
     misuse(signature.operation, fmt::format("rank {} is outside 0 to {}", signature.peer, size() - 1));
   }
   request.group = group_;
@@ -199,6 +249,16 @@ void Communicator::send(const at::Tensor& tensor, int destination, int tag) cons
 
 int Communicator::recv(const at::Tensor& tensor, int source, int tag) const {
   const Work work = start_recv(tensor, source, tag);
+  await_into(work, tensor);
+  return work.source();
+}
+
+std::optional<int> Communicator::recv_until(const at::Tensor& tensor, int source, double deadline,
+                                            int tag) const {
+  const Work work = start_recv(tensor, source, tag);
+  if (!first_done({&work, 1},
+                  {.about = Question::About::first_done, .deadline = deadline, .withdraws = true}))
+    return std::nullopt;
   await_into(work, tensor);
   return work.source();
 }

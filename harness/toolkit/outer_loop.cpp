@@ -37,10 +37,21 @@ void RoundAverage::init_node(Node& node) {
 }
 
 void RoundAverage::average(Node& node, const at::Tensor& values) {
+  if (!codec_) return node.comm().all_reduce(values, Reduce::mean);
+  Work started = start(node, values);
+  finish(started, values);
+}
+
+Work RoundAverage::start(Node& node, const at::Tensor& values) {
+  return codec_ ? node.comm().start_all_gather(feedback_.encode(*codec_, values, node.random()))
+                : node.comm().start_all_reduce(values, Reduce::mean);
+}
+
+void RoundAverage::finish(Work& started, const at::Tensor& values) const {
   if (codec_) {
-    decode_mean(*codec_, node.comm().all_gather(feedback_.encode(*codec_, values, node.random())), values);
+    decode_mean(*codec_, started.wait(), values);
   } else {
-    node.comm().all_reduce(values, Reduce::mean);
+    values.copy_(started.wait());
   }
 }
 

@@ -13,7 +13,8 @@ namespace locogym::results {
 std::map<int64_t, double> median_losses(Store& store, const std::vector<int64_t>& runs) {
   std::map<int64_t, std::vector<double>> by_step;
   for (const int64_t id : runs) {
-    for (const auto& [step, loss] : StoredRun(store, id).lowest_losses()) by_step[step].push_back(loss);
+    for (const auto& [step, loss] : StoredRun(store, id).lowest_losses_by_step())
+      by_step[step].push_back(loss);
   }
   std::map<int64_t, double> medians;
   for (auto& [step, losses] : by_step) {
@@ -24,13 +25,14 @@ std::map<int64_t, double> median_losses(Store& store, const std::vector<int64_t>
 }
 
 std::optional<std::string> why_hopeless(const StoredRun& run, const Bar& bar) {
-  const std::map<int64_t, double> curve = run.lowest_losses();
+  const std::map<int64_t, double> curve = run.lowest_losses_by_step();
   if (curve.size() < 2) return std::nullopt;
   const auto [step, loss] = *curve.rbegin();
   if (loss <= bar.goal_loss) return std::nullopt;
   auto last_step = run.row()["planned_steps"].get<double>();
   if (!bar.topology.is_null()) {
-    const double seconds = run.timeline(network_from(bar.topology, "the sweep's"), step).seconds();
+    const Network network = network_from(bar.topology, "the sweep's");
+    const double seconds = run.timing(run.timeline(network), network, std::nullopt).seconds.back();
     if (seconds > bar.leader_seconds) {
       return fmt::format(
           "after {} steps and {:.4g} s it is short of {:.4g}, which the leader reached in {:.4g} s", step,

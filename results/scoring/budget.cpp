@@ -19,13 +19,13 @@ Verdict verdict_on(const RunTiming& timing, double budget_seconds) {
 }
 
 double loss_within(const StoredRun& run, const RunTiming& timing, double budget_seconds) {
-  const std::map<int64_t, double> lowest = run.lowest_losses();
+  const std::vector<double> lowest = run.lowest_losses();
   const size_t next = std::ranges::upper_bound(timing.seconds, budget_seconds) - timing.seconds.begin();
-  if (next == 0) return lowest.begin()->second;
-  if (next == timing.seconds.size()) return lowest.rbegin()->second;
+  if (next == 0) return lowest.front();
+  if (next == timing.seconds.size()) return lowest.back();
   const double share =
       (budget_seconds - timing.seconds[next - 1]) / (timing.seconds[next] - timing.seconds[next - 1]);
-  return std::lerp(lowest.at(timing.steps[next - 1]), lowest.at(timing.steps[next]), share);
+  return std::lerp(lowest[next - 1], lowest[next], share);
 }
 
 Json Overtime::setting(double target_loss, double budget_seconds, const Json& topology) {

@@ -16,12 +16,12 @@ Export::Export(Store& store, std::string view, std::vector<int64_t> ids, const s
   const Pricing pricing(network);
   std::vector<int64_t> priced;
   store.for_each_row("runs", ids_, [&](const Json& run) {
-    if (!store.evaluations(run).empty()) priced.push_back(run["id"]);
+    if (!store.evaluations(store.run(run["id"])).empty()) priced.push_back(run["id"]);
   });
   seconds_.emplace();
   for (const int64_t id : priced) {
     try {
-      const RunTiming timing = pricing.timing(store, id);
+      const RunTiming timing = pricing.timing(StoredRun(store, id));
       for (size_t i = 0; i < timing.steps.size(); ++i) (*seconds_)[{id, timing.steps[i]}] = timing.seconds[i];
     } catch (const UsageError& error) {
       throw UsageError(fmt::format("run {}: {}", id, error.what()));

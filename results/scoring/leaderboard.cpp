@@ -26,7 +26,7 @@ std::string cause_of(const Trial& trial, const Json& run, bool may_quote) {
 struct Contender {
   Entrant entrant;
   std::vector<Leg> legs{};
-  bool is_allreduce = true;  // the built-in, in every run
+  bool is_allreduce = true;  // the built-in, in every run, and so that it can be priced on a free network
 };
 
 Contender contender_of(Store& store, const Board& board, const Entry& entry,
@@ -56,7 +56,8 @@ Contender contender_of(Store& store, const Board& board, const Entry& entry,
       if (!entrant.outdated) entrant.outdated = why_outdated(entry.on(workload), workload, run);
       const std::string division = division_of(run["config"]["strategy"]);
       entrant.optimizer = entrant.optimizer.value_or(division) == division ? division : kOtherDivision;
-      contender.is_allreduce = contender.is_allreduce && run["strategy"] == "allreduce";
+      contender.is_allreduce =
+          contender.is_allreduce && run["strategy"] == "allreduce" && !is_live(run["config"]);
     }
   }
   return contender;

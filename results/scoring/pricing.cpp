@@ -21,25 +21,29 @@ Pricing::Pricing(const std::string& network, std::optional<double> target_loss) 
   if (!network.empty()) network_ = network_from(topology_of(network), network);
 }
 
-void Pricing::require_fit(const RunDescription& description) const {
-  if (!network_) return;
+void require_fit(const Network& network, const RunDescription& description) {
+  if (!is_live(description.config)) network.require_no_hazards();
   static_cast<void>(
-      network_->fixed_step(description.config["nodes"], description.environment.value("step_flops", 0.0)));
+      network.fixed_step(description.config["nodes"], description.environment.value("step_flops", 0.0)));
 }
 
-RunTiming Pricing::timing(Store& store, int64_t id) const {
-  const StoredRun stored(store, id);
+void Pricing::require_fit(const RunDescription& description) const {
+  if (network_) results::require_fit(*network_, description);
+}
+
+RunTiming Pricing::timing(const StoredRun& stored) const {
   return stored.timing(stored.timeline(*network_), *network_, target_loss_);
 }
 
 Json Pricing::run(Store& store, int64_t id) const {
-  Json run;
-  if (network_) {
+  Json run = store.run(id);
+  if (network_ || is_live(run["config"])) {
     const StoredRun stored(store, id);
-    const RunTiming timing = stored.timing(stored.timeline(*network_), *network_, target_loss_);
+    const Network& network = network_ ? *network_ : *stored.own_network();
+    const RunTiming timing = stored.timing(stored.timeline(network), network, target_loss_);
     run = stored.row();
     const Json merge = run["merge_bytes"].is_null() ? Json() : Json(timing.last_merge_seconds);
-    run.update({{"network", network_->name},
+    run.update({{"network", network.name},
                 {"sim_seconds", timing.total_seconds},
                 {"sim_compute_seconds", timing.compute_seconds},
                 {"sim_waiting_seconds", timing.waiting_seconds},
@@ -51,8 +55,6 @@ Json Pricing::run(Store& store, int64_t id) const {
                   {"seconds_to_target", counts ? Json(timing.crossing->seconds) : Json()},
                   {"bytes_to_target", counts ? Json(timing.crossing->bytes) : Json()}});
     }
-  } else {
-    run = store.run(id);
   }
   if (const Json metrics = store.metrics(run); !metrics.empty()) run["metrics"] = metrics;
   return run;

@@ -65,6 +65,8 @@ Json json_of(const RunTiming& timing) {
           {"seconds", timing.seconds},
           {"compute_seconds", timing.compute_seconds},
           {"waiting_seconds", timing.waiting_seconds},
+          {"down_seconds", timing.down_seconds},
+          {"live", timing.is_live},
           {"scored", crossing && crossing->by_node0 ? "node0" : "mean"},
           {"merge_seconds", crossing ? crossing->merge_seconds : timing.last_merge_seconds},
           {"seconds_to_target", crossing ? Json(crossing->seconds) : Json()}};
@@ -87,6 +89,7 @@ Json json_of(const Standing& entry, BoardDetail detail) {
   for (const LegStanding& leg : entry.legs) {
     Json part{{"name", leg.name}, {"runs", leg.runs}};
     part.update(figures_json(leg.figures));
+    part["goodput"] = estimate_json(leg.figures.goodput);
     for (const RunTiming& timing : leg.timings) {
       if (detail == BoardDetail::figures) part["timings"].push_back(json_of(timing));
     }
@@ -99,7 +102,8 @@ Json json_of(const Standing& entry, BoardDetail detail) {
                {"optimizer", json_or_null(entrant.optimizer)},
                {"speedup", estimate_json(entry.speedup)},
                {"loss_at_budget", estimate_json(entry.figures.loss_at_budget)},
-               {"untuned", entrant.is_untuned}});
+               {"untuned", entrant.is_untuned},
+               {"goodput", estimate_json(entry.figures.goodput)}});
   return line;
 }
 

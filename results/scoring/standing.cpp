@@ -20,6 +20,7 @@ struct RunScore {
   double bytes = NAN;
   double samples_per_second = NAN;
   double sim_seconds = NAN;
+  double goodput = NAN;
   double strategy_cpu_seconds = 0;
   double model_cpu_seconds = 0;
   bool is_off_device = false;
@@ -65,12 +66,14 @@ RunScore score_run(Store& store, int64_t id, const Leg& leg, const ScoringRules&
   RunScore score{.final_loss = row["val_loss"],
                  .ranking_loss = row["val_loss"],
                  .bytes = row["wire_bytes"].get<double>() + row["merge_bytes"].get<double>(),
+                 .goodput = row.value("goodput", double{NAN}),
                  .is_silent = run.row()["wire_bytes"] == 0};
   if (!row["step_ms"].is_null())
     score.samples_per_second =
         1000 * row["nodes"].get<double>() * row["batch"].get<double>() / row["step_ms"].get<double>();
   // CPU times are the same on any network.
-  const Timeline timeline = run.timeline(leg.network.value_or(Network{.link = {.bytes_per_second = 1e9}}));
+  const Timeline timeline = run.timeline(
+      leg.network.value_or(run.own_network().value_or(Network{.link = {.bytes_per_second = 1e9}})));
   // A CPU's time over a GPU's says nothing of a strategy.
   score.is_off_device = run.row()["environment"].value("strategy_off_device", false);
   if (!score.is_off_device) {
@@ -82,7 +85,7 @@ RunScore score_run(Store& store, int64_t id, const Leg& leg, const ScoringRules&
 
   RunTiming& timing = standing.timings.emplace_back(run.timing(timeline, *leg.network, leg.target_loss));
   score.sim_seconds = timing.planned_seconds;
-  for (size_t i = 0; timing.crossing && i < rules.bandwidths.size(); ++i) {
+  for (size_t i = 0; timing.crossing && !timing.is_live && i < rules.bandwidths.size(); ++i) {
     const Network scaled = leg.network->at_bandwidth(rules.bandwidths[i]);
     score.seconds_by_bandwidth.push_back(
         run.crossing(*leg.target_loss, run.timeline(scaled), scaled).value().seconds);
@@ -133,6 +136,7 @@ Figures pooled(Scores scores, const Standing& standing) {
           .bytes_to_target = estimate(&RunScore::bytes_to_target, estimate_mean),
           .samples_per_second = estimate(&RunScore::samples_per_second, estimate_mean),
           .sim_seconds = estimate(&RunScore::sim_seconds, estimate_mean),
+          .goodput = estimate(&RunScore::goodput, estimate_mean),
           .loss_at_budget = standing.has_budget && standing.result == Result::missed
                                 ? estimate(&RunScore::ranking_loss, estimate_mean)
                                 : std::nullopt,

@@ -48,6 +48,7 @@ struct Entrant {
 struct Figures {
   std::optional<Estimate> seconds_to_target, final_loss, bytes, bytes_to_target, samples_per_second,
       sim_seconds;
+  std::optional<Estimate> goodput;  // of live runs
   std::optional<Estimate>
       loss_at_budget;                   // of a miss under a budget; a run that reached counts as the target
   std::optional<double> strategy_cost;  // the strategy's CPU time over the model's, where that is highest

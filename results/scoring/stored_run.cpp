@@ -1,7 +1,10 @@
 #include "results/scoring/stored_run.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
+#include "harness/network/topology.hpp"
 #include "locogym/error.hpp"
 
 namespace locogym::results {
@@ -9,21 +12,64 @@ namespace locogym::results {
 StoredRun::StoredRun(Store& store, int64_t id) {
   std::tie(row_, trace_) = store.run_with_trace(id);
   evaluations_ = store.evaluations(row_);
+  if (is_live(row_["config"]))
+    own_network_ = network_from(row_["config"]["topology"], row_["environment"]["network"]);
 }
 
-std::map<int64_t, double> StoredRun::lowest_losses() const {
-  std::map<int64_t, double> curve;
+std::vector<double> StoredRun::lowest_losses() const {
+  std::vector<double> losses;
   double lowest = INFINITY;
   for (const Json& row : evaluations_) {
     for (const char* column : {"val_loss", "node0_loss"}) {
       if (row[column].is_number()) lowest = std::min(lowest, row[column].get<double>());
     }
-    curve[row["step"]] = lowest;
+    losses.push_back(lowest);
+  }
+  return losses;
+}
+
+std::map<int64_t, double> StoredRun::lowest_losses_by_step() const {
+  const double step = row_["config"].contains("duration")
+                          ? *own_network_->fixed_step(row_["nodes"], row_["environment"]["step_flops"])
+                          : 0;
+  const std::vector<double> losses = lowest_losses();
+  std::map<int64_t, double> curve;
+  for (size_t i = 0; i < losses.size(); ++i) {
+    const Json& row = evaluations_[i];
+    curve[step > 0 ? std::llround(row["sim_seconds"].get<double>() / step) : row["step"].get<int64_t>()] =
+        losses[i];
   }
   return curve;
 }
 
-Timeline StoredRun::timeline(const Network& network, size_t steps) const {
+Timeline StoredRun::timeline(const Network& network) const {
+  if (!own_network_) return replay(network, row_["steps"]);
+  if (!own_network_->is_same_as(network)) {
+    throw UsageError(
+        fmt::format("run {} was on the live clock, so it belongs to its network, '{}' as that was then, and "
+                    "cannot be priced on '{}'. Leave out --network, or run it again on that one.",
+                    row_["id"].dump(), own_network_->name, network.name));
+  }
+  return {.seconds_by_step = {row_.value("sim_seconds", 0.0)},
+          .compute_seconds = row_.value("sim_compute_seconds", 0.0),
+          .model_cpu_seconds = row_.value("model_cpu_seconds", 0.0),
+          .strategy_cpu_seconds = row_.value("strategy_cpu_seconds", 0.0)};
+}
+
+double StoredRun::seconds_at(const Json& evaluation, const Timeline& timeline) const {
+  return own_network_ ? evaluation["sim_seconds"].get<double>()
+                      : timeline.seconds_by_step.at(evaluation["step"].get<size_t>());
+}
+
+double StoredRun::merge_seconds_at(const Json& evaluation, const Network& network,
+                                   const Timeline* so_far) const {
+  if (own_network_) return evaluation["merge_seconds"];
+  // The transfers of later steps would share the links with those that the merge waits for.
+  return merge_seconds(so_far != nullptr ? *so_far : replay(network, evaluation["step"]),
+                       evaluation["merge_bytes"], row_["nodes"], network);
+}
+
+Timeline StoredRun::replay(const Network& network, size_t steps) const {
   Timeline timeline = replay_trace(trace_, network, row_["environment"].value("step_flops", 0.0), steps);
   if (timeline.seconds_by_step.size() != steps + 1)
     throw UsageError("the run's stored trace lacks some of its steps; run it again");
@@ -46,7 +92,7 @@ std::optional<Crossing> StoredRun::first_crossing(const char* column, double tar
     return row[column].is_number() ? row[column].get<double>() : NAN;
   };
   const auto cost_of = [&](const Json& row) {
-    return Crossing{timeline.seconds_by_step.at(row["step"].get<size_t>()), row["wire_bytes"].get<double>()};
+    return Crossing{seconds_at(row, timeline), row["wire_bytes"].get<double>()};
   };
   for (size_t i = 0; i < evaluations_.size(); ++i) {
     const Json& after = evaluations_[i];
@@ -60,9 +106,7 @@ std::optional<Crossing> StoredRun::first_crossing(const char* column, double tar
     }
     cost.by_node0 = merge_network == nullptr;
     if (merge_network != nullptr && after["merge_bytes"] != 0) {
-      // The transfers of later steps would share the links with those that the merge waits for.
-      const Timeline so_far = this->timeline(*merge_network, after["step"]);
-      cost.merge_seconds = merge_seconds(so_far, after["merge_bytes"], row_["nodes"], *merge_network);
+      cost.merge_seconds = merge_seconds_at(after, *merge_network, nullptr);
       cost.seconds += cost.merge_seconds;
       cost.bytes += after["merge_bytes"].get<double>();
     }
@@ -81,14 +125,22 @@ RunTiming StoredRun::timing(const Timeline& timeline, const Network& network,
                    timeline.waiting_seconds(),
                    0,
                    target ? crossing(*target, timeline, network) : std::nullopt};
-  timing.planned_seconds =
-      timeline.seconds_by_step.at(std::min(row_["steps"], row_["planned_steps"]).get<size_t>());
+  if (own_network_) {
+    timing.is_live = true;
+    timing.waiting_seconds = row_.value("sim_waiting_seconds", 0.0);
+    timing.down_seconds = row_.value("sim_down_seconds", 0.0);
+    timing.planned_seconds =
+        std::min(timing.total_seconds, row_["config"].value("duration", timing.total_seconds));
+  } else {
+    timing.planned_seconds =
+        timeline.seconds_by_step.at(std::min(row_["steps"], row_["planned_steps"]).get<size_t>());
+  }
   for (const Json& evaluation : evaluations_) {
     timing.steps.push_back(evaluation["step"]);
-    timing.seconds.push_back(timeline.seconds_by_step.at(timing.steps.back()));
+    timing.seconds.push_back(seconds_at(evaluation, timeline));
   }
   if (!row_["merge_bytes"].is_null())
-    timing.last_merge_seconds = merge_seconds(timeline, row_["merge_bytes"], row_["nodes"], network);
+    timing.last_merge_seconds = merge_seconds_at(evaluations_.back(), network, &timeline);
   return timing;
 }
 

@@ -29,9 +29,12 @@ struct RunTiming {
   double last_merge_seconds = 0;
   std::optional<Crossing> crossing;
   double planned_seconds = 0;  // `total_seconds` without any overtime
+  bool is_live = false;
+  double down_seconds = 0;
 };
 
-// A run, read once so that it can be priced on many networks.
+// A run, read once so that it can be priced on many networks. A live run has its times already, and
+// whatever takes a network throws UsageError for any but its own.
 class StoredRun {
  public:
   StoredRun(Store& store, int64_t id);
@@ -40,11 +43,14 @@ class StoredRun {
   [[nodiscard]] const Json& row() const { return row_; }
   // Its rows of the view `evaluations`.
   [[nodiscard]] const Json& evaluations() const { return evaluations_; }
-  // By step, the lowest loss so far of the mean replica or node 0, either of which may be scored.
-  [[nodiscard]] std::map<int64_t, double> lowest_losses() const;
-  [[nodiscard]] Timeline timeline(const Network& network) const { return timeline(network, row_["steps"]); }
-  // As if the run had ended after that many steps.
-  [[nodiscard]] Timeline timeline(const Network& network, size_t steps) const;
+  // Of a live run.
+  [[nodiscard]] const std::optional<Network>& own_network() const { return own_network_; }
+  // At each evaluation, the lowest loss so far of the mean replica or node 0, either of which may be scored.
+  [[nodiscard]] std::vector<double> lowest_losses() const;
+  // The same by step. A run with a duration counts the steps that its time would hold, as its evaluations do.
+  [[nodiscard]] std::map<int64_t, double> lowest_losses_by_step() const;
+  // A live run's `seconds_by_step` has only its end.
+  [[nodiscard]] Timeline timeline(const Network& network) const;
 
   // The first crossing of `target`, interpolated between evaluations: the earlier of the mean replica's,
   // which pays for the merge, and node 0's, which does not. `timeline` is this run's on `network`.
@@ -55,6 +61,12 @@ class StoredRun {
                                  std::optional<double> target) const;
 
  private:
+  // As if the run had ended after that many steps.
+  [[nodiscard]] Timeline replay(const Network& network, size_t steps) const;
+  [[nodiscard]] double seconds_at(const Json& evaluation, const Timeline& timeline) const;
+  // `so_far` ends with that evaluation; null if that timeline is not at hand.
+  [[nodiscard]] double merge_seconds_at(const Json& evaluation, const Network& network,
+                                        const Timeline* so_far) const;
   [[nodiscard]] std::optional<Crossing> first_crossing(const char* column, double target,
                                                        const Timeline& timeline,
                                                        const Network* merge_network) const;
@@ -62,6 +74,7 @@ class StoredRun {
   Json row_;
   std::vector<std::string> trace_;
   Json evaluations_;
+  std::optional<Network> own_network_;
 };
 
 }  // namespace locogym::results

@@ -29,6 +29,7 @@ using TrafficByOperation = std::array<Traffic, kOperationNames.size()>;
 struct CurvePoint {
   std::string name;
   double value = 0;
+  std::optional<int64_t> step{};  // its node's own, on the live clock
 };
 
 // In the view `curves`, the node of the mean replica's metrics, and what their names begin with.
@@ -47,12 +48,42 @@ struct NodeReport {
   std::vector<std::string> log{};
 };
 
+enum class Activity : uint8_t { computing, waiting, down, returning };
+
+constexpr std::string_view name_of(Activity activity) {
+  return std::array{"computing", "waiting", "down", "returning"}[static_cast<size_t>(activity)];
+}
+
+// In simulated seconds.
+struct Span {
+  int node = 0;
+  Activity activity = Activity::waiting;
+  double start = 0;
+  double end = 0;
+};
+
+// How far a run on the live clock has come. The three parts of its time are means over the nodes.
+struct LiveProgress {
+  double sim_seconds = 0;
+  double compute_seconds = 0;
+  double waiting_seconds = 0;
+  double down_seconds = 0;  // with those of returning
+  double goodput = 0;
+  std::vector<int64_t> steps_by_node{};
+  double model_cpu_seconds = 0;  // measured, and summed over nodes and servers
+  double strategy_cpu_seconds = 0;
+  std::vector<Span> spans{};  // that have ended since the last record
+};
+
+// On the live clock `step` is the furthest node's, and may repeat. `nodes` then ends with the servers, and
+// has no traces.
 struct StepRecord {
   int64_t step = 0;  // 0 reports on init_node
   double wall_seconds = 0;
   std::optional<double> step_ms{};
   std::vector<NodeReport> nodes{};
   bool resumed = false;  // the run was taken up from its checkpoint at this step; only the traffic is news
+  std::optional<LiveProgress> live{};
 
   // NaN if no node has one.
   [[nodiscard]] double train_loss() const {
@@ -84,6 +115,9 @@ struct Evaluation {
   Quality node0;
   double drift = 0;  // the root mean square distance of the replicas from their mean
   int64_t merge_bytes = 0;
+  // On the live clock.
+  double merge_seconds = 0;
+  int nodes_up = 0;
 };
 
 struct Outcome {

@@ -63,6 +63,7 @@ void RunWriter::on_step(const StepRecord& record) {
     rewind_to(record);
     return;
   }
+  if (record.live) live_ = {record.live->sim_seconds, record.live->goodput};
   unwritten_.push_back(record);
   if (std::chrono::steady_clock::now() - last_flush_ >= kFlushInterval) flush();
 }
@@ -70,7 +71,15 @@ void RunWriter::on_step(const StepRecord& record) {
 void RunWriter::on_evaluation(const Evaluation& evaluation, double wall_seconds) {
   flush();
   store_.rescue_if_moved();
-  database_.execute("INSERT INTO evaluation_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+  if (live_) {
+    database_.execute(
+        "INSERT INTO live_evaluation_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        {id_, live_evaluations_++, live_->sim_seconds, step_, evaluation.mean.loss,
+         or_null(evaluation.mean.accuracy), evaluation.node0.loss, or_null(evaluation.node0.accuracy),
+         evaluation.drift, evaluation.merge_bytes, evaluation.merge_seconds, wire_bytes_, wall_seconds,
+         int64_t{evaluation.nodes_up}, live_->goodput});
+  }
+  database_.execute("INSERT OR REPLACE INTO evaluation_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     {id_, step_, evaluation.mean.loss, or_null(evaluation.mean.accuracy),
                      evaluation.node0.loss, or_null(evaluation.node0.accuracy), evaluation.drift,
                      evaluation.merge_bytes, wire_bytes_, wall_seconds});
@@ -91,7 +100,7 @@ void RunWriter::flush() {
   own_transaction([&] {
     for (const StepRecord& record : unwritten_) write_step(record);
     write_totals(unwritten_.back());
-    database_.execute("INSERT INTO trace_rows VALUES (?, ?, ?)", {id_, step_, Blob{trace}});
+    if (!live_) database_.execute("INSERT INTO trace_rows VALUES (?, ?, ?)", {id_, step_, Blob{trace}});
   });
   unwritten_.clear();
   last_flush_ = std::chrono::steady_clock::now();
@@ -99,16 +108,21 @@ void RunWriter::flush() {
 
 void RunWriter::write_step(const StepRecord& record) {
   if (record.step > 0) {
-    database_.execute("INSERT INTO step_rows VALUES (?, ?, ?, ?, ?, ?)",
+    database_.execute("INSERT OR IGNORE INTO step_rows VALUES (?, ?, ?, ?, ?, ?)",
                       {id_, record.step, record.train_loss(), or_null(record.nodes.front().learning_rate),
                        record.wire_bytes(), record.wall_seconds});
   }
   for (int64_t node = 0; node < std::ssize(record.nodes); ++node) {
     for (const CurvePoint& point : record.nodes[node].curves) {
       database_.execute("INSERT OR REPLACE INTO curve_rows VALUES (?, ?, ?, ?, ?)",
-                        {id_, point.name, node, record.step, point.value});
+                        {id_, point.name, node, point.step.value_or(record.step), point.value});
     }
     write_log(record.step, node, record.nodes[node].log);
+  }
+  if (!record.live) return;
+  for (const Span& span : record.live->spans) {
+    database_.execute("INSERT INTO span_rows VALUES (?, ?, ?, ?, ?)",
+                      {id_, int64_t{span.node}, name_of(span.activity), span.start, span.end});
   }
 }
 
@@ -129,6 +143,12 @@ void RunWriter::write_totals(const StepRecord& latest) {
   }
   database_.execute("UPDATE run_rows SET steps = ?, wall_seconds = ?, step_ms = ? WHERE id = ?",
                     {latest.step, latest.wall_seconds, or_null(latest.step_ms), id_});
+  if (const auto& live = latest.live) {
+    database_.execute("INSERT OR REPLACE INTO live_run_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                      {id_, live->sim_seconds, live->compute_seconds, live->waiting_seconds,
+                       live->down_seconds, live->goodput, Json(live->steps_by_node).dump(),
+                       live->model_cpu_seconds, live->strategy_cpu_seconds});
+  }
 }
 
 void RunWriter::finish(const Outcome& outcome) {

@@ -54,6 +54,12 @@ class RunWriter final : public RunObserver {
   int64_t id_ = 0;
   int64_t step_ = 0;
   int64_t wire_bytes_ = 0;
+  struct LiveMoment {
+    double sim_seconds;
+    double goodput;
+  };
+  std::optional<LiveMoment> live_;  // of the last record
+  int64_t live_evaluations_ = 0;
   std::vector<StepRecord> unwritten_;
   std::chrono::steady_clock::time_point last_flush_ = std::chrono::steady_clock::now();
 };

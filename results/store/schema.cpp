@@ -177,7 +177,58 @@ CREATE TABLE claim_rows (
 ) WITHOUT ROWID;
 )sql";
 
-constexpr std::array kMigrations{kVersion1, kVersion2};
+constexpr std::string_view kVersion3 = R"sql(
+CREATE TABLE live_run_rows (
+  run_id               INTEGER PRIMARY KEY REFERENCES run_rows ON DELETE CASCADE,
+  sim_seconds          REAL NOT NULL,
+  sim_compute_seconds  REAL NOT NULL,
+  sim_waiting_seconds  REAL NOT NULL,
+  sim_down_seconds     REAL NOT NULL,
+  goodput              REAL NOT NULL,
+  steps_by_node        TEXT NOT NULL,
+  model_cpu_seconds    REAL NOT NULL,
+  strategy_cpu_seconds REAL NOT NULL
+);
+CREATE TABLE live_evaluation_rows (
+  run_id         INTEGER NOT NULL REFERENCES run_rows ON DELETE CASCADE,
+  number         INTEGER NOT NULL,
+  sim_seconds    REAL NOT NULL,
+  step           INTEGER NOT NULL,
+  val_loss       REAL,
+  val_accuracy   REAL,
+  node0_loss     REAL,
+  node0_accuracy REAL,
+  drift          REAL,
+  merge_bytes    INTEGER NOT NULL,
+  merge_seconds  REAL NOT NULL,
+  wire_bytes     INTEGER NOT NULL,
+  wall_seconds   REAL NOT NULL,
+  nodes_up       INTEGER NOT NULL,
+  goodput        REAL NOT NULL,
+  PRIMARY KEY (run_id, number)
+) WITHOUT ROWID;
+CREATE TABLE span_rows (
+  run_id        INTEGER NOT NULL REFERENCES run_rows ON DELETE CASCADE,
+  node          INTEGER NOT NULL,
+  state         TEXT NOT NULL,
+  start_seconds REAL NOT NULL,
+  end_seconds   REAL NOT NULL,
+  PRIMARY KEY (run_id, node, start_seconds)
+) WITHOUT ROWID;
+
+CREATE VIEW live_runs AS
+SELECT l.run_id, json_extract(r.environment, '$.network') AS network, l.sim_seconds, l.sim_compute_seconds,
+       l.sim_waiting_seconds, l.sim_down_seconds, l.goodput, l.steps_by_node, l.model_cpu_seconds,
+       l.strategy_cpu_seconds
+FROM live_run_rows l JOIN run_rows r ON r.id = l.run_id;
+CREATE VIEW live_evaluations AS
+SELECT run_id, number, sim_seconds, step, val_loss, val_accuracy, node0_loss, node0_accuracy, drift,
+       merge_bytes, merge_seconds, wire_bytes, wall_seconds, nodes_up, goodput
+FROM live_evaluation_rows;
+CREATE VIEW spans AS SELECT run_id, node, state, start_seconds, end_seconds FROM span_rows;
+)sql";
+
+constexpr std::array kMigrations{kVersion1, kVersion2, kVersion3};
 
 }  // namespace
 

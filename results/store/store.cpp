@@ -11,15 +11,6 @@
 #include "results/store/schema.hpp"
 
 namespace locogym::results {
-namespace {
-
-Json with_parsed_columns(Json run) {
-  for (const char* column : {"config", "environment"})
-    run[column] = Json::parse(run[column].get<std::string>());
-  return run;
-}
-
-}  // namespace
 
 Store Store::open(const std::filesystem::path& path) {
   std::error_code ignored;
@@ -88,13 +79,25 @@ void Store::mark_dead_runs() {
   }
 }
 
+Json Store::whole_row(Json run) {
+  for (const char* column : {"config", "environment"})
+    run[column] = Json::parse(run[column].get<std::string>());
+  if (!is_live(run["config"])) return run;
+  for (Json& live : database_.rows("SELECT * FROM live_runs WHERE run_id = ?", {run["id"].get<int64_t>()})) {
+    live.erase("run_id");
+    live["steps_by_node"] = Json::parse(live["steps_by_node"].get<std::string>());
+    run.update(live);
+  }
+  return run;
+}
+
 Json Store::run(int64_t id) {
   Json found = database_.rows("SELECT * FROM runs WHERE id = ?", {id});
   if (found.empty()) {
     throw UsageError(fmt::format("database '{}' has no run {}; `locogym runs` lists those that it has",
                                  database_.path().string(), id));
   }
-  return with_parsed_columns(std::move(found[0]));
+  return whole_row(std::move(found[0]));
 }
 
 Json Store::metrics(const Json& run) {
@@ -111,7 +114,7 @@ Json Store::metrics(const Json& run) {
 Json Store::runs(int64_t after_id, int64_t most) {
   Json all = Json::array();
   database_.for_each("SELECT * FROM runs WHERE id > ? ORDER BY id LIMIT ?", {after_id, most},
-                     [&](Json run) { all.push_back(with_parsed_columns(std::move(run))); });
+                     [&](Json run) { all.push_back(whole_row(std::move(run))); });
   return all;
 }
 
@@ -126,12 +129,27 @@ std::vector<int64_t> Store::runs_of_no_suite() {
 }
 
 Json Store::evaluations(const Json& run) {
+  if (is_live(run["config"])) {
+    return database_.rows(
+        "SELECT * FROM live_evaluations WHERE run_id = ? AND sim_seconds <= ? ORDER BY number",
+        {run["id"].get<int64_t>(), run.value("sim_seconds", 0.0)});
+  }
   return database_.rows("SELECT * FROM evaluations WHERE run_id = ? AND step <= ? ORDER BY step",
                         {run["id"].get<int64_t>(), run["steps"].get<int64_t>()});
 }
 
 Json Store::without_overtime(Json run) {
-  if (run["status"] != "finished" || run["steps"] == run["planned_steps"]) return run;
+  if (run["status"] != "finished") return run;
+  if (is_live(run["config"])) {
+    if (!run["config"].contains("overtime")) return run;
+    run.update(database_
+                   .rows("SELECT step AS steps, val_loss, val_accuracy, node0_loss, drift, wire_bytes, "
+                         "merge_bytes, goodput FROM live_evaluations WHERE run_id = ? AND sim_seconds = ?",
+                         {run["id"].get<int64_t>(), run["config"]["duration"].get<double>()})
+                   .at(0));
+    return run;
+  }
+  if (run["steps"] == run["planned_steps"]) return run;
   run.update(
       database_
           .rows("SELECT step AS steps, val_loss, val_accuracy, node0_loss, drift, wire_bytes, merge_bytes "

@@ -8,7 +8,11 @@
 
 namespace locogym::results {
 
-inline const std::vector<std::string> kRunViews{"runs", "steps", "evaluations", "traffic", "curves", "logs"};
+inline const std::vector<std::string> kRunViews{"runs", "steps",     "evaluations",      "traffic", "curves",
+                                                "logs", "live_runs", "live_evaluations", "spans"};
+
+// Of a run's config, or a request.
+inline bool is_live(const Json& config) { return config.value("clock", Json()) == "live"; }
 
 // A locogym database, at the current schema version. Any number of processes may hold one file open.
 class Store {
@@ -21,15 +25,16 @@ class Store {
   Database& database() { return database_; }
   void require_writable() const;
 
-  // Rows of the view `runs`, with `config` and `environment` parsed. run() throws UsageError for an
-  // unknown id.
+  // Rows of the view `runs`, with `config` and `environment` parsed, and for a live run the columns
+  // of `live_runs`. run() throws UsageError for an unknown id.
   Json run(int64_t id);
   Json runs(int64_t after_id = 0, int64_t most = INT64_MAX);  // oldest first
   // With those that a suite has only borrowed, which are known by having a label of their own.
   std::vector<int64_t> runs_of_no_suite();
-  // Rows of the view `evaluations`, by step, up to the steps that `run`, its row, has completed.
+  // Rows of the view `evaluations`, by step, up to the steps that `run`, its row, has completed. A live
+  // run's are those of `live_evaluations`.
   Json evaluations(const Json& run);
-  // A finished run's row with the losses and bytes that it had after its planned steps.
+  // A finished run's row with the losses and bytes that it had after its planned steps, or its duration.
   Json without_overtime(Json run);
   // Rows {operation, calls, bytes}, summed over the nodes.
   Json traffic_by_operation(int64_t id);
@@ -54,6 +59,7 @@ class Store {
  private:
   explicit Store(Database database);
 
+  Json whole_row(Json run);
   void configure();
   void mark_dead_runs();
 

@@ -2,6 +2,7 @@
 
 // What a leaderboard holds fixed (docs/leaderboard.md).
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <set>
@@ -46,6 +47,12 @@ struct Suite {
   std::vector<Baseline> baselines;
   std::set<std::string> untuned;  // baselines whose settings were not tuned on this suite
   Json definition;                // the file's content, needing no other file
+
+  // Whether a workload is on the live clock, and so bound to `network`.
+  [[nodiscard]] bool is_live() const {
+    return std::ranges::any_of(workloads,
+                               [](const SuiteWorkload& each) { return each.settings.contains("topology"); });
+  }
 };
 
 }  // namespace locogym::results

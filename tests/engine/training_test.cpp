@@ -76,11 +76,14 @@ Heard run_toy(int nodes, int64_t steps, const std::function<void(Node&)>& step) 
 // All take their steps one after another, in falling order of rank.
 class TakingTurns final : public Pacing {
  public:
-  void drive(NodeRunner& runner, const Workload& workload, Crew& crew, Referee& referee) override {
+  void drive(const Stage& stage, int node, const DeviceStream& stream) override {
+    NodeRunner& runner = stage.start(node, stream);
+    Crew& crew = stage.crew;
+    Referee& referee = stage.referee;
     crew.meet(runner, [&] { referee.end_init(); });
     while (referee.goes_on()) {
       for (int turn = runner.node().num_nodes() - 1; turn >= 0; --turn) {
-        if (turn == runner.node().rank()) runner.step(referee.completed_steps(), workload);
+        if (turn == runner.node().rank()) runner.step(referee.completed_steps(), stage.workload);
         crew.meet(runner, [] {});
       }
       crew.meet(runner, [&] { referee.end_step(); });

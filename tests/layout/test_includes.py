@@ -18,6 +18,7 @@ LAYERS = [
     "harness/comm",
     "harness/engine",
     "harness/checkpoint",
+    "harness/live",
     "harness/plugins",
     "harness/host",
     "harness/run",

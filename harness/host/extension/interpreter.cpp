@@ -142,8 +142,10 @@ class NodeResident final : public Resident {
     out_of_turn([&] { reply = desk_.wait({Json::parse(head)}); });
     return {dump(reply.head), flattened(std::move(reply.tensors))};
   }
-  void all_reduce(const at::Tensor& tensor, bool is_mean) {
-    out_of_turn([&] { desk_.all_reduce(tensor, is_mean ? Reduce::mean : Reduce::sum); });
+  std::vector<int> all_reduce(const at::Tensor& tensor, bool is_mean) {
+    std::vector<int> absent;
+    out_of_turn([&] { absent = desk_.all_reduce(tensor, is_mean ? Reduce::mean : Reduce::sum); });
+    return absent;
   }
   // Around Python that uses nothing which is a node's own. Other nodes have turns meanwhile.
   void step_aside() { turns_.mutex.unlock(); }

@@ -23,6 +23,7 @@ class AveragingChannel final : public Channel {
     return std::make_shared<Ticket>();
   }
   Reply wait(Ticket& /*ticket*/) override { return {}; }
+  Answer ask(const Question& /*question*/) override { throw std::logic_error("it has no clock"); }
 
  private:
   py::function average_;

@@ -3,7 +3,12 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <limits>
 #include <memory>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
 #include <vector>
 
 namespace locogym {
@@ -16,8 +21,26 @@ struct WorkState;
 // `mean` of integers rounds toward zero. The bit operations take integers and bool.
 enum class Reduce : uint8_t { sum, mean, min, max, product, bit_and, bit_or, bit_xor };
 
-// As a receive's source: once no node can go on, the lowest-ranked sender with a message waiting.
+// As a receive's source. On the live clock it takes the first message to arrive. In lock step it waits until
+// no node can go on, and takes that of the lowest-ranked sender.
 inline constexpr int kAnySource = -1;
+
+// As a deadline.
+inline constexpr double kNever = std::numeric_limits<double>::infinity();
+
+// On the live clock, thrown by the wait for a call that needs a node which is down: its root, its sender, or
+// any member of a scatter, reduce_scatter or all_to_all. A collective throws it on all its members alike.
+class PeerLost : public std::runtime_error {
+ public:
+  PeerLost(const std::string& message, std::vector<int> absent)
+      : std::runtime_error(message), absent_(std::make_shared<std::vector<int>>(std::move(absent))) {}
+
+  // The node numbers of the members that it went without.
+  [[nodiscard]] const std::vector<int>& absent() const { return *absent_; }
+
+ private:
+  std::shared_ptr<const std::vector<int>> absent_;
+};
 
 // A non-blocking call in flight. Its input was copied when it started, and its result appears only
 // in wait(). One that outlives a step belongs in Node::pending(), so that checkpoints hold it.
@@ -28,8 +51,11 @@ class Work {
 
   // Started and not yet waited for.
   [[nodiscard]] bool pending() const;
-  // False until wait() has returned, however long ago the data came: the clock charges at wait().
-  [[nodiscard]] bool done() const { return state_ && !pending(); }
+  // On the live clock, whether wait() would take no time. In lock step it is false until wait() has returned,
+  // since a run is priced afterwards.
+  [[nodiscard]] bool done() const;
+  // On the live clock: waits until done(), or until that simulated time, and says which came first.
+  [[nodiscard]] bool wait_until(double deadline) const;
 
   // The result, which the caller owns. It is handed over once. Undefined where the call gives this
   // node nothing.
@@ -45,11 +71,17 @@ class Work {
   std::shared_ptr<WorkState> state_;
 };
 
+// On the live clock: the place of the first of these pending calls to be done(), or none at the deadline.
+std::optional<size_t> wait_any(std::span<const Work> works, double deadline = kNever);
+
 // A node's line to the members of one group. Every call is metered (docs/accounting.md).
 //
 // All members make the same collective calls in the same order, with the same dtype, element count,
 // root and reduction, or the run fails at once. Ranks count within the group. Any dtype, and empty
 // and non-contiguous tensors, work. Use it from the node's own thread only.
+//
+// On the live clock, collectives complete among the members that are up: a mean is theirs, and a gather has
+// their rows. A message to a node that is down is lost.
 class Communicator {
  public:
   Communicator(std::shared_ptr<Channel> channel, std::shared_ptr<const Group> group, int rank);
@@ -61,6 +93,10 @@ class Communicator {
   // The group of these ranks, in this order; the caller must be one. It costs nothing, and
   // outsiders need not call.
   [[nodiscard]] Communicator subgroup(const std::vector<int>& ranks) const;
+  // The subgroup of all but these nodes.
+  [[nodiscard]] Communicator without(const std::vector<int>& nodes) const;
+  // The ranks that took part in the collective that this node last waited for, which must be this group's.
+  [[nodiscard]] std::vector<int> took_part() const;
 
   // In place. Reductions follow one pairwise tree over ranks, so all members get the same bits.
   void all_reduce(const at::Tensor& tensor, Reduce reduce = Reduce::sum) const;
@@ -84,6 +120,9 @@ class Communicator {
   void send(const at::Tensor& tensor, int destination, int tag = 0) const;
   // Fills `tensor`, whose dtype and element count must be the message's. Returns the sender's rank.
   int recv(const at::Tensor& tensor, int source, int tag = 0) const;  // NOLINT(modernize-use-nodiscard)
+  // On the live clock: the same, but it gives up at that simulated time, and then takes no later message.
+  [[nodiscard]] std::optional<int> recv_until(const at::Tensor& tensor, int source, double deadline,
+                                              int tag = 0) const;
 
   // Non-blocking forms. None changes its arguments; `like` gives the result's shape, dtype and device.
   [[nodiscard]] Work start_all_reduce(const at::Tensor& tensor, Reduce reduce = Reduce::sum) const;
@@ -97,6 +136,8 @@ class Communicator {
   [[nodiscard]] Work start_all_to_all(const std::vector<at::Tensor>& pieces) const;
   [[nodiscard]] Work start_barrier() const;
   [[nodiscard]] Work start_recv(const at::Tensor& like, int source, int tag = 0) const;
+
+  [[nodiscard]] Channel& channel() const { return *channel_; }  // the harness's own
 
  private:
   [[nodiscard]] Work start(Request request, std::vector<int64_t> result_shape) const;

@@ -97,6 +97,22 @@ class Node {
 
   // True at every `period`-th step: (local_step() + 1) mod period = 0.
   [[nodiscard]] bool ends_round(int64_t period) const { return (local_step() + 1) % period == 0; }
+
+  // The nodes that are up, as far as this one has learnt; in lock step, all.
+  [[nodiscard]] std::vector<int> nodes_up();
+  // Whether `node` is up, and did not return at a later step than this node is on. Only then does it make the
+  // sends and receives of this step.
+  [[nodiscard]] bool is_in_step(int node);
+
+  // The rest needs the live clock (docs/live-clock.md). Times are simulated seconds.
+  [[nodiscard]] double now();
+  void sleep(double seconds);
+  // The ranks of the strategy's servers (locogym/live.hpp), for comm()'s sends and receives.
+  [[nodiscard]] int server() const { return num_nodes(); }
+  [[nodiscard]] int regional_server();
+  // On the main server: evaluations score a copy of `weights`, laid out like flat_parameters(), in place of
+  // the mean replica.
+  void score(const at::Tensor& weights);
 };
 
 }  // namespace locogym

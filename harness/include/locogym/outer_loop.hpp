@@ -46,6 +46,9 @@ class RoundAverage {
   void init_node(Node& node);
   // In place. Every node must call it.
   void average(Node& node, const at::Tensor& values);
+  // The same in two halves. finish() writes the mean to `values`.
+  [[nodiscard]] Work start(Node& node, const at::Tensor& values);
+  void finish(Work& started, const at::Tensor& values) const;
 
  private:
   std::string codec_name_;

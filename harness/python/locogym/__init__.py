@@ -11,6 +11,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from .errors import RunError, UsageError
+from .live import PeerLost, Server
 from .options import Range, SearchRange
 from .task import Task
 
@@ -33,9 +34,9 @@ _LAZY = {
 }
 
 __all__ = [
-    "Board", "Comparison", "Database", "Node", "Range", "Run", "RunError", "SearchRange", "Sweep", "Task",
-    "Tuned", "UsageError", "codecs", "compare", "evaluate", "leaderboard", "load", "node", "run", "submit",
-    "sweep",
+    "Board", "Comparison", "Database", "Node", "PeerLost", "Range", "Run", "RunError", "SearchRange",
+    "Server", "Sweep", "Task", "Tuned", "UsageError", "codecs", "compare", "evaluate", "leaderboard", "load",
+    "node", "run", "submit", "sweep",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -4,13 +4,16 @@ The communicator is torch.distributed. Checkpoints save a strategy's attributes,
 state(), counter() and pending().
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import torch
+import torch.distributed as dist
 
 from .host import line
+from .host.calls import Work
 from .host.model import Slot
 
 if TYPE_CHECKING:
@@ -218,6 +221,72 @@ class Node:
     def report_learning_rate(self, rate: float) -> None:
         """The rate recorded for this step, in place of that of an attribute `optim` or `optimizer`."""
         _host().learning_rate = float(rate)
+
+    def nodes_up(self) -> list[int]:
+        """As far as this node has learnt; in lock step, all."""
+        return list(line.current.ask_clock("nodes_up")["numbers"])
+
+    def is_in_step(self, node: int) -> bool:
+        """Whether `node` is up, and did not return at a later step than this node is on."""
+        if not 0 <= node < self.num_nodes():
+            raise ValueError(f"is_in_step: node {node} is outside 0 to {self.num_nodes() - 1}")
+        return bool(line.current.ask_clock("is_in_step", node=node)["numbers"])
+
+    def took_part(self, group: dist.ProcessGroup | None = None) -> list[int]:
+        """The nodes that took part in the collective that this one last waited for, which was `group`'s."""
+        members = dist.get_process_group_ranks(group or dist.group.WORLD)
+        return [member for member in members if member not in line.current.absent]
+
+    # The rest needs the live clock (docs/live-clock.md). Times are simulated seconds.
+
+    def now(self) -> float:
+        return float(line.current.ask_clock("now")["now"])
+
+    def sleep(self, seconds: float) -> None:
+        if not seconds >= 0:
+            raise ValueError(f"sleep: {seconds} is no number of seconds; give 0 or more")
+        line.current.ask_clock("wait_until", deadline=self.now() + seconds)
+
+    def wait_any(self, works: Sequence[Work], deadline: float = math.inf) -> int | None:
+        """The place of the first of these to complete, whose outputs it fills; None at the deadline."""
+        if not works:
+            raise ValueError("wait_any: there is no call to wait for; sleep instead")
+        while True:
+            pending = [[call for call in work.calls if call.in_flight] for work in works]
+            if [] in pending:
+                return pending.index([])
+            calls = [each[0] for each in pending]
+            first = line.current.ask_clock("wait_until", [call.number for call in calls], deadline)["numbers"]
+            if not first:
+                return None
+            calls[first[0]].wait()
+
+    def wait_until(self, work: Work, deadline: float) -> bool:
+        """As work.wait(), but False if the deadline comes first. The call then stays in flight."""
+        return self.wait_any([work], deadline) is not None
+
+    def recv_until(
+        self, tensor: torch.Tensor, src: int | None = None, deadline: float = math.inf, tag: int = 0
+    ) -> int | None:
+        """As dist.recv, but None at the deadline, and it then takes no later message."""
+        work: Any = dist.irecv(tensor, src, tag=tag)
+        (call,) = work.calls
+        if line.current.ask_clock("wait_until", [call.number], deadline, withdraws=True)["numbers"]:
+            return int(work.source_rank())
+        call.abandon()
+        return None
+
+    def server(self) -> int:
+        """The rank of the strategy's main server, for sends and receives."""
+        return self.num_nodes()
+
+    def regional_server(self) -> int:
+        return int(line.current.ask_clock("regional_server")["numbers"][0])
+
+    def score(self, weights: torch.Tensor) -> None:
+        """On the main server: evaluations score a copy of `weights`, laid out like flat_parameters()."""
+        with line.current.lock:
+            line.current.tell({"kind": "score"}, [weights])
 
 
 def node() -> Node:

@@ -9,7 +9,10 @@
 #include "harness/base/resources.hpp"
 #include "harness/base/temporary_folder.hpp"
 #include "harness/checkpoint/file_checkpointer.hpp"
+#include "harness/comm/carrier.hpp"
 #include "harness/host/hosting.hpp"
+#include "harness/live/live_clock.hpp"
+#include "harness/network/topology.hpp"
 #include "harness/run/open_workload.hpp"
 #include "harness/studies/checking/awkward_workload.hpp"
 #include "locogym/files.hpp"
@@ -19,6 +22,8 @@ namespace locogym {
 namespace {
 
 using Verdict = Finding::Verdict;
+
+constexpr double kNoticeable = 0.01;  // a fall in the loss
 
 // What one short run showed.
 struct CheckTrial final : results::RunObserver {
@@ -80,6 +85,9 @@ bool replicas_converge(const std::vector<results::Evaluation>& evaluations) {
   return false;
 }
 
+// Steps of 0.1 s, on links that hardly delay them.
+Json check_topology() { return {{"bandwidth", "1Gbit"}, {"latency", "1ms"}, {"step", "100ms"}}; }
+
 class Checker {
  public:
   Checker(const Spec& spec, const CheckSettings& settings,
@@ -97,21 +105,24 @@ class Checker {
     check_survival("awkward_shapes", awkward_workload(workload_->layout()), 2,
                    "scalar, prime-sized, thin, 4-D, tied, frozen and unused tensors");
     check_survival("one_node", workload_, 1, "it trains alone");
+    check_failure();
     warn();
     return report_;
   }
 
  private:
   [[nodiscard]] Json request() const {
-    return {{"strategy", {{"name", spec_.name}, {"options", spec_.settings}}},
-            {"model", "gpt-tiny:layers=1,heads=2,width=32,context=32"},
-            {"nodes", CheckReport::kNodes},
-            {"steps", CheckReport::kSteps},
-            {"batch", 4},
-            {"devices", "cpu"},
-            {"eval_every", 0},
-            {"eval_samples", 8},
-            {"timeout", settings_.timeout_seconds}};
+    Json request{{"strategy", {{"name", spec_.name}, {"options", spec_.settings}}},
+                 {"model", "gpt-tiny:layers=1,heads=2,width=32,context=32"},
+                 {"nodes", CheckReport::kNodes},
+                 {"steps", CheckReport::kSteps},
+                 {"batch", 4},
+                 {"devices", "cpu"},
+                 {"eval_every", 0},
+                 {"eval_samples", 8},
+                 {"timeout", settings_.timeout_seconds}};
+    if (is_live_) request.update({{"clock", "live"}, {"topology", check_topology()}});
+    return request;
   }
 
   [[nodiscard]] TrainingPlan plan_for(int nodes) const {
@@ -126,8 +137,16 @@ class Checker {
     return verdict != Verdict::failed;
   }
 
-  [[nodiscard]] CheckTrial trial(const std::shared_ptr<const Workload>& workload,
-                                 const TrainingPlan& plan) const {
+  // On the live clock if it has events, or if the strategy needs that.
+  [[nodiscard]] CheckTrial trial(const std::shared_ptr<const Workload>& workload, TrainingPlan plan,
+                                 const Json& events = Json::array()) const {
+    if (is_live_ || !events.empty()) {
+      Json topology = check_topology();
+      topology["events"] = events;
+      LivePlan live{network_from(topology, "check")};
+      live.fit(plan.nodes, /*step_flops=*/0);
+      plan.pacing = live_clock(live, plan.nodes);
+    }
     CheckTrial trial;
     try {
       trial.outcome = train(plan, workload, hosted_strategy(hosted_.hosting), trial).outcome;
@@ -148,9 +167,13 @@ class Checker {
     plan.eval_every = 1;
     hosted_.hosting.inspect = [zeros = zeros_](const at::Tensor& tensor) { zeros->inspect(tensor); };
     first_ = trial(workload_, plan);
+    is_live_ = first_.outcome.message.find(kNeedsLiveClock) != std::string::npos;
+    if (is_live_) first_ = trial(workload_, plan);
     hosted_.hosting.inspect = nullptr;
     if (first_.last_step.nodes.empty()) return find("loads", Verdict::failed, first_.outcome.message);
-    find("loads", Verdict::passed, settings_.sandbox ? "in the sandbox" : "in a process for each node");
+    find("loads", Verdict::passed,
+         fmt::format("{}{}", settings_.sandbox ? "in the sandbox" : "in a process for each node",
+                     is_live_ ? ", on the live clock" : ""));
     if (!first_.finished()) return find("lowers_loss", Verdict::failed, first_.outcome.message);
 
     for (const results::NodeReport& node : first_.last_step.nodes) {
@@ -161,7 +184,6 @@ class Checker {
     }
     const double before = first_.evaluations.front().mean.loss;
     const double after = first_.evaluations.back().mean.loss;
-    constexpr double kNoticeable = 0.01;
     find("lowers_loss", after < before - kNoticeable ? Verdict::passed : Verdict::failed,
          fmt::format("validation loss from {:.3f} to {:.3f} in {} steps on {} nodes", before, after,
                      CheckReport::kSteps, CheckReport::kNodes));
@@ -184,8 +206,10 @@ class Checker {
   void check_repeat_and_resume() {
     CheckKeeper keeper;
     TrainingPlan plan = plan_for(CheckReport::kNodes);
-    plan.checkpointer = file_checkpointer(&keeper, nullptr);
-    plan.checkpoint_every = CheckKeeper::kStep;
+    if (!is_live_) {
+      plan.checkpointer = file_checkpointer(&keeper, nullptr);
+      plan.checkpoint_every = CheckKeeper::kStep;
+    }
     const CheckTrial saving = trial(workload_, plan);
     const bool has_saved = is_like_first(saving.outcome, saving.last_step.wire_bytes());
     plan = plan_for(CheckReport::kNodes);
@@ -197,6 +221,10 @@ class Checker {
       return;
     }
     is_repeatable_ = true;
+    if (is_live_) {
+      find("resumes", Verdict::skipped, "it needs the live clock, which takes no checkpoints");
+      return;
+    }
     if (!has_saved) {
       find("resumes", Verdict::failed,
            saving.finished() ? "taking a checkpoint changes the run" : saving.outcome.message);
@@ -252,6 +280,34 @@ class Checker {
          survivor.finished() ? success : survivor.outcome.message);
   }
 
+  // Only a warning, since a strategy for reliable nodes is no worse for it.
+  void check_failure() {
+    TrainingPlan plan = plan_for(CheckReport::kNodes);
+    plan.eval_every = CheckReport::kSteps;
+    const Json events =
+        Json::parse(R"([{"at": "3.75s", "node": 0, "do": "fail"}, {"at": "6s", "node": 0, "do": "join"}])");
+    const std::optional<std::string> fault = fault_of(trial(workload_, plan, events));
+    find("survives_failure", fault ? Verdict::warning : Verdict::passed,
+         fault ? "with node 0 down from 3.75 s to 6 s: " + *fault
+               : "node 0 fails in mid-round and returns, and it goes on learning");
+  }
+
+  [[nodiscard]] std::optional<std::string> fault_of(const CheckTrial& trial) const {
+    if (!trial.finished()) return trial.outcome.message;
+    const results::Evaluation& last = trial.evaluations.back();
+    if (last.nodes_up < CheckReport::kNodes) return "it had not returned when the others had ended";
+    if (last.drift > 0 && first_.evaluations.back().drift == 0)
+      return "the replicas end apart, though without a failure they end the same. Look for state that is one "
+             "node's own, or that a checkpoint does not save.";
+    const double start = first_.evaluations.front().mean.loss;
+    const double gain = start - first_.evaluations.back().mean.loss;
+    if (start - last.mean.loss >= std::max(kNoticeable, gain / 2)) return std::nullopt;
+    return fmt::format(
+        "the loss ends at {:.3f}, against {:.3f} without a failure. Look for a sum that is "
+        "divided by the number of nodes.",
+        last.mean.loss, start - gain);
+  }
+
   void warn() {
     if (zeros_->share() >= 0.25) {
       find("mostly_zeros", Verdict::warning,
@@ -260,7 +316,9 @@ class Checker {
                        "whatever it holds; send indices and values instead.",
                        100 * zeros_->share()));
     }
-    if (!replicas_converge(first_.evaluations)) {
+    const results::Evaluation& last = first_.evaluations.back();
+    const bool scores_server = is_live_ && last.merge_bytes == 0;
+    if (!scores_server && !replicas_converge(first_.evaluations)) {
       find("replicas_apart", Verdict::warning,
            fmt::format("the replicas never converge in {} steps (drift {:.3g} at the end). The score is of "
                        "their mean, "
@@ -272,6 +330,7 @@ class Checker {
   Spec spec_;
   CheckSettings settings_;
   std::function<void(const Finding&)> on_finding_;
+  bool is_live_ = false;  // whether the strategy needs the live clock
   std::shared_ptr<const Workload> workload_;
   HostedSource hosted_;
   std::shared_ptr<ZeroCounter> zeros_ = std::make_shared<ZeroCounter>();

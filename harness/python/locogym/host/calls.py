@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.distributed as dist
 
+from ..live import PeerLost
 from . import futures, line, link
 from .author import calling_line
 
@@ -23,6 +24,8 @@ class Call(futures.Outcome):
     """One call in flight. Its result is written to `outputs`, in order, by wait() and not before."""
 
     group: Group | None = None
+    operation = ""
+    rows: list[torch.Tensor] | None = None  # a gather's list of outputs, which loses those of absent nodes
 
     def __init__(self, number: int, group: Group, outputs: Sequence[torch.Tensor], where: str) -> None:
         self.group = group
@@ -50,9 +53,35 @@ class Call(futures.Outcome):
             self.in_flight = False
             self._line.awaited.pop(self.number, None)
         self.source = reply["source"]
+        absent = reply["absent"]
+        if self.operation != "recv":
+            self._line.absent = absent
+        if "loss" in reply:
+            self._line.promised.pop(self, None)
+            raise PeerLost(reply["loss"], absent)
+        if absent and self.outputs and self.operation in ("all_gather", "all_gather_unequal", "gather"):
+            self._drop_outputs_of(absent)
         if self.outputs:
             self._fill_outputs(pieces)
         self.complete()
+
+    def abandon(self) -> None:
+        """The harness has withdrawn it."""
+        self.in_flight = False
+        self._line.awaited.pop(self.number, None)
+
+    def _drop_outputs_of(self, absent: Sequence[int]) -> None:
+        assert self.group is not None
+        if self.rows is None:
+            self._line.promised.pop(self, None)
+            raise PeerLost(
+                f"the outputs of the {self.operation} at {self.where} have room for nodes {list(absent)}, "
+                "which are down. Gather into a list, which then loses their entries, or catch PeerLost.",
+                absent,
+            )
+        ranks = [rank for rank, member in enumerate(self.group.members) if member not in absent]
+        self.outputs = [self.outputs[rank] for rank in ranks]
+        self.rows[:] = [self.rows[rank] for rank in ranks]
 
     def _fill_outputs(self, pieces: list[torch.Tensor]) -> None:
         wanted = [output.numel() for output in self.outputs]
@@ -114,6 +143,8 @@ def issue(
         }
         own.tell(head, inputs)
     calls = [] if operation == "send" else [Call(number, group, outputs, where)]
+    for call in calls:
+        call.operation = operation
     return Work(calls, [tensor.detach() for tensor in outputs or inputs])
 
 
@@ -149,7 +180,12 @@ class Work(dist.Work):
         self.wait()
 
     def is_completed(self) -> bool:
-        """False until wait(), where the network clock charges the call."""
+        """In lock step it is False until wait(), where the call is priced. On the live clock it tells the
+        truth, and the outputs are then filled.
+        """
+        own = line.current
+        if own.is_live:
+            return all(own.ask_clock("done", [c.number])["numbers"] for c in self.calls if c.in_flight) and self.wait()
         for call in self.calls:
             if not call.in_flight:
                 continue

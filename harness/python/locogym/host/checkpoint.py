@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.distributed as dist
 
 from . import line, link
 from .aliases import present_name
@@ -30,7 +31,8 @@ _DATA = (
 class State:
     """By state_dict() and load_state_dict() if the strategy has both, else by pickling its attributes."""
 
-    def __init__(self, strategy: Any, module: types.ModuleType, replica: Replica) -> None:
+    def __init__(self, strategy: Any, module: types.ModuleType, replica: Replica, rank: int) -> None:
+        self._rank = rank
         self._strategy = strategy
         self._module = module
         self._replica = replica
@@ -39,10 +41,12 @@ class State:
         self._live = {"strategy": strategy} | {f"tensor {slot.name}": slot.tensor for slot in replica.slots}
         self._live |= {f"module {name}": part for name, part in replica.module.named_modules()}
 
-    def save(self) -> bytes:
+    def save(self) -> tuple[bytes, int]:
+        """And how many of the bytes repeat the model's tensors, which the harness saves too."""
         gc.collect()  # lets go of calls that nothing can wait for any more
         tensors = [slot.tensor for slot in self._replica.slots]
         state = {
+            "rank": self._rank,
             "generators": (random.getstate(), np.random.get_state(), torch.get_rng_state()),
             "device": line.current.wire.device.type,
             "device_generators": [each.get_state() for each in line.current.wire.device_generators],
@@ -80,7 +84,8 @@ class State:
         pickler.dump(
             list(line.current.promised)
         )  # only now, so that the check above sees what the strategy keeps
-        return pickle.dumps((pickler.storages, file.getvalue()))
+        repeated = pickler.bytes_of([*tensors, *(t.grad for t in tensors if t.grad is not None)])
+        return pickle.dumps((pickler.storages, file.getvalue())), repeated
 
     def load(self, saved: bytes) -> None:
         storages, pickled = pickle.loads(saved)
@@ -99,8 +104,12 @@ class State:
             self._replica.take_weights()
             self._strategy.load_state_dict(state["state_dict"])
         else:
+            holders = [getattr(self._strategy, "__dict__", {}), vars(self._module)]
+            before = [dict(holder) for holder in holders]
             _set_attributes(self._strategy, state["attributes"])
             vars(self._module).update(state["globals"])
+            for holder, own in zip(holders, before, strict=True):
+                self._keep_identity(holder, own, state.get("rank", self._rank))
             self._replica.flats = state.get("flats", {})
             for tensor, (data, requires_grad, attributes, hooks) in zip(
                 tensors, state["tensors"], strict=True
@@ -123,6 +132,14 @@ class State:
         gc.collect()
         line.current.dropped.clear()
         line.current.awaited = state["awaited"]
+
+    def _keep_identity(self, loaded: dict[str, Any], own: dict[str, Any], peer: int) -> None:
+        """A returning node loads a peer's attributes, but for those that hold its rank or one of its groups."""
+        for name, value in own.items() if peer != self._rank else ():
+            theirs = loaded.get(name)
+            is_rank = type(value) is type(theirs) is int and (value, theirs) == (self._rank, peer)
+            if (is_rank and "rank" in name.lower()) or isinstance(value, dist.ProcessGroup):
+                loaded[name] = value
 
 
 def _hooks_of(tensor: torch.Tensor) -> tuple[Any, Any]:
@@ -180,6 +197,7 @@ class _Pickler(pickle.Pickler):
         super().__init__(file, protocol=pickle.HIGHEST_PROTOCOL)
         self._names = {id(value): name for name, value in live.items()}
         self._held: list[object] = []  # so that no storage's address is reused
+        self._keys: dict[int, int] = {}  # by address; they count up, so that the size is the same in every run
         self.storages: dict[int, bytes] = {}
         self.calls: set[int] = set()
 
@@ -187,13 +205,19 @@ class _Pickler(pickle.Pickler):
         if not isinstance(obj, torch.TypedStorage | torch.UntypedStorage):
             return self._names.get(id(obj))
         storage: Any = getattr(obj, "_untyped_storage", obj)
-        if storage._cdata not in self.storages:
+        key = self._keys.setdefault(storage._cdata, len(self._keys))
+        if key not in self.storages:
             self._held.append(storage)
             whole = torch.empty(0, dtype=torch.uint8, device=storage.device)
             on_host = whole.set_(storage, 0, (storage.nbytes(),), (1,)).cpu()
-            self.storages[storage._cdata] = bytes(link.memory_of(on_host))
-        named = storage._cdata, link.dtype_name(getattr(obj, "dtype", torch.uint8))
+            self.storages[key] = bytes(link.memory_of(on_host))
+        named = key, link.dtype_name(getattr(obj, "dtype", torch.uint8))
         return named if storage.device.type == "cpu" else (*named, "on the node's device")
+
+    def bytes_of(self, tensors: list[torch.Tensor]) -> int:
+        """Of their storages, as far as it has saved those."""
+        keys = {self._keys.get(tensor.untyped_storage()._cdata) for tensor in tensors}
+        return sum(len(self.storages[key]) for key in keys if key is not None)
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, Call):

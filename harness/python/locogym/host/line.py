@@ -1,5 +1,6 @@
 """One node's line to the harness, and all else of locogym's that each node has for itself."""
 
+import math
 import threading
 import weakref
 from collections import Counter
@@ -36,6 +37,8 @@ class Line:
     is_models: bool = False  # of a model that is on a device, and no node's
     author: str = ""  # the file that errors should point into
     is_open: bool = False  # only while the harness waits for _init_node, zero_grad or step
+    is_live: bool = False
+    absent: Sequence[int] = ()  # from the collective that was last waited for
     lock: threading.RLock = field(default_factory=threading.RLock)
 
     next_id: int = 0
@@ -68,6 +71,22 @@ class Line:
     def ask(self, head: link.Head) -> tuple[link.Head, list[torch.Tensor]]:
         self.require_open()
         return self.wire.ask(head | {"dropped": self.take_dropped()})
+
+    def ask_clock(
+        self,
+        about: str,
+        calls: Sequence[int] = (),
+        deadline: float = math.inf,
+        *,
+        withdraws: bool = False,
+        node: int = 0,
+    ) -> link.Head:
+        """A Question of harness/toolkit/channel.hpp. The answer has `numbers` and `now`."""
+        if math.isnan(deadline):
+            raise ValueError("a deadline is NaN; give a time, or math.inf")
+        head = {"kind": "ask", "about": about, "ids": list(calls), "node": node, "withdraws": int(withdraws)}
+        with self.lock:
+            return self.ask(head | ({"deadline": max(0.0, float(deadline))} if deadline < math.inf else {}))[0]
 
 
 # Of the node that is running. Where nodes share an interpreter it changes at each turn, so never import it.

@@ -11,6 +11,7 @@ import torch
 from ..errors import UsageError
 from ..exogym.strategy import Strategy
 from ..keywords import arguments_from, keywords_of
+from ..live import Server
 from ..native import native
 from . import checkpoint, futures, line, link, process_group
 from .answering import Answer
@@ -51,8 +52,10 @@ class StrategyNode:
                 self._build(request["keywords"])
             case "load":
                 self._load(request, tensors)
+                return {"abilities": self._abilities()}, []
             case "save_state":
-                return {}, [link.tensor_of(self._state().save())]
+                saved, repeated = self._state().save()
+                return {"overhead": repeated}, [link.tensor_of(saved)]
             case "load_state":
                 self._state().load(bytes(link.memory_of(tensors[0])))
             case kind:
@@ -70,9 +73,18 @@ class StrategyNode:
             )
         return self._streams[is_shared]
 
+    def _abilities(self) -> list[str]:
+        strategy = self._strategy
+        has = {
+            "serve": isinstance(strategy, Server),
+            "serves_regions": isinstance(strategy, Server) and strategy.serves_regions,
+            "rejoin": callable(getattr(strategy, "rejoin", None)),
+        }
+        return [name for name, is_so in has.items() if is_so]
+
     def _state(self) -> checkpoint.State:
         assert self.module is not None
-        return checkpoint.State(self._strategy, self.module, self.replica)
+        return checkpoint.State(self._strategy, self.module, self.replica, self.place["rank"])
 
     def _run_file(self, request: link.Head, source: torch.Tensor) -> None:
         self.place = request
@@ -111,6 +123,7 @@ class StrategyNode:
     def _load(self, request: link.Head, tensors: list[torch.Tensor]) -> None:
         if request["folder"] is not None:
             READING.begin(request["folder"])
+        line.current.is_live = request["is_live"]
         self._run_file(request, tensors[0])
         self._build(request.get("keywords"))
         # Only now, so that layers can be of the classes that the file has imported.
@@ -129,9 +142,14 @@ class StrategyNode:
                 strategy._init_node(replica.module, self.place["rank"], self.place["nodes"])
                 strategy.max_steps = self.place["steps"]
                 replica.refuse_forward_hooks()
+            elif kind == "init_server":
+                strategy.max_steps = self.place["steps"]
+                strategy.init_server(replica.module)
+            elif kind in ("serve", "rejoin"):
+                self._begin_step(step)
+                getattr(strategy, kind)()
             elif kind == "zero_grad":
-                self.step, self.learning_rate = step, None
-                self._streams.clear()
+                self._begin_step(step)
                 strategy.zero_grad()
                 futures.wait_for_abandoned()
                 replica.give_gradients()
@@ -147,6 +165,10 @@ class StrategyNode:
                 own.is_open = False
         replica.give_weights()
         return self._news()
+
+    def _begin_step(self, step: int) -> None:
+        self.step, self.learning_rate = step, None
+        self._streams.clear()
 
     def _news(self) -> Answer:
         curves, self.curves = self.curves, []

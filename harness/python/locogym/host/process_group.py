@@ -1,6 +1,7 @@
 """torch.distributed on the node's communicator. Every group is metered, whatever backend was asked for."""
 
 import functools
+import inspect
 import itertools
 import operator
 from collections.abc import Sequence
@@ -69,7 +70,8 @@ class MeteredGroup(_ProcessGroup):  # type: ignore[misc]
     supports_splitting = False
 
     def __init__(self, group: Group, node: int, name: str) -> None:
-        super().__init__(group.members.index(node), len(group.members))
+        # A server ranks after the members.
+        super().__init__(group.members.index(node) if node in group.members else node, len(group.members))
         self.group = group
         self._name = name
 
@@ -260,8 +262,10 @@ def _register(identity: Group, node: int) -> MeteredGroup:
     return group
 
 
-def group_of(members: Sequence[int], context: int = 0) -> MeteredGroup:
+def group_of(members: Sequence[int], context: int = 0) -> object:
     identity = Group(tuple(members), context)
+    if identity not in line.current.groups and dist.get_rank() not in members:  # as in a peer's state
+        return dist.GroupMember.NON_GROUP_MEMBER
     return (
         line.current.groups[identity]
         if identity in line.current.groups
@@ -296,8 +300,36 @@ def _refuse_wrapper(wrapper: object, *_: object, **__: object) -> NoReturn:
     )
 
 
+def _gather_among_survivors(name: str, parameter: str) -> None:
+    """On the live clock, the list of outputs ends up with a tensor for each member that took part."""
+    usual = getattr(dist, name)
+    signature = inspect.signature(usual)
+
+    @functools.wraps(usual)
+    def gather(*args: Any, **kwargs: Any) -> Any:
+        if not line.current.is_live:
+            return usual(*args, **kwargs)
+        given = signature.bind(*args, **kwargs).arguments
+        rows = given.get(parameter)
+        if not isinstance(rows, list) or not rows:
+            return usual(**given)
+        # The list may be one that an earlier call has shortened.
+        rows += [torch.empty_like(rows[0]) for _ in range(dist.get_world_size(given.get("group")) - len(rows))]
+        work = usual(**given | {"async_op": True})
+        if work is not None:
+            work.calls[0].rows = rows
+        if work is None or given.get("async_op"):
+            return work
+        work.wait()
+        return None
+
+    setattr(dist, name, gather)
+
+
 @functools.cache
 def _install() -> None:
+    _gather_among_survivors("all_gather", "tensor_list")
+    _gather_among_survivors("gather", "gather_list")
     torch.nn.parallel.DistributedDataParallel.__init__ = _refuse_wrapper  # type: ignore[assignment,method-assign]
     _c10d._new_group_with_tag = _new_group
     for module in (dist, _c10d):
