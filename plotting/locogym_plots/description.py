@@ -43,9 +43,10 @@ def describe_length(steps: int | None, duration: float | str | None, is_live: bo
 
 
 def _length(run: Run) -> str:
-    """With a duration, the planned steps are only what the schedule aims at."""
+    """With a duration, the planned steps may be only what the schedule aims at."""
     duration = run.config.get("duration")
-    return describe_length(run.planned_steps if duration is None else None, duration, run.is_live)
+    ends_at_steps = duration is None or run.config.get("ends_at_steps")
+    return describe_length(run.planned_steps if ends_at_steps else None, duration, run.is_live)
 
 
 def short_name(path: str) -> str:

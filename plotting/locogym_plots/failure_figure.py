@@ -109,7 +109,7 @@ def _keys(spans: Sequence[Spans], down: str, up: str) -> list[tuple[Artist, str]
 
 
 def _caption(failures: int, runs: int, is_shared: bool) -> str:
-    parts = ["The loss of the mean of the replicas that are up, without the time of forming it."]
+    parts = ["The loss of the mean of the replicas that are up, or of a server's weights. No merge is timed."]
     if runs > 1:
         parts.append(
             "These runs met the same failures." if is_shared else "Failures have the colour of their run."

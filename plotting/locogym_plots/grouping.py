@@ -146,7 +146,8 @@ def _defines_workload(setting: str) -> bool:
     section = setting.partition(".")[0]
     # The size of the validation set changes the loss; how often it is measured does not.
     sizes_validation = section.startswith("eval") and not setting.endswith("every")
-    return sizes_validation or section in ("model", "data", "nodes", "batch", "steps", "clock", "duration")
+    sets_length = section in ("steps", "clock", "duration", "ends_at_steps")
+    return sizes_validation or sets_length or section in ("model", "data", "nodes", "batch")
 
 
 def _conditions(runs: Sequence[Run], settings: Mapping[Run, _Settings]) -> tuple[str, ...]:

@@ -69,7 +69,7 @@ class Spans:
 
 @dataclass(frozen=True, eq=False)
 class Live:
-    """A row of the `live_runs` view. Compute, waiting and downtime are means over nodes."""
+    """A row of the `live_runs` view. Compute, waiting and downtime (with returning) are means over nodes."""
 
     network: str
     sim_seconds: float

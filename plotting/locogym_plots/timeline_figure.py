@@ -40,7 +40,7 @@ def timelines(names: Sequence[str], runs: Sequence[Run], spans: Sequence[Spans],
         _draw_panel(axes, own, nodes)
     seen = np.unique(np.concatenate([own.state for own in spans]))
     add_legend(figure, panels[0], [(Patch(color=STATE_COLOURS[STATES[at]]), STATES[at]) for at in seen])
-    return Plot("timeline", figure, title, _caption(spans, nodes))
+    return Plot("timeline", figure, title, _caption(runs, spans, nodes))
 
 
 def _note(run: Run) -> str:
@@ -87,7 +87,7 @@ def _band(spans: Spans, edges: Floats, rows: int) -> NDArray[np.uint8]:
     return np.pad(pixels, ((margin, margin), (0, 0), (0, 0)), constant_values=255).round().astype(np.uint8)
 
 
-def _caption(spans: Sequence[Spans], nodes: int) -> str:
+def _caption(runs: Sequence[Run], spans: Sequence[Spans], nodes: int) -> str:
     parts = []
     if any((own.state == STATES.index("returning")).any() for own in spans):
         parts.append("A returning node is back, and waits for a peer's state or receives it.")
@@ -101,6 +101,8 @@ def _caption(spans: Sequence[Spans], nodes: int) -> str:
             f"Where spans are too short to see, a row stacks the states' shares of each of {_SLICES} slices "
             "of the run."
         )
+    if any(run.live and run.live.sim_seconds > run.config.get("duration", np.inf) for run in runs):
+        parts.append("The rows and their goodput include the overtime after the duration.")
     if len(set(map(arithmetic.end_of, spans))) > 1:
         parts.append("The time axes differ.")
     return " ".join(parts)

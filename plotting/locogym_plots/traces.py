@@ -25,7 +25,7 @@ class Trace:
     high: Floats
 
     @staticmethod
-    def of(step: Integers, x: ArrayLike, y: Floats) -> "Trace":
+    def of(step: Integers | Floats, x: ArrayLike, y: Floats) -> "Trace":
         """Drops the points that are not finite, and averages those that share a step (over nodes, say)."""
         finite = np.isfinite(y)
         steps, slot, counts = np.unique(step[finite], return_inverse=True, return_counts=True)
@@ -68,15 +68,19 @@ class Trace:
         return self.step, self.x, self.y, self.low, self.high
 
 
-def evaluation_steps(run: Run) -> Integers:
+def evaluation_steps(run: Run) -> Integers | Floats:
     """The `step` of a trace of the run's evaluations, by which seeds are pooled. 0 is the untrained model.
 
-    A live run's own steps repeat, and differ between seeds. It counts the steps of its schedule of
-    evaluations instead, so that the seeds' evaluations of one time meet, and no two of one run do.
+    A live run's own steps repeat, and differ between seeds. With a duration it counts the planned steps that
+    its time would hold, since a seed lacks the evaluations at which it had no node up. Otherwise it counts
+    evaluations, in units of the steps between them.
     """
     table = run.evaluations
     if not isinstance(table, LiveEvaluations) or not len(table.step):
         return table.step
+    duration: float | None = run.config.get("duration")
+    if duration and (np.diff(table.sim_seconds) > 0).all():
+        return table.sim_seconds * (run.planned_steps / duration)
     first = int(table.step[0] > 0 or table.sim_seconds[0] > 0)
     interval: int = run.config.get("eval_every") or run.planned_steps or 1
     return interval * np.arange(first, first + len(table.step), dtype=np.int64)

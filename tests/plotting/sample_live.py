@@ -21,7 +21,7 @@ EVALUATIONS = [(0, 0, 5), (2.5, 2, 4), (5, 4, 3.5), (7.5, 4, 3), (10, 8, 2)]
 
 
 def add_live_run(database, label="diloco", spans=SPANS, evaluations=EVALUATIONS, network="wan", **settings):
-    """A step takes a second. `settings` are as for `add_run`. Returns the id."""
+    """A step takes a second. `settings` are as for `add_run`, and None leaves one out. Returns the id."""
     nodes, end = spans[-1][0] + 1, spans[-1][3]
     live = {
         "clock": "live",
@@ -30,7 +30,8 @@ def add_live_run(database, label="diloco", spans=SPANS, evaluations=EVALUATIONS,
         "steps": int(end),
         "eval_every": 2,
     }
-    run = database.add_run(label, nodes=nodes, done=evaluations[-1][1], **live | settings)
+    settings = {key: value for key, value in (live | settings).items() if value is not None}
+    run = database.add_run(label, nodes=nodes, done=evaluations[-1][1], **settings)
     database.execute(
         "UPDATE run_rows SET environment = ? WHERE id = ?", json.dumps({"network": network}), run
     )
@@ -38,7 +39,7 @@ def add_live_run(database, label="diloco", spans=SPANS, evaluations=EVALUATIONS,
     for node, state, start, stop in spans:
         seconds[state] += (stop - start) / nodes
         steps[node] += int(stop - start) * (state == "computing")
-    parts = seconds["computing"], seconds["waiting"] + seconds["returning"], seconds["down"]
+    parts = seconds["computing"], seconds["waiting"], seconds["down"] + seconds["returning"]
     with database.connection:
         database.insert("live_run_rows", [(run, end, *parts, parts[0] / end, json.dumps(steps), 1, 1)])
         rows = [
@@ -56,10 +57,10 @@ def live_timing(run, evaluations=EVALUATIONS, seconds_to_target=None):
         "steps": [step for _, step, _ in evaluations],
         "seconds": [at for at, _, _ in evaluations],
         "compute_seconds": 6.5,
-        "waiting_seconds": 1.5,
+        "waiting_seconds": 1,
         "scored": "mean",
         "merge_seconds": 0.5,
         "seconds_to_target": seconds_to_target,
         "live": True,
-        "down_seconds": 2,
+        "down_seconds": 2.5,
     }

@@ -51,8 +51,10 @@ def test_a_cut_span_is_one_failure_and_time_is_shared_out_by_state(database):
 
 
 def test_the_timeline_has_each_nodes_states_at_their_times(database):
-    add_live_run(database)
-    (axes,) = plots(database)["timeline"].figure.axes
+    add_live_run(database, duration=8)
+    plot = plots(database)["timeline"]
+    assert "include the overtime" in plot.caption
+    (axes,) = plot.figure.axes
     for node, state, start, end in SPANS:
         assert states_at(axes, (start + end) / 2, node - 0.5, node + 0.5) == {state: 1}
     assert legend(axes) == list(STATES)
@@ -125,8 +127,22 @@ def test_seeds_are_pooled_by_evaluation_whatever_their_steps(database):
     by_step = plots(database, training)["loss-steps"].figure.axes[0].lines[0]
     assert by_step.get_xydata().tolist() == [[0, 5], [1, 4.5], [3, 4], [5, 3.5], [7, 2.5]]
     axes = timed["compute-waiting"].figure.axes[0]
-    assert [(bar.get_x(), bar.get_width()) for bar in axes.patches] == [(0, 6.5), (6.5, 1.5), (8, 2)]
+    assert [(bar.get_x(), bar.get_width()) for bar in axes.patches] == [(0, 6.5), (6.5, 1), (7.5, 2.5)]
     assert legend(axes) == ["compute", "waiting", "downtime"]
+
+
+def test_a_seed_that_lacks_an_evaluation_is_still_pooled_by_time(database):
+    add_live_run(database, seed=0)
+    add_live_run(database, seed=1, evaluations=[(0, 0, 5), (2.5, 2, 5), (7.5, 2, 4), (10, 4, 3)])
+    line = plots(database, simulated)["loss-simulated-time"].figure.axes[0].lines[0]
+    assert line.get_xydata().tolist() == [[2.5, 4.5], [5, 4], [7.5, 3.5], [10, 2.5]]
+
+
+def test_without_a_duration_seeds_are_pooled_in_the_order_of_their_evaluations(database):
+    add_live_run(database, seed=0, duration=None, evaluations=[(0, 0, 5), (2, 2, 4), (4, 2, 3)])
+    add_live_run(database, seed=1, duration=None, evaluations=[(0, 0, 5), (4, 3, 5), (10, 4, 4)])
+    line = plots(database, simulated)["loss-simulated-time"].figure.axes[0].lines[0]
+    assert line.get_xydata().tolist() == [[3, 4.5], [7, 3.5]]
 
 
 def test_a_strategy_that_made_few_steps_stays_in_view(database):

@@ -102,12 +102,15 @@ def _mark(title: str, mark: Json) -> str:
 def _key(board: Json) -> str:
     cap = board["max_strategy_cost"]
     has_budget = any(each.get("budget_seconds") for each in board["workloads"])
-    is_timed = any("duration" in each["settings"] for each in board["workloads"])
+    as_of = (
+        "Final loss, bytes and goodput are after the suite's duration."
+        if any("duration" in each["settings"] for each in board["workloads"])
+        else "Final loss and bytes are after the suite's steps."
+    )
     off_device = " A strategy that ran on the CPU beside a model on a GPU has none, and no cap."
     return (
         f"Entries are ranked by simulated time to the target loss; {entry_table.misses_follow(has_budget)}. "
-        "The speed-up is over the best silent entry. "
-        f"Final loss and bytes are after the suite's {'duration' if is_timed else 'steps'}. "
+        f"The speed-up is over the best silent entry. {as_of} "
         f"{entry_table.KEY}{entry_table.goodput_key(board['entries'])} "
         "No entry beats one on the Pareto front in both final loss and bytes. "
         "Own CPU is the strategy's time over the model's"

@@ -19,7 +19,6 @@ _QUANTITIES: list[tuple[str, str, Callable[[Any], str]]] = [
     ("Validation loss", "val_loss", "{:.4f}".format),
     ("Wire bytes", "wire_bytes", format_bytes),
     ("Simulated time", "sim_seconds", format_simulated),
-    ("Goodput", "goodput", "{:.1%}".format),
     ("Simulated time to target", "seconds_to_target", format_simulated),
 ]
 _MOST_ROWS = 1000

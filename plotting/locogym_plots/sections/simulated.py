@@ -87,4 +87,5 @@ def waiting_plot(series: Sequence[Series], subtitle: str, suffixes: Sequence[str
     axes.bar_label(bars, [format_simulated(total) for total in totals], padding=3, size=7.5, color=MUTED)
     axes.set_xlim(0, 1.16 * totals.max() or 1)
     add_legend(figure, axes, legend)
-    return Plot("compute-waiting", figure, title, "Means over nodes and seeds.")
+    caption = "Means over nodes and seeds." + " Downtime includes the time of returning." * has_downtime
+    return Plot("compute-waiting", figure, title, caption)

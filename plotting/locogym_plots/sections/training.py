@@ -17,7 +17,8 @@ _TRAINING_POINTS = 100
 
 SCORED_CAPTION = "Each run shows the loss that is scored: the mean replica's or, where it says so, node 0's."
 LIVE_KEY = (
-    "On the live clock the step is the furthest node's, and seeds are averaged evaluation by evaluation."
+    "On the live clock the step is the furthest node's so far, and seeds are averaged at each evaluation. "
+    "Losses are of the nodes that are up, or of the weights that a strategy's server names."
 )
 
 
