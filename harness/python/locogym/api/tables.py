@@ -22,6 +22,8 @@ def entry_row(entry: Mapping[str, Any], *, is_on_board: bool = False) -> dict[st
     for name in _ESTIMATES:
         if name != "speedup" or is_on_board:
             row |= with_interval(name, entry[name])
+    if entry.get("goodput"):
+        row |= with_interval("goodput", entry["goodput"])
     further = ("optimizer", "strategy_cost", "strategy_off_device", "outdated") if is_on_board else ()
     return row | {key: entry[key] for key in ("tied_with_next", *further, "reason")}
 
