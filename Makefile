@@ -139,6 +139,7 @@ bench: all
 	"$(PYTHON)" -B benchmarks/scale.py
 	"$(PYTHON)" -B benchmarks/studies.py
 	"$(PYTHON)" -B benchmarks/python_hosting.py
+	"$(PYTHON)" -B benchmarks/live_clock.py
 	"$(PYTHON)" -B benchmarks/end_to_end.py
 
 nightly: all

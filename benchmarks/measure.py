@@ -20,6 +20,7 @@ class Measured:
     result: dict[str, Any]
     seconds: float
     peak_megabytes: float  # of the largest single process
+    cpu_seconds: float
 
     @property
     def step_ms(self) -> float:
@@ -36,7 +37,8 @@ def measure(command: Sequence[object]) -> Measured:
         errors.seek(0)
         if process.returncode != 0:
             raise SystemExit(f"{' '.join(map(str, command))} failed:\n{errors.read()}")
-        return Measured(json.loads(output.read()), seconds, usage.ru_maxrss * 1024 / 1e6)
+        cpu_seconds = usage.ru_utime + usage.ru_stime
+        return Measured(json.loads(output.read()), seconds, usage.ru_maxrss * 1024 / 1e6, cpu_seconds)
 
 
 def flags(**settings: object) -> list[str]:

@@ -12,13 +12,24 @@ from pathlib import Path
 
 from measure import PROGRAM
 
-QUICK = json.loads((Path(__file__).parents[1] / "results/suites/quick.json").read_text())["baselines"]
+SUITES = Path(__file__).parents[1] / "results/suites"
+
+# Baselines whose name says more than their strategy's.
+METHODS = {
+    "noloco": "noloco:optimizer=adamw",
+    "diloco-delayed-muon": "diloco:delay=1,optimizer=muon",
+    "diloco-eager-muon": "diloco:delay=1,eager=true,optimizer=muon",
+}
 
 # By suite, workload and baseline: ranges that were widened because the best value lay at an edge.
 WIDENED = {
     ("quick", "text", "sparse-asym-diloco"): ["optimizer.lr=log:0.0002..0.015"],
     ("standard", "images", "sparta-diloco-muon"): ["outer_optimizer.momentum=0.01..0.95"],
 }
+
+
+def baselines_of(suite: str) -> dict[str, str]:
+    return dict(json.loads((SUITES / f"{suite}.json").read_text())["baselines"])
 
 
 def ranges_of(name: str, suite: str, workload: str) -> list[str]:
@@ -33,15 +44,13 @@ def ranges_of(name: str, suite: str, workload: str) -> list[str]:
 
 def method_of(name: str) -> str:
     """The strategy of a baseline, with nothing set but what the name says."""
-    if name.endswith("-muon"):
-        return name.removesuffix("-muon") + ":optimizer=muon"
-    return "noloco:optimizer=adamw" if name == "noloco" else name
+    return METHODS.get(name, re.sub("-muon$", ":optimizer=muon", name))
 
 
 def trials_of(name: str, suite: str, workload: str) -> list[str]:
     """The larger GPT is slow, so its search is shorter, and starts at the best for the small one."""
     if (suite, workload) == ("standard", "text"):
-        start = re.sub(r"optimizer=\w+,", "", QUICK[name].partition(":")[2])
+        start = re.sub(r"optimizer=\w+,", "", baselines_of("quick")[name].partition(":")[2])
         return ["--tune", "2", "--refine", "14", "--start", start]
     return ["--tune", "8", "--refine", "20"]
 
@@ -63,14 +72,15 @@ def tune(name: str, arguments: argparse.Namespace) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(QUICK), help="by default all")
-    parser.add_argument("--suite", choices=["quick", "standard"], default="quick")
+    parser.add_argument("names", nargs="*", help="by default all")
+    parser.add_argument("--suite", choices=["quick", "standard", "fleet"], default="quick")
     parser.add_argument("--workload", default="text")
     parser.add_argument("--db", default="tuning.db")
     arguments = parser.parse_args()
+    names = arguments.names or baselines_of(arguments.suite)
     # A search runs few trials at a time, so each has a core to itself.
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        are_inside = list(pool.map(lambda name: tune(name, arguments), arguments.names))
+        are_inside = list(pool.map(lambda name: tune(name, arguments), names))
     return 0 if all(are_inside) else 1
 
 

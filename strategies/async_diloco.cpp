@@ -4,8 +4,11 @@
 //   takes a step of delayed Nesterov on each arrival. With `grace`, workers that finish within it of the
 //   first restart together, after the last of them. With `dynamic`, worker i takes ⌈H·speedᵢ/fastest⌉ steps.
 // Cost: 4d bytes each way a worker and round. With either option, 8 more each way.
-// Departures: the paper's server knows the speeds. Here a worker times the first step of each round and
-//   reports it, so its first round has H steps.
+// Departures: the paper's server knows the speeds. Here each worker reports its pace after the first step of
+// a
+//   round, so its first round has H steps, and the server waits only for those that it expects within the
+//   grace. As in utnslab/halos, whose settings for 16 workers are the defaults, the inner optimizer's state
+//   persists and Δ is not scaled.
 
 #include <cmath>
 #include <set>
@@ -30,11 +33,16 @@ class AsyncDiloco final : public ServerRounds {
     step_began_ = node.now();
   }
 
+  void init_server(Node& server) override {
+    ServerRounds::init_server(server);
+    workers_.resize(server.num_nodes(), {.steps = period()});
+  }
+
   void serve(Node& server) override {
     std::optional<Arrival> arrival = next_arrival(server);
-    hear_paces(server);
+    if (is_timed()) hear_paces(server);
     const double deadline = server.now() + grace_;
-    std::set<int> expected = finishing_soon_after(arrival->sender);
+    std::set<int> expected = finishing_soon_after(server, arrival->sender);
     for (; arrival; arrival = expected.empty() ? std::nullopt : next_arrival(server, deadline)) {
       outer_.step(server.flat_parameters(), arrival->delta);
       note_update(server);
@@ -59,8 +67,11 @@ class AsyncDiloco final : public ServerRounds {
   [[nodiscard]] bool is_timed() const { return grace_ > 0 || is_dynamic_; }
 
   bool ends_round(Node& node, int64_t taken) override {
+    seconds_timed_ += node.now() - step_began_;
+    ++steps_timed_;
     if (is_timed() && taken == 1) {
-      node.comm().send(at::scalar_tensor(node.now() - step_began_, at::kDouble), node.server(), kPaceTag);
+      const double pace = std::exchange(seconds_timed_, 0) / std::exchange(steps_timed_, 0);
+      node.comm().send(at::scalar_tensor(pace, at::kDouble), node.server(), kPaceTag);
       const at::Tensor steps = at::empty({}, at::kLong);
       while (node.comm().recv_until(steps, node.server(), node.now(), kStepsTag))
         steps_ = steps.item<int64_t>();
@@ -70,18 +81,18 @@ class AsyncDiloco final : public ServerRounds {
 
   void hear_paces(Node& server) {
     const at::Tensor pace = at::empty({}, at::kDouble);
-    while (const auto sender =
-               is_timed() ? server.comm().recv_until(pace, kAnySource, server.now(), kPaceTag) : std::nullopt)
-      workers_.try_emplace(*sender, Worker{.steps = period()}).first->second.pace = pace.item<double>();
+    while (const auto sender = server.comm().recv_until(pace, kAnySource, server.now(), kPaceTag))
+      workers_[*sender].pace = pace.item<double>();
   }
 
-  [[nodiscard]] std::set<int> finishing_soon_after(int first) const {
+  // With those whose pace is not known yet, but not those that are long overdue.
+  [[nodiscard]] std::set<int> finishing_soon_after(Node& server, int first) const {
     std::set<int> soon;
-    if (grace_ == 0 || !workers_.contains(first)) return soon;
-    const double finish = workers_.at(first).finish();
-    // One that is overdue by more than that has failed, or slowed down.
-    for (const auto& [rank, worker] : workers_) {
-      if (std::abs(worker.finish() - finish) <= grace_ + 1e-9 * finish) soon.insert(rank);
+    if (grace_ == 0) return soon;
+    const double finish = workers_[first].finish();
+    for (const int rank : server.nodes_up()) {
+      const double gap = std::abs(workers_[rank].finish() - finish);
+      if (std::isnan(gap) || gap <= grace_ + 1e-9 * finish) soon.insert(rank);
     }
     return soon;
   }
@@ -89,8 +100,8 @@ class AsyncDiloco final : public ServerRounds {
   void begin_round(Node& server, int rank) {
     if (!is_timed()) return;
     Worker& worker = workers_[rank];
-    double fastest = INFINITY;
-    for (const auto& [other, each] : workers_) fastest = std::fmin(fastest, each.pace);
+    double fastest = worker.pace;
+    for (const int other : server.nodes_up()) fastest = std::fmin(fastest, workers_[other].pace);
     const double share = is_dynamic_ && worker.pace > 0 ? fastest / worker.pace : 1;
     worker.began = server.now();
     worker.steps = std::max<int64_t>(1, std::llround(std::ceil(period() * share - 1e-6)));
@@ -104,7 +115,9 @@ class AsyncDiloco final : public ServerRounds {
   bool is_dynamic_;
   int64_t steps_;  // of this worker's round
   double step_began_ = 0;
-  std::map<int, Worker> workers_;
+  double seconds_timed_ = 0;  // since its last report
+  int steps_timed_ = 0;
+  std::vector<Worker> workers_;
 };
 
 }  // namespace

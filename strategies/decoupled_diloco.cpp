@@ -1,20 +1,21 @@
 // "Decoupled DiLoCo for Resilient Distributed Pre-training", arXiv 2604.21428. It needs the live clock.
 //
 // Rule: tensors are dealt, largest first, into the lightest of H fragments. Learners never wait: they report
-//   after each step, and overwrite a fragment whenever its update has arrived. Each step of the server takes
-//   the next fragment. It waits for `quorum` reports, then for at most γ·(τ·step time − time to quorum − time
-//   to synchronise), and pulls the fragment from those who reported. Δₘ = φ − θₘ weighs tokens²/steps since
-//   learner m last received it, which is in proportion to those steps. An embedding takes the weighted mean.
-//   Any other tensor takes the weighted mean of the lengths ‖Δₘ‖, and the direction of Σ wₘ·Δₘ/‖Δₘ‖. The
-//   outer optimizer steps φ, which goes to all.
-// Cost: for each step of the server, 4d/H bytes from each who reported and to each learner, and a few a step.
-// Departures: a learner answers a pull between two steps. Its report counts only while it lags by fewer than
-//   τ updates, so that they cannot pile up on the links. The quorum is at most the nodes that are up.
+//   after each step, and overwrite a fragment whenever its update has arrived. Each step of the server calls
+//   for the next fragment. It waits for `quorum` learners, then for at most γ·(τ·step time − time to quorum −
+//   time to synchronise), and takes the fragment from those. Δₘ = φ − θₘ weighs tokens²/steps since learner m
+//   last received it, which is in proportion to those steps. An embedding takes the weighted mean. Any other
+//   tensor takes the weighted mean of the lengths ‖Δₘ‖, and the direction of Σ wₘ·Δₘ/‖Δₘ‖. The outer
+//   optimizer steps φ, which goes to all.
+// Cost: for each step of the server, 4d/H bytes to each learner and from each who answers, and a few a step.
+// Departures: a learner cannot be pulled from in mid-step, so it sends the newest fragment that was called
+//   for with its report, and one that comes late is dropped. It holds back while it lags by τ updates, so
+//   that they cannot pile up on the links. The quorum is at most the learners at work.
 // Unverified: γ, and the outer optimizer's settings, which are DiLoCo's.
 
 #include <fmt/format.h>
 
-#include <set>
+#include <map>
 
 #include "locogym/live.hpp"
 #include "locogym/outer_loop.hpp"
@@ -61,12 +62,18 @@ class DecoupledDiloco final : public Strategy, public Server {
         newest_ = std::fmax(newest_, update[fragment.size].item<double>());
       }
     }
-    const at::Tensor pull = at::empty({}, at::kInt);
-    while (comm.recv_until(pull, node.server(), now, kPullTag)) {
-      const Fragment& fragment = fragments_.at(pull.item<int>());
-      comm.send(fragment.with(*fragment.steps), node.server(), kPulledTag);
-    }
-    comm.send(at::tensor({now - step_began_, newest_}, at::kDouble), node.server(), kReportTag);
+    while (comm.recv_until(call_, node.server(), now, kCallTag)) continue;
+    const auto turn = call_[0].item<int64_t>();
+    const auto most_lag = static_cast<double>(std::min<size_t>(tau_, fragments_.size()) - 1);
+    const bool is_lagging = call_[1].item<double>() - newest_ > most_lag;
+    const bool answers = !is_lagging && std::exchange(answered_, turn) != turn;
+    const bool is_last = node.local_step() + 1 == node.max_steps();
+    comm.send(
+        at::tensor({now - step_began_, static_cast<double>(turn), answers ? 1.0 : 0.0, is_last ? 1.0 : 0.0},
+                   at::kDouble),
+        node.server(), kReportTag);
+    if (const Fragment* due = answers ? due_in(turn) : nullptr)
+      comm.send(due->with(*due->steps), node.server(), tag_of(turn));
   }
 
   void zero_grad(Node& node) override {
@@ -75,14 +82,14 @@ class DecoupledDiloco final : public Strategy, public Server {
   }
 
   void serve(Node& server) override {
-    const std::set<int> learners = gather_reports(server);
-    const auto due = fragments_.find(static_cast<int>(server.local_step() % period_));
-    if (due == fragments_.end()) return;
-    const auto& [index, fragment] = *due;
+    std::map<int, Work> answers = gather_answers(server);
+    const Fragment* due = due_in(server.local_step());
+    if (due == nullptr) return;
+    const Fragment& fragment = *due;
 
-    const double pulled_at = server.now();
-    const at::Tensor pulled = pull(server, learners, index);
-    seconds_to_synchronise_ = server.now() - pulled_at;
+    const double gathered_at = server.now();
+    const at::Tensor pulled = await_fragments(answers);
+    seconds_to_synchronise_ = server.now() - gathered_at;
     if (!pulled.defined() || pulled.select(1, fragment.size).sum().item<double>() == 0) return;
     const at::Tensor anchor = fragment.with(++updates_);
     const at::Tensor weights = anchor.narrow(0, 0, fragment.size);
@@ -91,11 +98,12 @@ class DecoupledDiloco final : public Strategy, public Server {
         merge(fragment, weights - pulled.narrow(1, 0, fragment.size), pulled.select(1, fragment.size)), 1);
     fragment.overwrite(anchor);
     server.score(server.flat_parameters());
-    for (const int learner : server.nodes_up()) server.comm().send(anchor, learner, kUpdateTag + index);
+    for (const int learner : server.nodes_up())
+      server.comm().send(anchor, learner, kUpdateTag + static_cast<int>(server.local_step() % period_));
   }
 
  private:
-  enum Tag : uint8_t { kReportTag, kPullTag, kPulledTag, kUpdateTag };
+  enum Tag : uint8_t { kCallTag, kReportTag, kUpdateTag };
 
   struct Fragment {
     std::vector<Parameter> parameters;
@@ -131,34 +139,52 @@ class DecoupledDiloco final : public Strategy, public Server {
     }
   }
 
-  std::set<int> gather_reports(Node& server) const {
-    const auto most_lag = static_cast<double>(std::min<size_t>(tau_, fragments_.size()) - 1);
-    const double began = server.now();
-    const at::Tensor report = at::empty({2}, at::kDouble);  // a step's seconds, and its newest update
-    std::set<int> learners;
-    double deadline = kNever;
-    while (const auto learner = server.comm().recv_until(report, kAnySource, deadline, kReportTag)) {
-      if (static_cast<double>(updates_) - report[1].item<double>() > most_lag) continue;
-      learners.insert(*learner);
-      const size_t up = server.nodes_up().size();
-      const double slack = tau_ * report[0].item<double>() - (server.now() - began) - seconds_to_synchronise_;
-      if (deadline == kNever && learners.size() >= std::min<size_t>(quorum_, up))
-        deadline = server.now() + gamma_ * std::max(0.0, slack);
-      if (learners.size() >= up) deadline = server.now();
-    }
-    return learners;
+  // Null if it is empty.
+  [[nodiscard]] const Fragment* due_in(int64_t turn) const {
+    const auto found = fragments_.find(static_cast<int>(turn % period_));
+    return found == fragments_.end() ? nullptr : &found->second;
   }
 
-  // [learners that answered, size + 1]; undefined if none did.
-  at::Tensor pull(Node& server, const std::set<int>& learners, int index) const {
-    std::vector<Work> answers;
-    for (const int learner : learners) {
-      server.comm().send(at::scalar_tensor(index, at::kInt), learner, kPullTag);
-      answers.push_back(
-          server.comm().start_recv(at::empty({fragments_.at(index).size + 1}), learner, kPulledTag));
+  // Of the learners' fragments for that step of the server.
+  static int tag_of(int64_t turn) { return -1 - static_cast<int>(turn % INT32_MAX); }
+
+  // By learner, the receive of its fragment.
+  std::map<int, Work> gather_answers(Node& server) {
+    const Communicator& comm = server.comm();
+    const at::Tensor call = at::tensor({server.local_step(), updates_});
+    for (const int learner : server.nodes_up()) comm.send(call, learner, kCallTag);
+    const double began = server.now();
+    std::array<double, 4> fields{};
+    const at::Tensor report = at::from_blob(fields.data(), {4}, at::kDouble);
+    std::map<int, Work> answers;
+    double step_time = INFINITY;  // the least among those who answer
+    double deadline = kNever;
+    while (const auto learner = comm.recv_until(report, kAnySource, deadline, kReportTag)) {
+      const auto [pace, heard, has_answered, is_last] = fields;
+      const auto turn = static_cast<int64_t>(heard);
+      if (turn < 0) comm.send(call, *learner, kCallTag);  // it may have been down
+      is_finished_[*learner] = is_last != 0;
+      if (has_answered != 0) {
+        const Fragment* due = due_in(turn);
+        Work fragment =
+            due != nullptr ? comm.start_recv(at::empty({due->size + 1}), *learner, tag_of(turn)) : Work();
+        if (turn == server.local_step() && answers.emplace(*learner, fragment).second)
+          step_time = std::min(step_time, pace);
+      }
+      const bool has_all = std::ranges::all_of(
+          server.nodes_up(), [&](int each) { return answers.contains(each) || is_finished_[each]; });
+      const double slack = tau_ * step_time - (server.now() - began) - seconds_to_synchronise_;
+      if (deadline == kNever && std::ssize(answers) >= quorum_)
+        deadline = server.now() + gamma_ * std::max(0.0, slack);
+      if (has_all && !answers.empty()) deadline = server.now();
     }
+    return answers;
+  }
+
+  // [learners, size + 1]; undefined if all were lost on the way.
+  static at::Tensor await_fragments(std::map<int, Work>& answers) {
     std::vector<at::Tensor> rows;
-    for (Work& answer : answers) {
+    for (auto& [learner, answer] : answers) {
       try {
         rows.push_back(answer.wait());
       } catch (const PeerLost&) {  // NOLINT(bugprone-empty-catch): the others are enough
@@ -188,12 +214,16 @@ class DecoupledDiloco final : public Strategy, public Server {
   LocalStep local_step_;
   std::map<int, Fragment> fragments_;  // by index; one that got no tensor is left out
 
+  // A learner's. They are not handed to one that returns.
   double step_began_ = 0;
-  double newest_ =
-      NAN;  // the number of a learner's newest update; NaN, and so never lagging, before its first
+  at::Tensor call_ = at::tensor({-1, 0}, at::kLong);  // the server's newest step, and its updates by then
+  int64_t answered_ = -1;
+  double newest_ = NAN;  // the number of its newest update; before its first it cannot lag
 
+  // The server's.
   int64_t updates_ = 0;
   double seconds_to_synchronise_ = 0;
+  std::map<int, bool> is_finished_;
 };
 
 }  // namespace

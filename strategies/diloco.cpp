@@ -5,7 +5,9 @@
 //   With delay=1 a round's mean travels during the next, whose end applies it; the first applies zero. With
 //   `eager` ("Eager Updates", arXiv 2502.12996), each node adds (its Δ now − its Δ a round ago)/N to that.
 // Cost: one all-reduce of 4d bytes a round; with a codec, an all-gather of d/4 plus a header a tensor.
-// Departures: none. The inner optimizer's state persists, and one node alone still takes outer steps.
+// Departures: none without a delay. The inner optimizer's state persists, and one node alone still takes
+// outer
+//   steps. PCCL, which the delay follows, skips the first outer step, where this takes one on zero.
 // Unverified: the eager rule, which gives each node a φ of its own.
 
 #include "locogym/outer_loop.hpp"

@@ -6,7 +6,7 @@
 //   counts the server's steps since the worker got its weights.
 // Cost: 4d bytes each way a worker and round.
 // Departures: every node works all the time, and keeps its optimizer's state. The default outer rate, 1/K,
-//   gives the paper's mean.
+//   gives the paper's mean; FLSim divides by the sum of the weights.
 
 #include <fmt/format.h>
 

@@ -5,7 +5,8 @@
 //   After K arrivals it sends the global server its displacement since the last merge, and carries on. That
 //   one applies delayed Nesterov and replies with its Φ. The region then merges: φ ← (1 − α)·φ + α·Φ.
 // Cost: 4d bytes each way a worker and round, and as much between servers for every K of those.
-// Departures: every worker takes H steps, whatever its speed. The global server's weights are scored.
+// Departures: every worker takes H steps, whatever its speed. A region merges at the first arrival after the
+//   reply. The global server's weights are scored.
 
 #include "locogym/server_rounds.hpp"
 

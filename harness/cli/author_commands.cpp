@@ -62,7 +62,7 @@ class CheckingCommand : public Subcommand {
   [[nodiscard]] std::function<void(const Finding&)> finding_printer() const {
     return [this](const Finding& finding) {
       const std::string line =
-          fmt::format("{:<8} {:<15} {}", verdict_of(finding), finding.name, finding.detail);
+          fmt::format("{:<8} {:<16} {}", verdict_of(finding), finding.name, finding.detail);
       wants_json() ? print_message(line) : print_result(printable(line, /*keep_lines=*/true) + "\n");
     };
   }

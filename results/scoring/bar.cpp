@@ -29,14 +29,15 @@ std::optional<std::string> why_hopeless(const StoredRun& run, const Bar& bar) {
   if (curve.size() < 2) return std::nullopt;
   const auto [step, loss] = *curve.rbegin();
   if (loss <= bar.goal_loss) return std::nullopt;
+  const bool is_timed = run.row()["config"].contains("duration");
+  const std::string so_far = is_timed ? fmt::format("{} steps' time", step) : fmt::format("{} steps", step);
   auto last_step = run.row()["planned_steps"].get<double>();
   if (!bar.topology.is_null()) {
     const Network network = network_from(bar.topology, "the sweep's");
     const double seconds = run.timing(run.timeline(network), network, std::nullopt).seconds.back();
     if (seconds > bar.leader_seconds) {
-      return fmt::format(
-          "after {} steps and {:.4g} s it is short of {:.4g}, which the leader reached in {:.4g} s", step,
-          seconds, bar.goal_loss, bar.leader_seconds);
+      return fmt::format("after {} and {:.4g} s it is short of {:.4g}, which the leader reached in {:.4g} s",
+                         so_far, seconds, bar.goal_loss, bar.leader_seconds);
     }
     if (run.row()["config"].contains("overtime"))
       last_step = static_cast<double>(step) * bar.leader_seconds / seconds;
@@ -50,9 +51,8 @@ std::optional<std::string> why_hopeless(const StoredRun& run, const Bar& bar) {
       *std::prev(curve.upper_bound(std::max(step / 2, curve.begin()->first)));
   const double pace = (earlier_loss - loss) / static_cast<double>(step - earlier_step);
   if (loss - pace * steps_left <= bar.goal_loss) return std::nullopt;
-  return fmt::format(
-      "after {} steps its loss, {:.4f}, is above the median and falls too slowly to reach {:.4f}", step, loss,
-      bar.goal_loss);
+  return fmt::format("after {} its loss, {:.4f}, is above the median and falls too slowly to reach {:.4f}",
+                     so_far, loss, bar.goal_loss);
 }
 
 }  // namespace locogym::results

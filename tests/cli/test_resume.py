@@ -127,7 +127,7 @@ def test_a_call_in_flight_that_no_checkpoint_can_hold_is_an_error(gym):
     assert "node 0: its barrier is in flight" in run["message"] and "node.pending" in run["message"]
 
 
-@pytest.mark.parametrize("folder", ["format-1", "checkpoint-format-2"])
+@pytest.mark.parametrize("folder", ["format-1", "checkpoint-format-2", "database-format-2"])
 def test_the_stored_files_of_each_format_open_and_resume(gym, folder):
     shutil.copytree(ROOT / "tests/fixtures" / folder, gym.folder, dirs_exist_ok=True)
     unbroken, stopped = gym.json("runs")

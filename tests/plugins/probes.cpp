@@ -161,8 +161,14 @@ class Relay final : public locogym::CommunicateOptimizeStrategy {
   }
 };
 
+struct Follower final : locogym::CommunicationModule {
+  explicit Follower(Options& /*options*/) {}
+  void communicate(Node& node) override { node.comm().broadcast(node.flat_parameters(), 0); }
+};
+
 }  // namespace
 
+LOCOGYM_STRATEGY("follows-node0", locogym::communicate_optimize<Follower>)
 LOCOGYM_STRATEGY("races", locogym::communicate_optimize<Misbehaving<race>>)
 LOCOGYM_STRATEGY("peeks", locogym::communicate_optimize<Misbehaving<peek>>)
 LOCOGYM_STRATEGY("relays", locogym::make<Relay>)

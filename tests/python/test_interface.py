@@ -22,7 +22,10 @@ OTHERWISE = {
     "Sign": {"Zeros": None},
     "TopK": {"ValueCodec": None},  # a function's type
 }
-ONLY_IN_PYTHON = {"Random": {"is_shared", "stream"}}
+ONLY_IN_PYTHON = {
+    "Random": {"is_shared", "stream"},
+    "Node": {"recv_until", "took_part", "wait_any", "wait_until"},  # what torch.distributed lacks of comm()
+}
 
 
 def declarations(text):
@@ -85,8 +88,8 @@ def test_and_so_have_the_codecs():
 
 
 def test_a_new_method_in_cpp_would_be_noticed():
-    body = in_header("node.hpp")["Node"] + "[[nodiscard]] virtual double now() const { return 0; }"
-    assert drift("Node", body, interface.Node) == {"now"}
+    body = in_header("node.hpp")["Node"] + "[[nodiscard]] virtual double weather() const { return 0; }"
+    assert drift("Node", body, interface.Node) == {"weather"}
 
 
 SGD = "optimizer=sgd,optimizer.lr=0.1"

@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from gym import EVERY_STRATEGY
+from gym import EVERY_STRATEGY, WITH_SERVERS
 from replaying import Case
 
 SHAPES = {
@@ -82,6 +82,7 @@ METHODS = [
     ("streaming-diloco:H=2,delay=0", False, lambda n: gathered(n, 3 * e3m0(319) + 2 * e3m0(632))),
     ("noloco:H=3", False, lambda n: paired(n, 4 * D, 2)),
     ("des-loc:Kx=2,Ku=3,Kv=6", False, lambda n: reduced(n, 4 * D, 3 + 2 + 1)),
+    ("sgp", False, lambda n: (n > 1) * n * STEPS * (4 * D + 4)),
     ("topk", True, lambda n: gathered(n, top_k(0.01), STEPS)),
     ("qsgd", True, lambda n: gathered(n, math.ceil(D / 2) + 4 * math.ceil(D / 128), STEPS)),
     ("signsgd:ties=coin", True, sign_votes),
@@ -94,7 +95,8 @@ def names_of(specs):
 
 def test_no_registered_strategy_is_left_out(gym):
     registered = sorted(entry["name"] for entry in gym.json("list", "strategies"))
-    assert names_of(method[0] for method in METHODS) == names_of(EVERY_STRATEGY) == registered
+    assert names_of(method[0] for method in METHODS) == names_of(EVERY_STRATEGY)
+    assert names_of([*EVERY_STRATEGY, *WITH_SERVERS]) == registered
 
 
 @pytest.mark.parametrize("nodes", [1, 2, 3, 5])

@@ -4,7 +4,7 @@ import re
 import shlex
 
 import pytest
-from gym import BUILD, EVERY_STRATEGY, ROOT
+from gym import BUILD, EVERY_STRATEGY, LIVE, ROOT, WITH_SERVERS
 
 SOURCES = sorted((ROOT / "strategies").glob("*.cpp"))
 
@@ -35,14 +35,15 @@ exec {real} "$@" -O0 -include "$PWD/common.hpp"
     return script
 
 
-@pytest.mark.parametrize("spec", EVERY_STRATEGY)
+@pytest.mark.parametrize("spec", [*EVERY_STRATEGY, *WITH_SERVERS])
 def test_a_copy_gives_the_built_ins_result(gym, compiler, spec):
     name, colon, options = spec.partition(":")
     gym.environment |= {"LOCOGYM_CXX": str(compiler), "XDG_CACHE_HOME": str(gym.folder)}
     gym("new", "mine", "--from", name)
     assert 'LOCOGYM_STRATEGY("mine"' in (gym.folder / "mine.cpp").read_text()
+    clock = LIVE if spec in WITH_SERVERS else {}
     copy, original = (
-        gym.run(strategy=each, steps=12, nodes=4) for each in (f"mine.cpp{colon}{options}", spec)
+        gym.run(strategy=each, steps=12, nodes=4, **clock) for each in (f"mine.cpp{colon}{options}", spec)
     )
     for key in ("weights_hash", "wire_bytes"):
         assert copy[key] == original[key]

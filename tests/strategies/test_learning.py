@@ -1,7 +1,7 @@
 """Every strategy on real text: it learns, and each of its options matters."""
 
 import pytest
-from gym import EVERY_STRATEGY, SMALL_MODEL
+from gym import EVERY_STRATEGY, LIVE, SMALL_MODEL, WITH_SERVERS
 
 NAMES = [spec.partition(":")[0] for spec in EVERY_STRATEGY]
 
@@ -13,6 +13,14 @@ def test_defaults_lower_the_validation_loss(gym, name, nodes):
     gym.run(
         strategy=name, model="gpt-tiny", nodes=nodes, steps=steps, batch=4, eval_every=steps, eval_samples=32
     )
+    (start,), (end,) = gym.query("SELECT val_loss FROM evaluations ORDER BY step")
+    assert end < start - 0.5
+
+
+@pytest.mark.parametrize("name", [spec.partition(":")[0] for spec in WITH_SERVERS])
+def test_so_do_those_of_the_methods_with_servers(gym, name):
+    settings = {"model": "gpt-tiny", "nodes": 4, "steps": 130, "eval_every": 130, "eval_samples": 32}
+    gym.run(strategy=name, **settings, **LIVE)
     (start,), (end,) = gym.query("SELECT val_loss FROM evaluations ORDER BY step")
     assert end < start - 0.5
 
@@ -71,10 +79,12 @@ def test_each_option_changes_the_result(gym, spec):
             continue
         if key in ("weights", "participation"):  # need unequal shards or no islands; tested apart
             continue
+        base = settings | ({"delay": 1} if key == "eager" else {})  # which it needs
         current = run["config"]["strategy"]["options"]
         for part in key.split("."):
             current = current[part]
-        assert outcome(settings | {key: another_value(option, current)})[1] != usual, key
+        changed = outcome(base | {key: another_value(option, current)})[1]
+        assert changed != (usual if base == settings else outcome(base)[1]), key
 
 
 def test_powersgd_logs_its_error_even_alone(gym):

@@ -21,7 +21,7 @@ CASES = ROOT / "tests/conformance"
 SMALL_MODEL = "gpt-tiny:layers=1,heads=2,width=12,context=24"
 
 
-# Every built-in strategy, set so that a run of 20 steps has several rounds, and step 7 is in mid-round.
+# Every built-in strategy that runs in lock step, set so that a run of 20 steps has several rounds, and step 7 is in mid-round.
 EVERY_STRATEGY = [
     "allreduce",
     "demo",
@@ -36,6 +36,7 @@ EVERY_STRATEGY = [
     "noloco:H=5",
     "powersgd:rank=2",
     "qsgd",
+    "sgp",
     "signsgd",
     "sparse-asym-diloco",
     "sparse-signsgd",
@@ -46,6 +47,14 @@ EVERY_STRATEGY = [
     "streaming-diloco:H=6,delay=2",
     "topk",
 ]
+# And those that need the live clock.
+WITH_SERVERS = [
+    "async-diloco:H=3,outer.buffer=4,outer.lr=0.7,outer.momentum=0.5,grace=0.05,dynamic=true",
+    "decoupled-diloco:H=3,quorum=2",
+    "fedbuff:H=3,K=2,staleness_exponent=0.5",
+    "halos:H=2,K=2,regional.buffer=2,regional.lr=1,global.lr=1",
+]
+LIVE = {"clock": "live", "network": "link:bandwidth=100Mbit,latency=10ms,step=100ms"}
 
 
 BWRAP = os.environ.get("LOCOGYM_BWRAP") or shutil.which("bwrap") or str(ROOT / ".deps/bin/bwrap")

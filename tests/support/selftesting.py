@@ -3,7 +3,7 @@
 import json
 import sys
 
-from gym import CASES, EVERY_STRATEGY, PROGRAM
+from gym import CASES, EVERY_STRATEGY, PROGRAM, WITH_SERVERS
 
 # Far more than the default, which is for a machine that does nothing else.
 PATIENT = ("--timeout", 850)
@@ -28,9 +28,9 @@ def run_whole(gym, devices):
     assert report["passed"] and report["machine"]["torch"] and report["summary"] in table
     assert rows.keys() >= {
         *(f"replay/{case.stem}" for case in CASES.glob("*.json")),
-        *(f"strategies/{spec.partition(':')[0]}" for spec in EVERY_STRATEGY),
+        *(f"strategies/{spec.partition(':')[0]}" for spec in [*EVERY_STRATEGY, *WITH_SERVERS]),
         *(f"models/{name}" for name in ("cnn", "resnet18", "bf16", "dropout", "kernels")),
-        *("python/strategy", "python/model", "engine/resume", "engine/divergence"),
+        *("python/strategy", "python/model", "engine/resume", "engine/return", "engine/divergence"),
         *("speed/base-beside-eager", "speed/tiny-beside-loop", "speed/tiny-beside-stacked"),
     }
     for name, row in rows.items():

@@ -1,8 +1,8 @@
-"""A run on the device can be stopped and resumed, and notices when it diverges."""
+"""A run on the device can be resumed, takes a failed node back, and notices when it diverges."""
 
 from pathlib import Path
 
-from ..comparison import SMOOTH, compare
+from ..comparison import SMOOTH, compare, compare_with_cpu
 from ..findings import Check, CheckError, Figure, Finding, Json
 from ..runs import SAVED, Runs, Settings, Trained, record_of
 from ..weights import read_weights
@@ -46,6 +46,14 @@ def _resume(runs: Runs) -> Finding:
     return Finding(figures, f"stopped after {stopped['steps']} of {steps} steps, beside an unbroken run")
 
 
+def _return(runs: Runs) -> Finding:
+    network = "lan:step=100ms,failure_timeout=100ms,churn.mttf=4s,churn.mttr=200ms"
+    settings: Settings = {"strategy": STATEFUL, "steps": 20, "clock": "live", "network": network}
+    record = runs.on_device(settings).record
+    missed = Figure("steps missed", 4 * 20 - sum(record["steps_by_node"]), 1, "at least")
+    return Finding([*compare_with_cpu(runs, settings, SMOOTH), missed], "on the live clock, with churn")
+
+
 def _divergence(runs: Runs) -> Finding:
     # The decay alone multiplies the weights by 1e30 a step, so they overflow in the second at the latest.
     strategy = "allreduce:optimizer=sgd,optimizer.lr=1e30,optimizer.weight_decay=1"
@@ -54,4 +62,4 @@ def _divergence(runs: Runs) -> Finding:
     return Finding([Figure("steps taken", record["steps"], 2)], "a learning rate of 1e30 ends as diverged")
 
 
-CHECKS = [Check("engine/resume", _resume), Check("engine/divergence", _divergence)]
+CHECKS = [Check("engine/resume", _resume), Check("engine/return", _return), Check("engine/divergence", _divergence)]

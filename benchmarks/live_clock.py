@@ -1,0 +1,38 @@
+"""The live clock's wall time beside the default clock's, and how busy it keeps the cores."""
+
+from statistics import median
+
+from measure import locogym_run
+
+PAIRS = 5
+STEADY = "wan:step=100ms"
+UNEVEN = f"{STEADY},speed_spread=3,jitter=0.1"
+
+
+def beside_lock_step(strategy: str, **settings: object) -> None:
+    def seconds(clock: str) -> float:
+        run = locogym_run(strategy=strategy, clock=clock, network=STEADY, eval_every=50, **settings)
+        return float(run.result["wall_seconds"])
+
+    ratios = [seconds("live") / seconds("replay") for _ in range(PAIRS)]
+    print(
+        f"{strategy}, {settings['model']}, {settings['nodes']} nodes: live takes {median(ratios):.2f}× "
+        f"the default clock's wall time ({min(ratios):.2f} to {max(ratios):.2f})"
+    )
+
+
+def cores_kept_busy(strategy: str) -> None:
+    runs = [
+        locogym_run(strategy=strategy, nodes=8, clock="live", network=UNEVEN, duration="30s", cores=2)
+        for _ in range(3)
+    ]
+    busy = median(run.cpu_seconds / run.seconds for run in runs)
+    print(f"{strategy}, gpt-tiny, 8 uneven nodes: {busy:.2f} of 2 cores busy, start-up included")
+
+
+if __name__ == "__main__":
+    for strategy in ("allreduce", "diloco:H=10", "demo"):
+        beside_lock_step(strategy, model="gpt-tiny", nodes=8, steps=150)
+    beside_lock_step("diloco:H=10", model="gpt-small", nodes=4, steps=50)
+    for strategy in ("async-diloco:H=8", "decoupled-diloco", "halos", "fedbuff"):
+        cores_kept_busy(strategy)

@@ -1,0 +1,151 @@
+"""The live clock for strategies in Python, and in sandboxes."""
+
+import json
+import re
+
+import pytest
+from gym import ROOT, WITH_SERVERS, probe
+
+EVENTS = [{"at": "0.45s", "node": 0, "do": "fail"}, {"at": "1.7s", "node": 0, "do": "join"}]
+FLEET = {"bandwidth": "8Mbit", "latency": "10ms", "step": "100ms", "failure_timeout": "0.5s", "events": EVENTS}
+SAME = ("weights_hash", "wire_bytes", "sim_seconds", "steps_by_node", "val_loss")
+
+
+def run_on(gym, strategy, changes=None, **settings):
+    (gym.folder / "fleet.json").write_text(json.dumps(FLEET | (changes or {})))
+    defaults = {"clock": "live", "network": "fleet.json", "nodes": 3, "steps": 20}
+    return gym.run(strategy=strategy, **defaults | settings)
+
+
+def curve(gym, run, node, name):
+    query = "SELECT value FROM curves WHERE run_id = ? AND node = ? AND name = ? ORDER BY step"
+    return [value for (value,) in gym.query(query, run["id"], node, name)]
+
+
+@pytest.mark.parametrize("strategy", [*WITH_SERVERS, "streaming-diloco:H=6,delay=2", "signsgd", "sgp"])
+def test_a_sandbox_changes_no_bit_and_no_time(gym, strategy):
+    inside, outside = run_on(gym, strategy, sandbox=True), run_on(gym, strategy)
+    assert {key: inside[key] for key in SAME} == {key: outside[key] for key in SAME}
+
+
+# It knows nothing of failures.
+UNAWARE = """
+import torch, torch.distributed as dist
+import locogym
+
+class Unaware:
+    def _init_node(self, model, rank, num_nodes):
+        self.model, self.rank, self.steps = model, rank, 0
+        for parameter in model.parameters():
+            dist.broadcast(parameter.data, 0)
+        self.optimizer = torch.optim.AdamW(model.parameters())
+        self.ranks = [torch.zeros(1) for _ in range(num_nodes)]
+        self.late = None
+
+    def zero_grad(self):
+        self.model.zero_grad()
+
+    def step(self):
+        for parameter in self.model.parameters():
+            dist.all_reduce(parameter.grad, dist.ReduceOp.AVG)
+        self.optimizer.step()
+        node = locogym.node()
+        node.log("members", len(node.took_part()))
+        dist.all_gather(self.ranks, torch.tensor([self.rank + 1.0]))
+        node.log("ranks", float("".join(str(int(each)) for each in self.ranks)))
+        if self.late is not None:
+            self.late[0].wait()
+            node.flat_parameters().mul_(1 + 1e-3 * self.late[1])
+        count = torch.ones(1)
+        self.late = dist.all_reduce(count, async_op=True), count
+        self.steps += 1
+        assert self.steps == node.local_step() + 1
+
+STRATEGY = Unaware()
+"""
+
+
+def test_means_and_gathers_survive_with_no_line_of_their_own(gym):
+    (gym.folder / "unaware.py").write_text(UNAWARE)
+    settings = {"changes": {"bandwidth": "1Gbit", "latency": "0s"}, "steps": 16}
+    run = run_on(gym, "unaware.py", **settings)
+    assert run["drift"] == 0 and run["steps_by_node"] == [4 + 4, 16, 16]
+    assert curve(gym, run, 1, "ranks") == [123] * 4 + [23] * 8 + [123] * 4
+    assert curve(gym, run, 1, "members") == [3] * 4 + [2] * 8 + [3] * 4
+    # Weights, gradients and two moments, and less than that again for all else.
+    ((copy,),) = gym.query("SELECT sum(bytes) FROM traffic WHERE operation = 'send'")
+    assert 16 * run["parameters"] < copy < 20 * run["parameters"] + 20_000
+
+    inside = run_on(gym, "unaware.py", sandbox=True, **settings)
+    assert inside["weights_hash"] == run["weights_hash"]
+
+
+PROBING = """
+import torch, torch.distributed as dist
+import locogym
+
+node = locogym.node()
+
+class Probing:
+    def _init_node(self, model, rank, num_nodes): pass
+    def zero_grad(self): pass
+
+    def step(self):
+        if node.rank() == 1:
+            node.sleep(1)
+            dist.send(torch.full([250], 7.0), 2, tag=1)  # 1 s on the link
+        if node.rank() == 2:
+            message, never = torch.zeros(250), dist.irecv(torch.zeros(1), 1, tag=2)
+            assert node.recv_until(message, deadline=0.5, tag=1) is None and node.now() == 0.5
+            work = dist.irecv(message, 1, tag=1)
+            assert not node.wait_until(work, 2) and not work.is_completed()
+            assert node.wait_any([never, work]) == 1 and work.is_completed() and message[0] == 7
+            node.log("at", node.now())
+        assert node.nodes_up() == [1, 2] and node.is_in_step(1) and not node.is_in_step(0)
+        for call in (
+            lambda: dist.broadcast(torch.ones(1), 0),
+            lambda: dist.recv(torch.ones(1), 0),
+            lambda: dist.all_gather_into_tensor(torch.ones(3), torch.ones(1)),
+        ):
+            try:
+                call()
+            except locogym.PeerLost as loss:
+                assert loss.absent == [0]
+            else:
+                raise AssertionError("it needs node 0")
+
+STRATEGY = Probing()
+"""
+
+
+def test_python_has_time_deadlines_and_errors_to_catch(gym):
+    (gym.folder / "probing.py").write_text(PROBING)
+    fleet = {"bandwidth": "1000B/s", "latency": "0s", "events": [EVENTS[0] | {"at": "0s"}]}
+    run = run_on(gym, "probing.py", fleet, steps=1)
+    assert curve(gym, run, 2, "at") == [pytest.approx(0.1 + 1 + 1)]
+
+
+def test_the_manuals_server_runs_survives_and_passes_check(gym):
+    text = (ROOT / "docs/live-clock.md").read_text()
+    (gym.folder / "elastic.py").write_text(re.search(r"```python\n(# elastic.py\n.*?)```", text, re.S)[1])
+    run = run_on(gym, "elastic.py", steps=40, eval_every=40)
+    ((start,),) = gym.query("SELECT val_loss FROM live_evaluations WHERE number = 0")
+    assert run["val_loss"] < start - 0.3 and run["merge_bytes"] == 0
+    assert run["steps_by_node"] == [40] * 3  # a node that fetches goes on at the step that it lost
+    assert gym.query("SELECT calls > 0 FROM traffic WHERE node = 3 AND operation = 'send'") == [(1,)]
+    assert "needs the live clock" in gym.refusal("run", "--strategy", "elastic.py")
+
+    checks = {each["name"]: each["status"] for each in gym.json("check", "elastic.py", "--sandbox")["checks"]}
+    assert checks["resumes"] == "skipped"
+    assert checks["survives_failure"] == checks["lowers_loss"] == checks["repeatable"] == "passed"
+
+
+def test_check_warns_of_a_strategy_that_does_not_survive(gym):
+    def verdict(strategy):
+        report = gym.json("check", strategy)
+        (found,) = (each for each in report["checks"] + report["warnings"] if each["name"] == "survives_failure")
+        return found["status"], found["detail"]
+
+    assert verdict("halos:H=2,K=2")[0] == "passed"
+    status, detail = verdict(probe("follows-node0"))
+    assert status == "warning" and "needs node 0, which is down" in detail
