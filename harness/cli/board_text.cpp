@@ -102,20 +102,20 @@ std::vector<std::string> marks_of(const Board& board) {
   return lines;
 }
 
-constexpr std::string_view kBoardKey =
-    "Intervals are 95% over seeds. ≈: paired seeds cannot tell it from the next entry. Speed-up: over the "
-    "best\n"
-    "silent entry. Final loss and bytes are after the suite's steps, and bytes include the final merge. Own "
-    "CPU:\n"
-    "the strategy's over the model's.";
+std::string key_of(const Board& board) {
+  const bool is_live = board.suite.is_live();
+  return fmt::format(
+      "Intervals are 95% over seeds. ≈: paired seeds cannot tell it from the next entry. Speed-up: over the "
+      "best\n"
+      "silent entry. Final loss and bytes are after the suite's {}, and bytes include the final merge. Own "
+      "CPU:\n"
+      "the strategy's over the model's.{}",
+      is_live ? "duration" : "steps",
+      is_live ? " Goodput: the share of the nodes' time that went into whole steps." : "");
+}
 
 std::vector<std::string> remarks_on_board(const Board& board) {
   std::vector<std::string> remarks = remarks_on(board.entries);
-  if (board.suite.is_live()) {
-    remarks.insert(remarks.begin(),
-                   "Goodput: the share of node time spent on whole steps. It, loss and bytes are as of the "
-                   "suite's duration.");
-  }
   if (std::ranges::count(board.entries, Result::incomplete, &Standing::result) > 0)
     remarks.emplace_back("Some entries lack runs, which counts as a miss. locogym evaluate makes them.");
   for (const Standing& entry : board.entries) {
@@ -155,8 +155,11 @@ std::string estimate_cell(const std::optional<results::Estimate>& estimate, std:
 }
 
 std::string goodput_cell(const Standing& entry) {
-  return estimate_cell(entry.figures.goodput,
-                       [](double share) { return fmt::format("{:.0f}%", 100 * share); });
+  if (!entry.figures.goodput) return "-";
+  const auto [mean, low, high] = *entry.figures.goodput;
+  const std::string interval =
+      high > mean ? fmt::format(" ({:.0f}–{:.0f})", 100 * std::max(0.0, low), 100 * std::min(1.0, high)) : "";
+  return fmt::format("{:.0f}%{}", 100 * mean, interval);
 }
 
 std::string loss_cell(const Standing& entry) {
@@ -178,7 +181,7 @@ std::vector<std::string> remarks_on(std::span<const Standing> entries) {
 
 std::string board_table(const Board& board) {
   std::string text = fmt::format("{}\n{}\n\n{}\n{}\n", heading_of(board), fmt::join(marks_of(board), "\n"),
-                                 table_of(board).text(), kBoardKey);
+                                 table_of(board).text(), key_of(board));
   for (const std::string& remark : remarks_on_board(board)) text += remark + "\n";
   return text;
 }
@@ -200,7 +203,7 @@ std::string evaluation_text(Board board, const std::vector<std::string>& asked_f
 std::string board_markdown(const Board& board) {
   std::string text = markdown_text(heading_of(board)) + "\n\n";
   for (const std::string& mark : marks_of(board)) text += fmt::format("- {}\n", markdown_text(mark));
-  text += fmt::format("\n{}\n{}\n", table_of(board).markdown(), kBoardKey);
+  text += fmt::format("\n{}\n{}\n", table_of(board).markdown(), key_of(board));
   const char* gap = "\n";
   for (const std::string& remark : remarks_on_board(board))
     text += fmt::format("{}- {}\n", std::exchange(gap, ""), markdown_text(remark));

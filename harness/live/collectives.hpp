@@ -11,8 +11,8 @@ namespace locogym {
 // The collectives of a live run, each among those of its members that are up.
 //
 // A returning node takes its peer's place in the order of the calls among all nodes. Its peer need not be in
-// its smaller groups, so there it is a member of the calls that are made from its first step on. No node is
-// ahead of that step (returns.hpp), so none has gone without it in such a call.
+// its smaller groups, so there it is a member of the calls that are made from its first step on. None of
+// those has been made yet (returns.hpp).
 class Collectives {
  public:
   Collectives(const Roster& roster, int nodes, Agenda& agenda, Wires& wires, Scheduler& scheduler,

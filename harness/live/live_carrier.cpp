@@ -52,9 +52,16 @@ void LiveCarrier::post(const std::shared_ptr<PostedCall>& call) {
   call->step = step_;
   if (phase_ == Phase::repeated_init) {
     repeated_.push_back(call);
-  } else {
-    own_.deeds.push_back({call});
+    return;
   }
+  own_.deeds.push_back({call});
+  const Request& request = call->request;
+  const bool is_message =
+      request.signature.operation == Operation::send || request.signature.operation == Operation::recv;
+  const bool names_a_node =
+      is_message && request.signature.peer != kAnySource && request.signature.peer < request.group->size();
+  if (phase_ == Phase::training && (names_a_node || request.group->size() < nodes()))
+    own_.last_partial_step = step_;
 }
 
 void LiveCarrier::leave(Pause pause) {
@@ -113,6 +120,7 @@ Answer LiveCarrier::answer(const Question& question, const Calls& calls) {
       }
       break;
     case Question::About::in_step:
+      own_.last_partial_step = step_;
       if (roster[question.node].is_counted && roster[question.node].first_step <= step_)
         numbers = {question.node};
       break;

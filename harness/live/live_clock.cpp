@@ -51,7 +51,7 @@ class Career {
   void await_return() {
     stream_.synchronise();
     stage_.crew.runners[own_.rank].reset();
-    own_.deeds.clear();
+    own_.last_partial_step = -1;
     simulation_.leave(own_, {Pause::Kind::idle}, stream_);
     simulation_.await_wave(own_);
   }

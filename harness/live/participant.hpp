@@ -75,6 +75,9 @@ struct Participant {
   std::vector<Deed> deeds;
   std::vector<Boundary> boundaries;
   Pause pause;
+  // The last step, since it returned, in which it dealt with some of the nodes: in a smaller group, or by
+  // messages. It is -1 if there has been none.
+  int64_t last_partial_step = -1;
   std::shared_ptr<const Handover> handover;
   // What evaluations see: a node's weights at its last boundary, and the parameters that a server has named.
   Weights shown;

@@ -9,10 +9,6 @@ int64_t size_of_reply(const Reply& reply) {
   return static_cast<int64_t>(bytes);
 }
 
-bool is_between_steps(const Participant& node) {
-  return node.is_paused_at(Pause::Kind::boundary) || node.is_paused_at(Pause::Kind::finished);
-}
-
 }  // namespace
 
 void Returns::await_peer(Participant& node) {
@@ -21,18 +17,19 @@ void Returns::await_peer(Participant& node) {
 }
 
 Participant* Returns::find_peer() const {
-  Participant* peer = nullptr;
-  int64_t latest_begun = -1;
+  int64_t latest_partial = -1;
+  for (int rank = 0; rank < nodes_; ++rank) {
+    if (roster_[rank].is_alive()) latest_partial = std::max(latest_partial, roster_[rank].last_partial_step);
+  }
+  Participant* finished = nullptr;
   for (int rank = 0; rank < nodes_; ++rank) {
     Participant& node = roster_[rank];
-    if (!node.is_alive()) continue;
-    if (!is_between_steps(node)) {
-      latest_begun = std::max(latest_begun, node.has_weights() ? node.step : node.step - 1);
-    } else if (peer == nullptr || node.step > peer->step) {
-      peer = &node;
-    }
+    if (node.is_paused_at(Pause::Kind::boundary) && node.step > latest_partial) return &node;
+    // Its copy leaves a node nothing to do, so it serves only where no other may ever do.
+    if (finished == nullptr && node.is_paused_at(Pause::Kind::finished) && node.step == latest_partial + 1)
+      finished = &node;
   }
-  return peer != nullptr && peer->step > latest_begun ? peer : nullptr;
+  return finished;
 }
 
 void Returns::admit_alone(Participant& node, int64_t step) {

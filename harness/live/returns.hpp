@@ -10,8 +10,10 @@ namespace locogym {
 
 // Brings returning nodes a peer's state, over the links.
 //
-// The peer is a node between two steps that no other is ahead of. With its state go its calls in flight. The
-// returning node was in none of them, so the peer passes each result on as a message.
+// The peer is a node between two steps. No node may have dealt with a smaller group, or exchanged messages,
+// in its next step or a later one, for the returning node would wait in vain for its part in that. With the
+// peer's state go its calls in flight. The node was in none of them, so the peer passes each result on as a
+// message.
 class Returns {
  public:
   using OnCopy = std::function<void(Participant&)>;

@@ -42,14 +42,18 @@ Json content_of_runs(results::Store& store, const std::vector<int64_t>& runs,
   if (!pricing.network()) return content;
   content["network"] = pricing.network()->name;
   if (pricing.target_loss()) content["target_loss"] = *pricing.target_loss();
+  int elsewhere = 0;
   for (const int64_t id : runs) {
     const results::StoredRun run(store, id);
     if (run.own_network() && !run.own_network()->is_same_as(*pricing.network())) {
-      print_warning(fmt::format("run {} was on the live clock, and is shown on its own network alone", id));
+      ++elsewhere;
     } else {
       content["timings"].push_back(json_of(pricing.timing(run)));
     }
   }
+  if (elsewhere > 0)
+    print_warning(
+        fmt::format("live runs are shown on their own networks; that concerns {} of these", elsewhere));
   return content;
 }
 

@@ -147,7 +147,8 @@ Json trial_json(const SweepTrial& trial) {
           {"wire_bytes", of_run("wire_bytes")},
           {"sim_seconds", timing ? Json(timing->planned_seconds) : Json()},
           {"seconds_to_target", timing && timing->crossing ? Json(timing->crossing->seconds) : Json()},
-          {"seed", trial.seed}};
+          {"seed", trial.seed},
+          {"goodput", trial.answer.run.is_null() ? Json() : trial.answer.run.value("goodput", Json())}};
 }
 
 }  // namespace

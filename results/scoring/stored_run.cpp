@@ -46,9 +46,9 @@ Timeline StoredRun::timeline(const Network& network) const {
   if (!own_network_) return replay(network, row_["steps"]);
   if (!own_network_->is_same_as(network)) {
     throw UsageError(
-        fmt::format("run {} was on the live clock, so it belongs to its network, '{}' as that was then, and "
+        fmt::format("a run on the live clock belongs to its network, '{}' as that was then, and "
                     "cannot be priced on '{}'. Leave out --network, or run it again on that one.",
-                    row_["id"].dump(), own_network_->name, network.name));
+                    own_network_->name, network.name));
   }
   return {.seconds_by_step = {row_.value("sim_seconds", 0.0)},
           .compute_seconds = row_.value("sim_compute_seconds", 0.0),

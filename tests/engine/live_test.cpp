@@ -227,6 +227,23 @@ TEST(LiveReturn, ANodeGetsItsPeersStateAndStepAndPaysForThem) {
   EXPECT_NEAR(end_of(heard).down_seconds, (copied - 1.5) / 2, 1e-9);
 }
 
+// Node 0 has been waiting in the barrier since 4 s.
+TEST(LiveReturn, ItJoinsARoundThatOthersAreWaitingInUnlessThatIsOfASmallerGroup) {
+  const auto first_step = [](int group_size) {
+    const Fleet fleet{
+        .nodes = 3, .steps = 6, .topology = R"({"bandwidth": "1Gbit", "nodes": {"1": {"slowdown": 3}},
+        "events": [{"at": "0s", "node": 2, "do": "fail"}, {"at": "5s", "node": 2, "do": "join"}]})"};
+    const Heard heard = run_script(fleet, [&](Node& node) {
+      node.log("step", static_cast<double>(node.local_step()));
+      if (node.local_step() == 3 && node.rank() < group_size)
+        (group_size == 3 ? node.comm() : node.comm().subgroup({0, 1})).barrier();
+    });
+    return logged(heard, 2, "step").at(0);
+  };
+  EXPECT_EQ(first_step(3), 2);
+  EXPECT_EQ(first_step(2), 4);
+}
+
 TEST(LiveReturn, TheResultOfACallThatItWasNotInIsSentToIt) {
   const Heard heard = run_script(
       {.nodes = 3,

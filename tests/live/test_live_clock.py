@@ -52,7 +52,7 @@ def test_each_node_goes_at_its_own_pace(gym, length, steps_by_node, seconds, pla
 
 def test_the_record_has_every_evaluation_and_what_each_node_did(gym):
     events = [{"at": "0.75s", "node": 2, "do": "fail"}]
-    settings = topology(gym, events=events, nodes={}, regions={}, bandwidth="1000Tbit", latency="0s")
+    settings = topology(gym, events=events, nodes={}, regions={}, bandwidth="1000000Tbit", latency="0s")
     run = gym.run(strategy="allreduce", steps=None, duration="2s", eval_every=5, **settings)
     assert gym.query("SELECT sim_seconds, step, nodes_up FROM live_evaluations ORDER BY number") == [
         (0, 0, 4),
