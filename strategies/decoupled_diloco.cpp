@@ -10,7 +10,8 @@
 // Cost: for each step of the server, 4d/H bytes to each learner and from each who answers, and a few a step.
 // Departures: a learner cannot be pulled from in mid-step, so it sends the newest fragment that was called
 //   for with its report, and one that comes late is dropped. It holds back while it lags by τ updates, so
-//   that they cannot pile up on the links. The quorum is at most the learners at work.
+//   that they cannot pile up on the links. The quorum is at most the learners at work. If no answer has
+//   a step in it, there is no update.
 // Unverified: γ, and the outer optimizer's settings, which are DiLoCo's.
 
 #include <fmt/format.h>
@@ -158,6 +159,7 @@ class DecoupledDiloco final : public Strategy, public Server {
     const at::Tensor report = at::from_blob(fields.data(), {4}, at::kDouble);
     std::map<int, Work> answers;
     double step_time = INFINITY;  // the least among those who answer
+    double quorum_at = kNever;
     double deadline = kNever;
     while (const auto learner = comm.recv_until(report, kAnySource, deadline, kReportTag)) {
       const auto [pace, heard, has_answered, is_last] = fields;
@@ -173,9 +175,11 @@ class DecoupledDiloco final : public Strategy, public Server {
       }
       const bool has_all = std::ranges::all_of(
           server.nodes_up(), [&](int each) { return answers.contains(each) || is_finished_[each]; });
-      const double slack = tau_ * step_time - (server.now() - began) - seconds_to_synchronise_;
-      if (deadline == kNever && std::ssize(answers) >= quorum_)
-        deadline = server.now() + gamma_ * std::max(0.0, slack);
+      if (std::ssize(answers) >= quorum_) {
+        quorum_at = std::min(quorum_at, server.now());
+        const double slack = tau_ * step_time - (quorum_at - began) - seconds_to_synchronise_;
+        deadline = quorum_at + gamma_ * std::max(0.0, slack);
+      }
       if (has_all && !answers.empty()) deadline = server.now();
     }
     return answers;

@@ -4,7 +4,7 @@
 //   keeps half of (x, w), sends half to rank + 2^(t mod ⌈log₂N⌉), and adds what arrives.
 // Cost: one message of 4d + 4 bytes a node and step.
 // Departures: only with failures. Nothing goes to or is awaited from a node that is down, and a node whose w
-//   is below 1/2 keeps all, so that w cannot vanish.
+//   is below 1/2 sends zeros, so that w cannot vanish.
 
 #include <bit>
 

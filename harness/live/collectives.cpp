@@ -65,15 +65,14 @@ std::vector<int> lacking_in(const Meeting& meeting, const Signature& signature) 
 void Collectives::post(const std::shared_ptr<PostedCall>& call) {
   const std::shared_ptr<const Group>& group = call->request.group;
   const int rank = call->request.rank;
+  const auto first_step_of = [&](int node) { return group->size() < nodes_ ? roster_[node].first_step : 0; };
   std::list<Open>& queue = open_[group->key];
-  auto open = std::ranges::find_if(queue, [&](const Open& each) { return each.awaits(rank); });
+  auto open = std::ranges::find_if(
+      queue, [&](const Open& each) { return each.awaits(rank) && call->step >= each.least_step; });
   if (open == queue.end()) {
-    open = queue.insert(open, {{group, Carrier::Calls(group->size())}, {}, call->step});
+    open = queue.insert(open, {{group, Carrier::Calls(group->size())}, {}, first_step_of(call->owner)});
     for (const int node : group->members) {
-      const Participant& member = roster_[node];
-      const bool is_too_early =
-          group->size() < nodes_ && call->step < member.first_step && node != call->owner;
-      open->is_excused.push_back(!member.is_counted || is_too_early);
+      open->is_excused.push_back(!roster_[node].is_counted || call->step < first_step_of(node));
       open->meeting.missing += open->is_excused.back() ? 0 : 1;
     }
   }
@@ -142,6 +141,9 @@ void Collectives::withdraw(int node) {
     if (!std::exchange(open->meeting.calls[rank], nullptr)) return;
     ++open->meeting.missing;
     if (const auto transfer = std::exchange(open->transfer, std::nullopt)) wires_.abort(*transfer);
+    // Its step may lie ahead of all who are left, and of those who will return to it.
+    if (open->meeting.group->size() < nodes_ && present_in(open->meeting).empty())
+      finish(open, agenda_.now());
   });
 }
 
@@ -156,9 +158,7 @@ void Collectives::excuse(int node) {
 void Collectives::admit(int node, int peer) {
   for_each_with(node, [&](Place open, int rank) {
     const Group& group = *open->meeting.group;
-    const bool is_its =
-        group.size() == nodes_ ? open->awaits(rank_in(group, peer)) : open->step >= roster_[node].first_step;
-    if (!is_its || open->transfer) return;
+    if (group.size() < nodes_ || !open->awaits(rank_in(group, peer))) return;
     open->is_excused[rank] = false;
     ++open->meeting.missing;
   });

@@ -40,7 +40,9 @@ class Collectives {
   struct Open {
     Meeting meeting;  // `missing` counts the members that have neither called nor been excused
     std::vector<bool> is_excused;
-    int64_t step = 0;  // of the first call
+    // If a returned node made the first call, its first step: the calls of earlier ones belong to rounds that
+    // it missed.
+    int64_t least_step = 0;
     std::optional<Wires::Id> transfer{};
 
     [[nodiscard]] bool awaits(int rank) const { return !meeting.calls[rank] && !is_excused[rank]; }

@@ -244,6 +244,20 @@ TEST(LiveReturn, ItJoinsARoundThatOthersAreWaitingInUnlessThatIsOfASmallerGroup)
   EXPECT_EQ(first_step(2), 4);
 }
 
+// Node 2 returns at step 2, and is waiting there before slow node 1 has ended step 0.
+TEST(LiveReturn, InASmallerGroupItsCallsMeetThoseOfTheSameStep) {
+  const Fleet fleet{
+      .nodes = 3, .steps = 3, .topology = R"({"bandwidth": "1Gbit", "nodes": {"1": {"slowdown": 9}},
+      "events": [{"at": "0s", "node": 2, "do": "fail"}, {"at": "1.5s", "node": 2, "do": "join"}]})"};
+  const Heard heard = run_script(fleet, [](Node& node) {
+    const at::Tensor sum = at::scalar_tensor(node.local_step() + 1);
+    if (node.rank() > 0) node.comm().subgroup({1, 2}).all_reduce(sum);
+    node.log("sum", sum.item<double>());
+  });
+  EXPECT_THAT(logged(heard, 1, "sum"), are({1, 2, 3 + 3}));
+  EXPECT_THAT(logged(heard, 2, "sum"), are({3 + 3}));
+}
+
 TEST(LiveReturn, TheResultOfACallThatItWasNotInIsSentToIt) {
   const Heard heard = run_script(
       {.nodes = 3,
@@ -384,7 +398,7 @@ TEST(LiveServers, RankAfterTheNodesHaveTheirOwnLinksAndNameWhatIsScored) {
 }
 
 // `unused` changes only by what all members of a collective get alike, and `w` by all the rest.
-void take_random_step(Node& node) {
+void take_random_step(const std::vector<int>& kinds, Node& node) {
   const Communicator& comm = node.comm();
   const at::Tensor own = node.parameters()[0].value.add_(node.random().uniform({2}));
   const at::Tensor common = node.parameters()[1].value;
@@ -397,7 +411,7 @@ void take_random_step(Node& node) {
     Work& late = node.pending("late");
     const at::Tensor value = own.clone();
     try {
-      switch (node.shared_random().below(6)) {
+      switch (kinds[node.shared_random().below(std::ssize(kinds))]) {
         case 0:
           comm.all_reduce(value, Reduce::mean);
           common.add_(value.sum());
@@ -411,7 +425,7 @@ void take_random_step(Node& node) {
           common.add_(value.sum());
           break;
         case 3:
-          random_group(node, 2).all_reduce(own, Reduce::mean);
+          random_group(node, 2 + root % 2).all_reduce(own, Reduce::mean);
           break;
         case 4:
           if (node.is_in_step(next)) comm.send(own, next, tag);
@@ -429,7 +443,7 @@ void take_random_step(Node& node) {
 
 TEST(LiveProperties, RandomProgramsUnderChurnEndAndGiveTheSameBitsOnAnyCores) {
   int64_t returns = 0;
-  for (int seed = 0; seed < 60; ++seed) {
+  for (int seed = 0; seed < 100; ++seed) {
     SCOPED_TRACE(seed);
     Random random({static_cast<uint64_t>(seed)});
     const auto among = [&](const std::vector<const char*>& choices) {
@@ -447,9 +461,13 @@ TEST(LiveProperties, RandomProgramsUnderChurnEndAndGiveTheSameBitsOnAnyCores) {
                 .topology = topology.dump(),
                 .cores = 1,
                 .seed = seed};
-    const Heard one = run_script(fleet, take_random_step);
+    // Without collectives of all nodes, some get far ahead.
+    std::vector<int> kinds(1 + random.below(4));
+    for (int& kind : kinds) kind = static_cast<int>(random.below(6));
+    const auto step = std::bind_front(take_random_step, kinds);
+    const Heard one = run_script(fleet, step);
     fleet.cores = 4;
-    const Heard many = run_script(fleet, take_random_step);
+    const Heard many = run_script(fleet, step);
     ASSERT_EQ(one.result.outcome.status, results::Status::finished) << one.result.outcome.message;
     EXPECT_EQ(many.result.outcome.weights_hash, one.result.outcome.weights_hash);
     EXPECT_EQ(end_of(many).sim_seconds, end_of(one).sim_seconds);

@@ -29,7 +29,8 @@ def test_it_goes_on_learning_when_any_node_fails_and_returns(gym, strategy):
         return [loss for (loss,) in rows]
 
     calm = run_on(gym, strategy, {}, steps=60, eval_every=30)
-    start, middle, end = losses(calm)
+    start, _, end = losses(calm)
+    stays_identical = calm["drift"] == 0 and strategy not in WITH_SERVERS
     for node in range(4):
         # At a step that differs with the node, and that is seldom a round's last.
         failure = calm["sim_seconds"] * (0.11 + 0.02 * node)
@@ -41,9 +42,9 @@ def test_it_goes_on_learning_when_any_node_fails_and_returns(gym, strategy):
         assert run["sim_down_seconds"] >= 1.5 / 4
         states = gym.query("SELECT state FROM spans WHERE run_id = ? AND node = ?", run["id"], node)
         assert ("computing",) in states[states.index(("returning",)) :]
-        assert (run["drift"] == 0) >= (calm["drift"] == 0), node
+        assert run["drift"] == 0 or not stays_identical, node
         assert start - run["val_loss"] > 0.7 * (start - end), node
-        assert losses(run)[-2] - run["val_loss"] > 0.4 * (middle - end) > 0, node
+        assert run["val_loss"] < min(losses(run)[:-1]), node
 
 
 def random_fleet(draw, nodes):

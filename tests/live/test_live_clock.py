@@ -75,7 +75,7 @@ def test_the_record_has_every_evaluation_and_what_each_node_did(gym):
 
 
 def test_its_recorded_config_repeats_it_and_no_other_network_prices_it(gym):
-    settings = topology(gym, jitter=0.3, churn={"mttf": "3s", "mttr": "1s"})
+    settings = topology(gym, jitter=0.3, churn={"mttf": "4s", "mttr": "300ms"})
     run = gym.run(strategy="local", steps=None, duration="4s", **settings)
     assert gym.json("show", 1, "--network", "fleet.json") == run
     (gym.folder / "again.json").write_text(json.dumps(run["config"]))

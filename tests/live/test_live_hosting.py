@@ -67,7 +67,9 @@ STRATEGY = Unaware()
 
 def test_means_and_gathers_survive_with_no_line_of_their_own(gym):
     (gym.folder / "unaware.py").write_text(UNAWARE)
-    settings = {"changes": {"bandwidth": "1Gbit", "latency": "0s"}, "steps": 16}
+    # The others stand still from 0.5 s to 0.95 s, so the join falls within their twelfth step.
+    events = [EVENTS[0], EVENTS[1] | {"at": "1.6s"}]
+    settings = {"changes": {"bandwidth": "1Gbit", "latency": "0s", "events": events}, "steps": 16}
     run = run_on(gym, "unaware.py", **settings)
     assert run["drift"] == 0 and run["steps_by_node"] == [4 + 4, 16, 16]
     assert curve(gym, run, 1, "ranks") == [123] * 4 + [23] * 8 + [123] * 4
@@ -76,7 +78,7 @@ def test_means_and_gathers_survive_with_no_line_of_their_own(gym):
     ((copy,),) = gym.query("SELECT sum(bytes) FROM traffic WHERE operation = 'send'")
     assert 16 * run["parameters"] < copy < 20 * run["parameters"] + 20_000
 
-    inside = run_on(gym, "unaware.py", sandbox=True, **settings)
+    inside = run_on(gym, "unaware.py", hosting="process", **settings)
     assert inside["weights_hash"] == run["weights_hash"]
 
 
@@ -133,9 +135,11 @@ def test_the_manuals_server_runs_survives_and_passes_check(gym):
     assert run["val_loss"] < start - 0.3 and run["merge_bytes"] == 0
     assert run["steps_by_node"] == [40] * 3  # a node that fetches goes on at the step that it lost
     assert gym.query("SELECT calls > 0 FROM traffic WHERE node = 3 AND operation = 'send'") == [(1,)]
+    inside = run_on(gym, "elastic.py", steps=40, eval_every=40, sandbox=True)
+    assert {key: inside[key] for key in SAME} == {key: run[key] for key in SAME}
     assert "needs the live clock" in gym.refusal("run", "--strategy", "elastic.py")
 
-    checks = {each["name"]: each["status"] for each in gym.json("check", "elastic.py", "--sandbox")["checks"]}
+    checks = {each["name"]: each["status"] for each in gym.json("check", "elastic.py")["checks"]}
     assert checks["resumes"] == "skipped"
     assert checks["survives_failure"] == checks["lowers_loss"] == checks["repeatable"] == "passed"
 

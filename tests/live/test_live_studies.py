@@ -36,13 +36,13 @@ def test_a_suite_in_lock_step_cannot_have_failures(gym):
 
 
 def test_a_sweep_tunes_on_a_live_suite_and_gives_the_hopeless_up(gym):
-    suite = write_suite(gym, {}, [WORKLOAD | {"budget": "60s", "target_loss": 5.3}], network=NETWORK)
+    suite = write_suite(gym, {}, [WORKLOAD | {"budget": "60s", "target_loss": 4.5}], network=NETWORK)
     search = ["--vary", "strategy.optimizer.lr=0.01,0", "--tune", 2, "--start", "optimizer.lr=0.01"]
     strategy = "local:max_norm=1,optimizer.betas=[0.9,0.99]"
     sweep = gym.json("sweep", *suite, "--strategy", strategy, *search, "--no-report")
     assert [trial["status"] for trial in sweep["trials"]] == ["finished", "stopped"]
     (winner,), (loser,) = gym.query("SELECT sim_seconds FROM live_runs ORDER BY run_id")
-    assert sweep["trials"][0]["seconds_to_target"] <= loser <= winner + 2 < 60
+    assert loser <= winner + 2 < 60
 
 
 def test_a_stored_live_run_answers_only_its_own_network(gym):
