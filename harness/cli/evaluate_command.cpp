@@ -16,7 +16,7 @@ class EvaluateCommand final : public Subcommand {
     app().add_option("entries", request_.entries, "only these; by default all")->type_name("NAME");
     app()
         .add_option("--suite", request_.suite,
-                    "quick, standard, gpu, a former version such as quick@1, or a JSON file")
+                    "quick, standard, fleet, gpu, a former version such as quick@1, or a JSON file")
         ->type_name("SUITE")
         ->capture_default_str();
     app()

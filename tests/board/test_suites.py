@@ -19,6 +19,7 @@ def options_of(strategy):
 def test_the_shipped_suites_load_under_each_of_their_names(gym):
     gym.run()
     names = {"quick": 2, "quick@1": 1, "quick@2": 2, "standard": 2, "standard@1": 1, "gpu": 2, "gpu@1": 1}
+    names["fleet"] = 1
     assert {file.stem for file in SUITES.iterdir()} <= names.keys()
     for name, version in names.items():
         board = gym.json("leaderboard", "--suite", name)
@@ -28,9 +29,13 @@ def test_the_shipped_suites_load_under_each_of_their_names(gym):
 
 
 def test_quick_has_every_general_strategy_with_each_optimizer_that_it_takes(gym):
+    """But for those made for uneven fleets, which `fleet` has."""
+    for_fleets = {"async-diloco", "decoupled-diloco", "fedbuff", "halos", "sgp"}
+    fleet = json.loads((SUITES / "fleet.json").read_text())["baselines"]
+    assert for_fleets <= {strategy.partition(":")[0] for strategy in fleet.values()}
     strategies = {each["name"]: each for each in gym.json("list") if each["kind"] == "strategy"}
     expected = set()
-    for name in strategies.keys() - {"stack", "sparse-signsgd"}:
+    for name in strategies.keys() - {"stack", "sparse-signsgd"} - for_fleets:
         has_choice = name not in ("muloco", "dion") and any(
             option["name"] == "optimizer.name" for option in strategies[name]["options"]
         )

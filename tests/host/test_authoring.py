@@ -33,7 +33,17 @@ def test_the_manuals_commands(gym, name, file):
     assert (run["status"], run["plugin_hash"]) == ("finished", digest)
 
     expected = dict.fromkeys(
-        ["loads", "lowers_loss", "repeatable", "resumes", "threads", "awkward_shapes", "one_node", "survives_failure"], "passed"
+        [
+            "loads",
+            "lowers_loss",
+            "repeatable",
+            "resumes",
+            "threads",
+            "awkward_shapes",
+            "one_node",
+            "survives_failure",
+        ],
+        "passed",
     )
     assert statuses(check) == expected
     assert check["traffic"] == [{"operation": "all_reduce", "calls": 12 * 4, "bytes": 12 * 6 * 2 * 21984}]

@@ -51,8 +51,12 @@ def random_fleet(draw, nodes):
     events = []
     for node in range(nodes):
         times = sorted(round(draw.uniform(0, 5), draw.choice([1, 3])) for _ in range(draw.choice([0, 2, 4])))
-        events += [{"at": f"{at}s", "node": node, "do": ["fail", "join"][i % 2]} for i, at in enumerate(times)]
-        events.append({"at": f"{draw.uniform(0, 5)}s", "node": node, "do": "slow", "slowdown": draw.choice([0.5, 3])})
+        events += [
+            {"at": f"{at}s", "node": node, "do": ["fail", "join"][i % 2]} for i, at in enumerate(times)
+        ]
+        events.append(
+            {"at": f"{draw.uniform(0, 5)}s", "node": node, "do": "slow", "slowdown": draw.choice([0.5, 3])}
+        )
         events.append({"at": f"{draw.uniform(0, 5)}s", "node": node, "do": "bandwidth", "bandwidth": "1Mbit"})
     return {
         "events": events,

@@ -81,7 +81,9 @@ def test_its_recorded_config_repeats_it_and_no_other_network_prices_it(gym):
     (gym.folder / "again.json").write_text(json.dumps(run["config"]))
     again = gym.json("run", "--config", "again.json")
     assert (again["weights_hash"], again["steps_by_node"]) == (run["weights_hash"], run["steps_by_node"])
-    assert gym.run(strategy="local", steps=None, duration="4s", seed=1, **settings)["goodput"] != run["goodput"]
+    assert (
+        gym.run(strategy="local", steps=None, duration="4s", seed=1, **settings)["goodput"] != run["goodput"]
+    )
 
     topology(gym, jitter=0.2)
     for network in ("wan:step=100ms", "fleet.json"):

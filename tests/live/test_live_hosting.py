@@ -7,7 +7,13 @@ import pytest
 from gym import ROOT, WITH_SERVERS, probe
 
 EVENTS = [{"at": "0.45s", "node": 0, "do": "fail"}, {"at": "1.7s", "node": 0, "do": "join"}]
-FLEET = {"bandwidth": "8Mbit", "latency": "10ms", "step": "100ms", "failure_timeout": "0.5s", "events": EVENTS}
+FLEET = {
+    "bandwidth": "8Mbit",
+    "latency": "10ms",
+    "step": "100ms",
+    "failure_timeout": "0.5s",
+    "events": EVENTS,
+}
 SAME = ("weights_hash", "wire_bytes", "sim_seconds", "steps_by_node", "val_loss")
 
 
@@ -147,7 +153,9 @@ def test_the_manuals_server_runs_survives_and_passes_check(gym):
 def test_check_warns_of_a_strategy_that_does_not_survive(gym):
     def verdict(strategy):
         report = gym.json("check", strategy)
-        (found,) = (each for each in report["checks"] + report["warnings"] if each["name"] == "survives_failure")
+        (found,) = (
+            each for each in report["checks"] + report["warnings"] if each["name"] == "survives_failure"
+        )
         return found["status"], found["detail"]
 
     assert verdict("halos:H=2,K=2")[0] == "passed"

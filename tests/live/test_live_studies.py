@@ -21,7 +21,10 @@ def test_a_board_ranks_by_the_runs_own_times_and_shows_goodput(gym):
     ends = "SELECT DISTINCT sim_seconds FROM live_runs JOIN trials USING (run_id) WHERE entry = 'still'"
     assert gym.query(ends) == [(12,)]
 
-    change(gym, "UPDATE live_evaluation_rows SET val_loss = 6.03 - sim_seconds / 6, node0_loss = 9, merge_seconds = 0")
+    change(
+        gym,
+        "UPDATE live_evaluation_rows SET val_loss = 6.03 - sim_seconds / 6, node0_loss = 9, merge_seconds = 0",
+    )
     board = gym.json("leaderboard", *suite)
     assert by_name(board)["allreduce"]["seconds_to_target"]["mean"] == pytest.approx(3)
     assert board["marks"]["free_allreduce"] is None
@@ -47,7 +50,9 @@ def test_a_sweep_tunes_on_a_live_suite_and_gives_the_hopeless_up(gym):
 
 def test_a_stored_live_run_answers_only_its_own_network(gym):
     for latency, runs in (("1ms", 1), ("1ms", 1), ("2ms", 2)):
-        (gym.folder / "net.json").write_text(json.dumps({"bandwidth": "1Gbit", "step": "1s", "latency": latency}))
+        (gym.folder / "net.json").write_text(
+            json.dumps({"bandwidth": "1Gbit", "step": "1s", "latency": latency})
+        )
         gym(*study("compare", "fedbuff:H=2", **LIVE | {"network": "net.json"}))
         assert count_runs(gym) == runs
 

@@ -185,7 +185,10 @@ class Work(dist.Work):
         """
         own = line.current
         if own.is_live:
-            return all(own.ask_clock("done", [c.number])["numbers"] for c in self.calls if c.in_flight) and self.wait()
+            return (
+                all(own.ask_clock("done", [c.number])["numbers"] for c in self.calls if c.in_flight)
+                and self.wait()
+            )
         for call in self.calls:
             if not call.in_flight:
                 continue

@@ -197,7 +197,9 @@ class _Pickler(pickle.Pickler):
         super().__init__(file, protocol=pickle.HIGHEST_PROTOCOL)
         self._names = {id(value): name for name, value in live.items()}
         self._held: list[object] = []  # so that no storage's address is reused
-        self._keys: dict[int, int] = {}  # by address; they count up, so that the size is the same in every run
+        self._keys: dict[
+            int, int
+        ] = {}  # by address; they count up, so that the size is the same in every run
         self.storages: dict[int, bytes] = {}
         self.calls: set[int] = set()
 

@@ -86,7 +86,9 @@ class Line:
             raise ValueError("a deadline is NaN; give a time, or math.inf")
         head = {"kind": "ask", "about": about, "ids": list(calls), "node": node, "withdraws": int(withdraws)}
         with self.lock:
-            return self.ask(head | ({"deadline": max(0.0, float(deadline))} if deadline < math.inf else {}))[0]
+            return self.ask(head | ({"deadline": max(0.0, float(deadline))} if deadline < math.inf else {}))[
+                0
+            ]
 
 
 # Of the node that is running. Where nodes share an interpreter it changes at each turn, so never import it.

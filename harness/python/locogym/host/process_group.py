@@ -314,7 +314,9 @@ def _gather_among_survivors(name: str, parameter: str) -> None:
         if not isinstance(rows, list) or not rows:
             return usual(**given)
         # The list may be one that an earlier call has shortened.
-        rows += [torch.empty_like(rows[0]) for _ in range(dist.get_world_size(given.get("group")) - len(rows))]
+        rows += [
+            torch.empty_like(rows[0]) for _ in range(dist.get_world_size(given.get("group")) - len(rows))
+        ]
         work = usual(**given | {"async_op": True})
         if work is not None:
             work.calls[0].rows = rows

@@ -62,4 +62,8 @@ def _divergence(runs: Runs) -> Finding:
     return Finding([Figure("steps taken", record["steps"], 2)], "a learning rate of 1e30 ends as diverged")
 
 
-CHECKS = [Check("engine/resume", _resume), Check("engine/return", _return), Check("engine/divergence", _divergence)]
+CHECKS = [
+    Check("engine/resume", _resume),
+    Check("engine/return", _return),
+    Check("engine/divergence", _divergence),
+]
