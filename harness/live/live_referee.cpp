@@ -48,11 +48,6 @@ void LiveReferee::hear(const Participant& from, Boundary boundary) {
 
 void LiveReferee::look(double now) {
   if (divergence_) return end(now, Status::diverged, *divergence_);
-  if (stage_.referee.is_interrupted()) {
-    return end(
-        now, Status::interrupted,
-        fmt::format("stopped by a signal at {:g} s of simulated time; a live run takes no checkpoint", now));
-  }
   const auto is_starting = [](const Participant& each) {
     return each.standing == Participant::Standing::starting;
   };
@@ -67,6 +62,14 @@ void LiveReferee::look(double now) {
   if (behind < periods_ * stage_.plan.eval_every || behind == stage_.plan.steps) return;
   periods_ = behind / stage_.plan.eval_every + 1;
   if (run_evaluation(now, /*is_needed=*/false)) give_up_if_hopeless(now);
+}
+
+bool LiveReferee::goes_on(double now) {
+  if (stage_.referee.goes_on() && stage_.referee.is_interrupted()) {
+    end(now, Status::interrupted,
+        fmt::format("stopped by a signal at {:g} s of simulated time; a live run takes no checkpoint", now));
+  }
+  return stage_.referee.goes_on();
 }
 
 double LiveReferee::next_time() const {

@@ -11,8 +11,8 @@ namespace locogym {
 // Records a live run, evaluates it and says when it is over. It acts only for the simulation, while no
 // participant does more than compute a pass.
 //
-// With a duration, evaluations fall every `eval_every` steps' time. Without, they fall whenever the node that
-// is furthest behind has taken so many more.
+// With a duration alone, evaluations fall every `eval_every` steps' time. Otherwise they fall whenever the
+// node that is furthest behind has taken so many more.
 class LiveReferee {
  public:
   LiveReferee(const Stage& stage, const LivePlan& plan, const Roster& roster, const Wires& wires);
@@ -22,6 +22,8 @@ class LiveReferee {
   void log(int rank, std::string line) { news_[rank].log.push_back(std::move(line)); }
   // After each wave, once all its boundaries have been heard.
   void look(double now);
+  // It ends the run if a signal has asked for that.
+  bool goes_on(double now);
 
   // The time of the next evaluation that has one; infinity if none has.
   [[nodiscard]] double next_time() const;
@@ -31,7 +33,7 @@ class LiveReferee {
   void end(double now, results::Status status, std::string message);
 
  private:
-  [[nodiscard]] bool keeps_times() const { return plan_.duration && plan_.step_seconds > 0; }
+  [[nodiscard]] bool keeps_times() const { return !plan_.ends_at_steps; }
   [[nodiscard]] double training_seconds() const;
   [[nodiscard]] std::vector<int> nodes_with_weights() const;
   [[nodiscard]] const at::Tensor& named() const { return roster_[stage_.plan.nodes].named; }

@@ -81,7 +81,7 @@ void Simulation::direct() {
   if (!std::exchange(has_begun_, true)) start_servers();
   for (const int rank : wave_) collect(roster_[rank]);
   referee_.look(now());
-  while (stage_.referee.goes_on()) {
+  while (referee_.goes_on(now())) {
     settle();
     if (!woken_.empty()) break;
     if (!finish_if_done() && !serve_returns() && !answer_a_poll()) move_on();
@@ -115,7 +115,7 @@ void Simulation::collect(Participant& participant) {
     participant.step = boundary.step;
     if (boundary.has_stepped && !participant.is_server) {
       ++progress_;
-      idle_instants_ = 0;
+      idle_instants_ = fruitless_failures_ = 0;
     }
     referee_.hear(participant, std::move(boundary));
   }

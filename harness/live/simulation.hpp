@@ -81,8 +81,10 @@ class Simulation {
   bool has_begun_ = false;
   int64_t progress_ = 0;
   int passes_ = 0;  // under way
-  int64_t idle_instants_ = 0;
   int64_t fresh_starts_ = 0;
+  // Since the last step.
+  int64_t idle_instants_ = 0;
+  int64_t fruitless_failures_ = 0;
 };
 
 }  // namespace locogym

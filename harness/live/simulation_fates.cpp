@@ -19,6 +19,15 @@ void Simulation::meet_fate() {
     end_pass_at(node, now() + (node.timer->first - now()) * change.stretch);
   follow_fate(node);
 
+  constexpr int64_t kMostFailuresANode = 1000;
+  if (change.event.kind == NodeEvent::Kind::fail && ++fruitless_failures_ > kMostFailuresANode * nodes_ &&
+      !plan_.duration) {
+    return referee_.end(
+        now(), results::Status::failed,
+        fmt::format(
+            "nodes have failed {} times without a step between; raise churn.mttf, or give a --duration",
+            kMostFailuresANode * nodes_));
+  }
   const auto is_gone = std::bind_front(&Fates::is_down_for_good, &fates_);
   if (is_gone(node.rank) && std::ranges::all_of(std::views::iota(0, nodes_), is_gone)) {
     referee_.end(now(), results::Status::failed,
@@ -58,6 +67,7 @@ void Simulation::announce_failure(Participant& node) {
   for (const int other : returns_.let_down_by(node.rank)) strike(roster_[other], 0);
   collectives_.excuse(node.rank);
   mail_.forget(node.rank);
+  mail_.match();  // before it can be back, so that no receive waits on for its next life
   follow_fate(node);
 }
 

@@ -94,10 +94,11 @@ Json topology_of(const std::string& text) {
   const Spec spec = Spec::parse(text);
   Json topology = named_topology(spec.name);
   const Json settings(spec.settings);
-  require_known_keys(settings,
-                     {"bandwidth", "latency", "step", "tflops", "jitter", "speed_spread", "failure_timeout",
-                      "churn.mttf", "churn.mttr", "servers.bandwidth", "servers.latency"},
-                     fmt::format("network '{}'", text));
+  require_known_keys(
+      settings,
+      {"bandwidth", "latency", "step", "tflops", "jitter", "speed_spread", "failure_timeout", "churn.mttf",
+       "churn.mttr", "servers.bandwidth", "servers.latency", "servers.uplink", "servers.region"},
+      fmt::format("network '{}'", text));
   if (!topology.is_object()) return topology;  // for network_from to refuse
   if (settings.contains("step") || settings.contains("tflops")) {
     for (const char* key : {"step", "tflops"}) topology.erase(key);

@@ -29,8 +29,8 @@ std::optional<std::string> why_hopeless(const StoredRun& run, const Bar& bar) {
   if (curve.size() < 2) return std::nullopt;
   const auto [step, loss] = *curve.rbegin();
   if (loss <= bar.goal_loss) return std::nullopt;
-  const bool is_timed = run.row()["config"].contains("duration");
-  const std::string so_far = is_timed ? fmt::format("{} steps' time", step) : fmt::format("{} steps", step);
+  const std::string so_far =
+      run.ends_by_time_alone() ? fmt::format("{} steps' time", step) : fmt::format("{} steps", step);
   auto last_step = run.row()["planned_steps"].get<double>();
   if (!bar.topology.is_null()) {
     const Network network = network_from(bar.topology, "the sweep's");

@@ -29,9 +29,8 @@ std::vector<double> StoredRun::lowest_losses() const {
 }
 
 std::map<int64_t, double> StoredRun::lowest_losses_by_step() const {
-  const double step = row_["config"].contains("duration")
-                          ? *own_network_->fixed_step(row_["nodes"], row_["environment"]["step_flops"])
-                          : 0;
+  const double step =
+      ends_by_time_alone() ? *own_network_->fixed_step(row_["nodes"], row_["environment"]["step_flops"]) : 0;
   const std::vector<double> losses = lowest_losses();
   std::map<int64_t, double> curve;
   for (size_t i = 0; i < losses.size(); ++i) {

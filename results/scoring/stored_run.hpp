@@ -45,9 +45,11 @@ class StoredRun {
   [[nodiscard]] const Json& evaluations() const { return evaluations_; }
   // Of a live run.
   [[nodiscard]] const std::optional<Network>& own_network() const { return own_network_; }
+  [[nodiscard]] bool ends_by_time_alone() const { return !row_["config"].value("ends_at_steps", true); }
   // At each evaluation, the lowest loss so far of the mean replica or node 0, either of which may be scored.
   [[nodiscard]] std::vector<double> lowest_losses() const;
-  // The same by step. A run with a duration counts the steps that its time would hold, as its evaluations do.
+  // The same by step. A run that ends by time alone counts the steps that its time would hold, as its
+  // evaluations do.
   [[nodiscard]] std::map<int64_t, double> lowest_losses_by_step() const;
   // A live run's `seconds_by_step` has only its end.
   [[nodiscard]] Timeline timeline(const Network& network) const;

@@ -311,6 +311,36 @@ TEST(LiveReturn, ItsInitNodeSendsNothingAndHearsWhatItHeardAtTheStart) {
   EXPECT_EQ(heard.steps.back().wire_bytes(), 8 + 8 + kCopyBytes);
 }
 
+// It sends in two parts, a second apart.
+class InTwoParts final : public Strategy, public Server, public Rejoiner {
+ public:
+  void step(Node& node) override {
+    node.comm().send(bytes(0), node.server());
+    node.sleep(1);
+    node.comm().send(bytes(0), node.server());
+  }
+  void rejoin(Node& node) override { node.log("rejoined", node.now()); }
+  void serve(Node& server) override {
+    try {
+      server.comm().recv(bytes(0), server.comm().recv(bytes(0), kAnySource));
+      server.log("whole", server.now());
+    } catch (const PeerLost&) {
+      server.log("lost", server.now());
+    }
+  }
+};
+
+TEST(LiveReturn, OthersLearnOfAFailureEvenIfTheNodeIsBackBeforeThat) {
+  const Fleet fleet{.nodes = 1,
+                    .topology = R"({"events": [{"at": "1.5s", "node": 0, "do": "fail"},
+      {"at": "1.6s", "node": 0, "do": "join"}]})",
+                    .duration = 5};
+  const Heard heard = run_fleet(fleet, [] { return std::make_shared<InTwoParts>(); });
+  EXPECT_THAT(logged(heard, 0, "rejoined"), are({2.5}));
+  EXPECT_THAT(logged(heard, 1, "lost"), are({2.5}));
+  EXPECT_THAT(logged(heard, 1, "whole"), are({4.5}));
+}
+
 TEST(LiveEnd, WhatCannotGoOnEndsWithItsCause) {
   const auto cause = [](const Fleet& fleet, const std::function<void(Node&)>& step) {
     const results::Outcome outcome = run_script(fleet, step).result.outcome;

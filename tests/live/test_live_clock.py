@@ -98,6 +98,17 @@ def test_tflops_set_the_step_and_steps_may_take_no_time(gym):
     assert (instant["sim_seconds"], instant["weights_hash"]) == (0, run["weights_hash"])
 
 
+def test_a_run_of_so_many_steps_is_evaluated_by_them_however_long_they_wait(gym):
+    gym.run(clock="live", network="wan:step=1us", steps=20, duration="60s", eval_every=None)
+    assert gym.query("SELECT step FROM live_evaluations ORDER BY number") == [(n,) for n in range(0, 21, 2)]
+
+
+def test_a_fleet_that_fails_sooner_than_it_steps_ends(gym):
+    network = "lan:step=100s,churn.mttf=1s,churn.mttr=1s"
+    for strategy, cause in (("fedbuff", "without a step between"), ("local", "the model was lost")):
+        assert cause in gym.run(strategy=strategy, clock="live", network=network, status=1)["message"]
+
+
 FAIL = {"at": "1s", "node": 0, "do": "fail"}
 
 

@@ -88,6 +88,72 @@ def test_means_and_gathers_survive_with_no_line_of_their_own(gym):
     assert inside["weights_hash"] == run["weights_hash"]
 
 
+APART = """
+import torch, torch.distributed as dist
+import locogym
+
+class Part:
+    def __init__(self, rank):
+        self.right, self.seen = (rank + 1) % 4, 0
+
+class Apart:
+    def _init_node(self, model, rank, num_nodes):
+        self.me, self.is_leader, self.parts = rank, rank == 0, [Part(rank)]
+        self.groups = [dist.new_group([0, 3]), dist.new_group([1, 2])]
+        self.generator = torch.Generator().manual_seed(rank)
+        if rank == 0:
+            self.only_mine = "kept"
+
+    def zero_grad(self): pass
+
+    def step(self):
+        node, (part,) = locogym.node(), self.parts
+        rank = node.rank()
+        part.seen += 1
+        assert (self.me, self.is_leader, part.right) == (rank, rank == 0, (rank + 1) % 4)
+        assert self.generator.initial_seed() == rank and hasattr(self, "only_mine") == (rank == 0)
+        assert part.seen == node.local_step() + 1
+        count = torch.ones(1)
+        dist.all_reduce(count, group=self.groups[rank in (1, 2)])
+        node.log("count", count)
+
+STRATEGY = Apart()
+"""
+
+
+def test_a_returning_node_keeps_what_sets_it_apart_from_its_peer(gym):
+    (gym.folder / "apart.py").write_text(APART)
+    run = run_on(gym, "apart.py", nodes=4, steps=24)
+    counts = curve(gym, run, 3, "count")
+    assert counts[0] == counts[-1] == 2 and 1 in counts
+
+
+EXO_GYM = """
+from exogym.strategy import DiLoCoStrategy, FedAvgStrategy, OptimSpec, SPARTAStrategy
+import torch
+
+def STRATEGY(method: str = ""):
+    still = OptimSpec(torch.optim.SGD, lr=0)
+    return {
+        "fedavg": lambda: FedAvgStrategy(still),
+        "islands": lambda: FedAvgStrategy(still, island_size=2),
+        "sparta": lambda: SPARTAStrategy(still, p_sparta=0.5),
+        "diloco": lambda: DiLoCoStrategy(still, H=2),
+    }[method]()
+"""
+
+
+@pytest.mark.parametrize("method", ["fedavg", "islands", "sparta", "diloco"])
+def test_exo_gyms_classes_average_over_those_who_are_up(gym, method):
+    """At a rate of 0, a mean leaves the weights as they are."""
+    (gym.folder / "exo.py").write_text(EXO_GYM)
+    run = run_on(
+        gym, f"exo.py:method={method}", {"events": [each | {"node": 1} for each in EVENTS]}, eval_every=20
+    )
+    ((start,),) = gym.query("SELECT val_loss FROM live_evaluations WHERE number = 0")
+    assert run["val_loss"] == pytest.approx(start, abs=1e-5) and min(run["steps_by_node"]) < 20
+
+
 PROBING = """
 import torch, torch.distributed as dist
 import locogym
@@ -106,14 +172,17 @@ class Probing:
             message, never = torch.zeros(250), dist.irecv(torch.zeros(1), 1, tag=2)
             assert node.recv_until(message, deadline=0.5, tag=1) is None and node.now() == 0.5
             work = dist.irecv(message, 1, tag=1)
-            assert not node.wait_until(work, 2) and not work.is_completed()
+            future = work.get_future().then(lambda _: "came")
+            assert not node.wait_until(work, 2) and not work.is_completed() and not future.done()
             assert node.wait_any([never, work]) == 1 and work.is_completed() and message[0] == 7
+            assert future.done() and future.value() == "came"
             node.log("at", node.now())
         assert node.nodes_up() == [1, 2] and node.is_in_step(1) and not node.is_in_step(0)
         for call in (
             lambda: dist.broadcast(torch.ones(1), 0),
             lambda: dist.recv(torch.ones(1), 0),
             lambda: dist.all_gather_into_tensor(torch.ones(3), torch.ones(1)),
+            lambda: dist.all_gather(list(torch.ones(3, 1)), torch.ones(1)),
         ):
             try:
                 call()
@@ -151,13 +220,7 @@ def test_the_manuals_server_runs_survives_and_passes_check(gym):
 
 
 def test_check_warns_of_a_strategy_that_does_not_survive(gym):
-    def verdict(strategy):
-        report = gym.json("check", strategy)
-        (found,) = (
-            each for each in report["checks"] + report["warnings"] if each["name"] == "survives_failure"
-        )
-        return found["status"], found["detail"]
-
-    assert verdict("halos:H=2,K=2")[0] == "passed"
-    status, detail = verdict(probe("follows-node0"))
-    assert status == "warning" and "needs node 0, which is down" in detail
+    report = gym.json("check", probe("follows-node0"))
+    (warning,) = report["warnings"]
+    assert report["passed"] and warning["name"] == "survives_failure"
+    assert "needs node 0, which is down" in warning["detail"]

@@ -65,6 +65,12 @@ class Call(futures.Outcome):
             self._fill_outputs(pieces)
         self.complete()
 
+    def poll(self) -> bool:
+        if self.in_flight and not self._line.ask_clock("done", [self.number])["numbers"]:
+            return False
+        self.wait()
+        return True
+
     def abandon(self) -> None:
         """The harness has withdrawn it."""
         self.in_flight = False
@@ -76,7 +82,8 @@ class Call(futures.Outcome):
             self._line.promised.pop(self, None)
             raise PeerLost(
                 f"the outputs of the {self.operation} at {self.where} have room for nodes {list(absent)}, "
-                "which are down. Gather into a list, which then loses their entries, or catch PeerLost.",
+                "which are down. Only a gather into a list of separate tensors goes on without them; "
+                "else catch PeerLost.",
                 absent,
             )
         ranks = [rank for rank, member in enumerate(self.group.members) if member not in absent]
@@ -183,12 +190,8 @@ class Work(dist.Work):
         """In lock step it is False until wait(), where the call is priced. On the live clock it tells the
         truth, and the outputs are then filled.
         """
-        own = line.current
-        if own.is_live:
-            return (
-                all(own.ask_clock("done", [c.number])["numbers"] for c in self.calls if c.in_flight)
-                and self.wait()
-            )
+        if line.current.is_live:
+            return all(call.poll() for call in self.calls)
         for call in self.calls:
             if not call.in_flight:
                 continue

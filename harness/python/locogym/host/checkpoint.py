@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.distributed as dist
 
 from . import line, link
 from .aliases import present_name
 from .calls import Call
+from .identity import Identity
 from .model import Replica
 
 # The kinds of a file's global variables that are state rather than code.
@@ -31,8 +31,11 @@ _DATA = (
 class State:
     """By state_dict() and load_state_dict() if the strategy has both, else by pickling its attributes."""
 
-    def __init__(self, strategy: Any, module: types.ModuleType, replica: Replica, rank: int) -> None:
-        self._rank = rank
+    def __init__(
+        self, strategy: Any, module: types.ModuleType, replica: Replica, identity: Identity | None
+    ) -> None:
+        """With an `identity`, it is the state that passes from one node to another."""
+        self._identity = identity
         self._strategy = strategy
         self._module = module
         self._replica = replica
@@ -46,7 +49,6 @@ class State:
         gc.collect()  # lets go of calls that nothing can wait for any more
         tensors = [slot.tensor for slot in self._replica.slots]
         state = {
-            "rank": self._rank,
             "generators": (random.getstate(), np.random.get_state(), torch.get_rng_state()),
             "device": line.current.wire.device.type,
             "device_generators": [each.get_state() for each in line.current.wire.device_generators],
@@ -61,6 +63,7 @@ class State:
             state["attributes"] = object.__getstate__(self._strategy)
             # A parameter may be a view of one of the strategy's tensors, and must be so again.
             state["tensors"] = [(t.data, t.requires_grad, vars(t), _hooks_of(t)) for t in tensors]
+            state["unchanged"] = self._identity.unchanged() if self._identity else {}
             state["flats"] = self._replica.flats
             state["globals"] = {
                 name: value
@@ -104,12 +107,11 @@ class State:
             self._replica.take_weights()
             self._strategy.load_state_dict(state["state_dict"])
         else:
-            holders = [getattr(self._strategy, "__dict__", {}), vars(self._module)]
-            before = [dict(holder) for holder in holders]
+            own = self._identity.values() if self._identity else {}
             _set_attributes(self._strategy, state["attributes"])
             vars(self._module).update(state["globals"])
-            for holder, own in zip(holders, before, strict=True):
-                self._keep_identity(holder, own, state.get("rank", self._rank))
+            if self._identity:
+                self._identity.restore(own, state["unchanged"])
             self._replica.flats = state.get("flats", {})
             for tensor, (data, requires_grad, attributes, hooks) in zip(
                 tensors, state["tensors"], strict=True
@@ -132,14 +134,6 @@ class State:
         gc.collect()
         line.current.dropped.clear()
         line.current.awaited = state["awaited"]
-
-    def _keep_identity(self, loaded: dict[str, Any], own: dict[str, Any], peer: int) -> None:
-        """A returning node loads a peer's attributes, but for those that hold its rank or one of its groups."""
-        for name, value in own.items() if peer != self._rank else ():
-            theirs = loaded.get(name)
-            is_rank = type(value) is type(theirs) is int and (value, theirs) == (self._rank, peer)
-            if (is_rank and "rank" in name.lower()) or isinstance(value, dist.ProcessGroup):
-                loaded[name] = value
 
 
 def _hooks_of(tensor: torch.Tensor) -> tuple[Any, Any]:

@@ -24,6 +24,10 @@ class Outcome:
     def wait(self) -> None:
         raise NotImplementedError
 
+    def poll(self) -> bool:
+        """On the live clock: whether wait() would take no time. If so, it is complete from here on."""
+        raise NotImplementedError
+
     def complete(self) -> None:
         self.is_complete = True
         line.current.promised.pop(self, None)
@@ -48,6 +52,11 @@ class Promise(Outcome):
         for source in self.sources:
             source.wait()
         self.complete_if_due()
+
+    def poll(self) -> bool:
+        if all(source.poll() for source in self.sources):
+            self.complete_if_due()
+        return self.is_complete
 
     def complete_if_due(self) -> None:
         if self._compute is None or not all(source.is_complete for source in self.sources):
@@ -75,7 +84,9 @@ class Future(torch.futures.Future[Any]):
         return self.wait()
 
     def done(self) -> bool:
-        """It waits, since whoever asks may read the result next."""
+        """In lock step it waits, since whoever asks may read the result next."""
+        if line.current.is_live:
+            return self._promise.poll()
         self.wait()
         return True
 
@@ -124,6 +135,11 @@ class _Native(Outcome):
         _advance(self._future)
         self.complete()
 
+    def poll(self) -> bool:
+        if _is_done_by_now(self._future):
+            self.complete()
+        return self.is_complete
+
 
 def _collect_all(futures: Sequence[Any]) -> Future:
     sources = [future._promise if isinstance(future, Future) else _Native(future) for future in futures]
@@ -136,10 +152,18 @@ def _advance(native: Any) -> None:
         next(iter(line.current.promised)).wait()
 
 
+def _is_done_by_now(native: Any) -> bool:
+    for call in list(line.current.promised):
+        call.poll()
+    return bool(_is_done(native))
+
+
 def _advancing_first(method: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def advance_and_call(future: Any) -> Any:
         if isinstance(future, Future):
             return future.wait()
+        if method is _is_done and line.current.is_live:
+            return _is_done_by_now(future)
         _advance(future)
         return method(future)
 

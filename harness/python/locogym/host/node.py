@@ -16,6 +16,7 @@ from ..native import native
 from . import checkpoint, futures, line, link, process_group
 from .answering import Answer
 from .author import describe, refuse_unforeseen_maker, run_file
+from .identity import Identity
 from .model import Memory, Replica
 from .reading import READING
 from .workload.seeding import seed_generators
@@ -32,6 +33,7 @@ class StrategyNode:
     touched_rows: dict[str, torch.Tensor]
     learning_rate: float | None = None
     _strategy: Any = None
+    _identity: Identity | None = None  # on the live clock
     _steps_taken = 0  # by this process
 
     def __init__(self, open_memory: Callable[[list[torch.Tensor]], Memory]) -> None:
@@ -84,7 +86,7 @@ class StrategyNode:
 
     def _state(self) -> checkpoint.State:
         assert self.module is not None
-        return checkpoint.State(self._strategy, self.module, self.replica, self.place["rank"])
+        return checkpoint.State(self._strategy, self.module, self.replica, self._identity)
 
     def _run_file(self, request: link.Head, source: torch.Tensor) -> None:
         self.place = request
@@ -142,6 +144,8 @@ class StrategyNode:
                 strategy._init_node(replica.module, self.place["rank"], self.place["nodes"])
                 strategy.max_steps = self.place["steps"]
                 replica.refuse_forward_hooks()
+                if own.is_live:
+                    self._identity = Identity([getattr(strategy, "__dict__", {}), vars(self.module)])
             elif kind == "init_server":
                 strategy.max_steps = self.place["steps"]
                 strategy.init_server(replica.module)

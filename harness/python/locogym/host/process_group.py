@@ -264,7 +264,7 @@ def _register(identity: Group, node: int) -> MeteredGroup:
 
 def group_of(members: Sequence[int], context: int = 0) -> object:
     identity = Group(tuple(members), context)
-    if identity not in line.current.groups and dist.get_rank() not in members:  # as in a peer's state
+    if identity not in line.current.groups and dist.get_rank() not in members:
         return dist.GroupMember.NON_GROUP_MEMBER
     return (
         line.current.groups[identity]
@@ -280,10 +280,8 @@ def _new_group(
     members = list(range(nodes)) if ranks is None else [operator.index(rank) for rank in ranks]
     if len(set(members)) != len(members) or not all(0 <= member < nodes for member in members):
         raise ValueError(f"new_group needs distinct ranks from 0 to {nodes - 1}, not {members}")
-    if dist.get_rank() not in members:
-        return dist.GroupMember.NON_GROUP_MEMBER
     ordered = tuple(sorted(members) if sort_ranks else members)
-    line.current.groups_made[ordered] += 1
+    line.current.groups_made[ordered] += 1  # by others too, for a returning member to learn from them
     return group_of(ordered, line.current.groups_made[ordered] - 1)
 
 
@@ -311,7 +309,8 @@ def _gather_among_survivors(name: str, parameter: str) -> None:
             return usual(*args, **kwargs)
         given = signature.bind(*args, **kwargs).arguments
         rows = given.get(parameter)
-        if not isinstance(rows, list) or not rows:
+        # Views stand for one tensor, whose shape is fixed.
+        if not isinstance(rows, list) or not rows or any(row._base is not None for row in rows):
             return usual(**given)
         # The list may be one that an earlier call has shortened.
         rows += [

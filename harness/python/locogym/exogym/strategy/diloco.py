@@ -11,6 +11,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from ...interface import node
 from .communicate import broadcast
 from .communicate_optimize_strategy import CommunicateOptimizeStrategy, CommunicationModule
 from .flat import flat_weights, set_weights
@@ -20,6 +21,9 @@ from .rounds import InRounds, check_count
 
 
 class DiLoCoCommunicator(CommunicationModule, InRounds):
+    _rounds = 0
+    _outer_steps = 0  # on node 0, which starts them anew if it fails
+
     def __init__(self, H: int = 100, outer_optim_spec: str | OptimSpec | None = None, **kwargs: Any) -> None:
         check_count(self, "H", H)
         warn_of_unread(set(kwargs), type(self).__name__)
@@ -42,8 +46,14 @@ class DiLoCoCommunicator(CommunicationModule, InRounds):
             return
         weights = flat_weights(model)
         dist.reduce(weights, 0)
+        self._rounds += 1
         if rank == 0:
-            set_weights(model, weights.div_(num_nodes))
+            self._outer_steps += 1
+            if self._outer_steps < self._rounds:
+                raise RuntimeError(
+                    "the outer weights were lost with node 0; the built-in diloco survives that"
+                )
+            set_weights(model, weights.div_(len(node().took_part())))
             self._take_outer_step(model)
             weights = flat_weights(model)
         broadcast(weights)

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from ...interface import node
 from .agreement import shared_generator
 from .communicate import all_gather, all_reduce
 from .communicate_optimize_strategy import CommunicateOptimizeStrategy, CommunicationModule
@@ -58,13 +59,17 @@ class AveragingCommunicator(CommunicationModule):
         draws_islands = getattr(self._select_partners, "__func__", None) is _DRAW_ISLAND
         if len(members) == num_nodes:
             all_reduce(weights)
+            present = node().took_part()
         elif draws_islands and members == self._drawn_island:
             all_reduce(weights, group=self._group_of(members))
+            present = node().took_part(self._group_of(members))
         else:  # A subclass's partners need not choose each other, as on a ring, so they make no group.
             everyone = [torch.empty_like(weights) for _ in range(num_nodes)]
             all_gather(everyone, weights)
-            weights = torch.stack([everyone[member] for member in sorted(members)]).sum(0)
-        set_weights(model, weights.div_(len(members)))
+            rows = dict(zip(node().took_part(), everyone, strict=True))
+            present = sorted(members & rows.keys())
+            weights = torch.stack([rows[member] for member in present]).sum(0)
+        set_weights(model, weights.div_(len(present)))
 
     def _group_of(self, members: frozenset[int]) -> Any:
         if members not in self._island_groups:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ...interface import node
 from .agreement import mask_of_node_0, shared_generator
 from .communicate import all_reduce
 from .communicate_optimize_strategy import CommunicateOptimizeStrategy, CommunicationModule
@@ -52,7 +53,7 @@ class SparseCommunicator(CommunicationModule, InRounds):
             weights = flat_weights(model)
             values = weights[chosen]
             all_reduce(values)
-            set_weights(model, weights.index_copy_(0, chosen, values.div_(num_nodes)))
+            set_weights(model, weights.index_copy_(0, chosen, values.div_(len(node().took_part()))))
         self.iteration += 1
 
     def _agreed_mask(self, model: torch.nn.Module) -> torch.Tensor:
