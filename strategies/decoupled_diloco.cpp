@@ -115,6 +115,7 @@ class DecoupledDiloco final : public Strategy, public Server {
     // Its weights, and then that number.
     [[nodiscard]] at::Tensor with(int64_t number) const {
       std::vector<at::Tensor> parts;
+      parts.reserve(parameters.size() + 1);
       for (const Parameter& parameter : parameters) parts.push_back(parameter.value.flatten());
       parts.push_back(at::full({1}, number, parts.front().options()));
       return at::cat(parts);

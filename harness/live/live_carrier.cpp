@@ -21,12 +21,12 @@ std::optional<int> earliest_of(const Carrier::Calls& calls) {
 }  // namespace
 
 LiveCarrier::LiveCarrier(Simulation& simulation, const Stage& stage, const LivePlan& plan, int rank,
-                         DeviceStream stream)
+                         const DeviceStream& stream)
     : simulation_(simulation),
       stage_(stage),
       plan_(plan),
       own_(simulation.participant(rank)),
-      stream_(std::move(stream)) {}
+      stream_(stream) {}
 
 void LiveCarrier::begin_init() { phase_ = own_.failures == 0 ? Phase::first_init : Phase::repeated_init; }
 

@@ -13,7 +13,7 @@ namespace locogym {
 class LiveCarrier final : public Carrier {
  public:
   LiveCarrier(Simulation& simulation, const Stage& stage, const LivePlan& plan, int rank,
-              DeviceStream stream);
+              const DeviceStream& stream);
 
   [[nodiscard]] int nodes() const override { return stage_.plan.nodes; }
   [[nodiscard]] Scheduler& scheduler() const override { return stage_.crew.scheduler; }

@@ -392,6 +392,7 @@ TEST(LiveEnd, AnEvaluationSeesTheLastWholeStepOfEachNodeThatIsUp) {
                                    w.fill_(node.local_step() + 1);
                                  });
   std::vector<double> losses;
+  losses.reserve(heard.evaluations.size());
   for (const results::Evaluation& evaluation : heard.evaluations)
     losses.push_back(evaluation.mean.loss - 0.25);
   EXPECT_THAT(losses, are({0, 0, 1, 1, 2 - 500}));

@@ -64,7 +64,7 @@ def test_the_record_has_every_evaluation_and_what_each_node_did(gym):
     assert gym.query("SELECT val_loss FROM live_evaluations WHERE sim_seconds = 2") == [(run["val_loss"],)]
 
     def seconds_by_state(node):
-        sums = "SELECT state, round(sum(end_seconds - start_seconds), 6) FROM spans WHERE node = ? GROUP BY state"
+        sums = "SELECT state, round(sum(end_seconds - start_seconds), 6) FROM spans WHERE node = ? GROUP BY 1"
         return {state: seconds for state, seconds in gym.query(sums, node) if seconds > 0}
 
     assert seconds_by_state(0) == {"computing": 1.05, "waiting": 0.95}

@@ -23,7 +23,7 @@ def test_a_board_ranks_by_the_runs_own_times_and_shows_goodput(gym):
 
     change(
         gym,
-        "UPDATE live_evaluation_rows SET val_loss = 6.03 - sim_seconds / 6, node0_loss = 9, merge_seconds = 0",
+        "UPDATE live_evaluation_rows SET val_loss = 6.03 - sim_seconds / 6, node0_loss = 9, merge_bytes = 0",
     )
     board = gym.json("leaderboard", *suite)
     assert by_name(board)["allreduce"]["seconds_to_target"]["mean"] == pytest.approx(3)

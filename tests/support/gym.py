@@ -21,7 +21,8 @@ CASES = ROOT / "tests/conformance"
 SMALL_MODEL = "gpt-tiny:layers=1,heads=2,width=12,context=24"
 
 
-# Every built-in strategy that runs in lock step, set so that a run of 20 steps has several rounds, and step 7 is in mid-round.
+# Every built-in strategy that runs in lock step, set so that a run of 20 steps has several rounds, and
+# step 7 is in mid-round.
 EVERY_STRATEGY = [
     "allreduce",
     "demo",
