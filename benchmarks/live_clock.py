@@ -22,12 +22,13 @@ def beside_lock_step(strategy: str, **settings: object) -> None:
 
 
 def cores_kept_busy(strategy: str) -> None:
-    runs = [
-        locogym_run(strategy=strategy, nodes=8, clock="live", network=UNEVEN, duration="30s", cores=2)
-        for _ in range(3)
-    ]
-    busy = median(run.cpu_seconds / run.seconds for run in runs)
-    print(f"{strategy}, gpt-tiny, 8 uneven nodes: {busy:.2f} of 2 cores busy, start-up included")
+    def busy() -> float:
+        """A run of one step stands for start-up, and is taken off."""
+        settings = {"strategy": strategy, "nodes": 8, "clock": "live", "network": UNEVEN, "cores": 2}
+        run, start_up = locogym_run(duration="15s", **settings), locogym_run(steps=1, **settings)
+        return (run.cpu_seconds - start_up.cpu_seconds) / (run.seconds - start_up.seconds)
+
+    print(f"{strategy}, gpt-tiny, 8 uneven nodes: {median(busy() for _ in range(3)):.2f} of 2 cores busy")
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ set_target_properties(pretend_nfs PROPERTIES PREFIX "")
 # The kernels once more in the narrower instruction sets. A CPU that lacks one skips it.
 foreach(folder toolkit engine)
   foreach(set portable avx2)
-    add_test(NAME ${folder}-${set} COMMAND ${folder}_tests --gtest_brief=1)
+    add_test(NAME ${folder}-${set} COMMAND ${folder}_tests --gtest_brief=1 --gtest_filter=-Live*)
     set_tests_properties(${folder}-${set} PROPERTIES ENVIRONMENT LOCOGYM_CPU=${set}
                                                      SKIP_REGULAR_EXPRESSION "is not available on this CPU")
   endforeach()

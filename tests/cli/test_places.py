@@ -87,7 +87,8 @@ def test_a_released_database_is_migrated_whole(released):
     before = content()
     assert released.query("PRAGMA user_version") == [(1,)] and before["trials"] and before["steps"]
     released("runs")
-    assert released.query("PRAGMA user_version") == [(2,)] and content() == before
+    assert released.query("PRAGMA user_version") == [(3,)]
+    assert content() == before | {"live_runs": [], "live_evaluations": [], "spans": []}
 
 
 def test_a_released_database_is_read_where_it_cannot_be_migrated(released):

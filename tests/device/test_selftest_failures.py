@@ -121,7 +121,7 @@ def test_a_signal_ends_it_and_leaves_nothing(gym):
         (("--out", "absent/r.json"), "--out 'absent/r.json' cannot be written"),
         (("--out", "."), "--out '.' cannot be written"),
         (("--only", "sped"), "there is no 'sped'; choose among speed, python"),
-        (("--only", "replay,engine/resumes"), "choose among engine/resume, engine/divergence"),
+        (("--only", "replay,engine/resumes"), "choose among engine/resume, engine/return, engine/divergence"),
         (("--timeout", "0"), "--timeout"),
     ],
 )

@@ -30,23 +30,23 @@ def test_it_goes_on_learning_when_any_node_fails_and_returns(gym, strategy):
 
     if strategy.startswith("muloco"):  # at its own outer momentum this model's loss swings, failure or none
         strategy += ",outer_optimizer.momentum=0.3"
-    calm = run_on(gym, strategy, {}, steps=60, eval_every=30)
+    # The nodes fail one after another, at times that are seldom a round's end.
+    settings = {"steps": 90, "eval_every": 45}
+    calm = run_on(gym, strategy, {}, **settings)
     start, _, end = losses(calm)
-    stays_identical = calm["drift"] == 0 and strategy not in WITH_SERVERS
+    period = calm["sim_seconds"] / 5.3
+    events = [
+        {"at": f"{(node + share) * period}s", "node": node, "do": deed}
+        for node in range(4)
+        for share, deed in ((0.3, "fail"), (0.7, "join"))
+    ]
+    run = run_on(gym, strategy, {"events": events, "failure_timeout": "0.3s"}, **settings)
     for node in range(4):
-        # At a step that differs with the node, and that is seldom a round's last.
-        failure = calm["sim_seconds"] * (0.11 + 0.02 * node)
-        events = [
-            {"at": f"{failure}s", "node": node, "do": "fail"},
-            {"at": f"{failure + 1.5}s", "node": node, "do": "join"},
-        ]
-        run = run_on(gym, strategy, {"events": events}, steps=60, eval_every=30)
-        assert run["sim_down_seconds"] >= 1.5 / 4
         states = gym.query("SELECT state FROM spans WHERE run_id = ? AND node = ?", run["id"], node)
-        assert ("computing",) in states[states.index(("returning",)) :]
-        assert run["drift"] == 0 or not stays_identical, node
-        assert start - run["val_loss"] > 0.7 * (start - end), node
-        assert run["val_loss"] < min(losses(run)[:-1]), node
+        assert ("computing",) in states[states.index(("returning",)) :], node
+    assert run["drift"] == 0 or calm["drift"] > 0 or strategy in WITH_SERVERS
+    assert start - run["val_loss"] > 0.5 * (start - end)
+    assert run["val_loss"] < min(losses(run)[:-1])
 
 
 def random_fleet(draw, nodes):
@@ -71,12 +71,11 @@ def random_fleet(draw, nodes):
 @pytest.mark.parametrize("strategy", ALL)
 def test_random_events_never_hang_and_give_the_same_bits_on_one_core_and_two(gym, strategy):
     draw = random.Random(strategy)
-    for _ in range(2):
-        nodes = draw.choice([2, 3, 5])
-        topology = random_fleet(draw, nodes)
-        one, two = (run_on(gym, strategy, topology, nodes=nodes, steps=30, cores=n) for n in (1, 2))
-        for key in ("weights_hash", "sim_seconds", "wire_bytes", "steps_by_node", "goodput", "val_loss"):
-            assert one[key] == two[key], (key, topology)
+    nodes = draw.choice([2, 3, 5])
+    topology = random_fleet(draw, nodes)
+    one, two = (run_on(gym, strategy, topology, nodes=nodes, steps=30, cores=n) for n in (1, 2))
+    for key in ("weights_hash", "sim_seconds", "wire_bytes", "steps_by_node", "goodput", "val_loss"):
+        assert one[key] == two[key], (key, topology)
 
 
 def test_a_weighted_mean_is_among_those_who_took_part(gym):

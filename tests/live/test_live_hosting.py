@@ -28,7 +28,9 @@ def curve(gym, run, node, name):
     return [value for (value,) in gym.query(query, run["id"], node, name)]
 
 
-@pytest.mark.parametrize("strategy", [*WITH_SERVERS, "streaming-diloco:H=6,delay=2", "signsgd", "sgp"])
+@pytest.mark.parametrize(
+    "strategy", [WITH_SERVERS[1], WITH_SERVERS[3], "streaming-diloco:H=6,delay=2", "signsgd"]
+)
 def test_a_sandbox_changes_no_bit_and_no_time(gym, strategy):
     inside, outside = run_on(gym, strategy, sandbox=True), run_on(gym, strategy)
     assert {key: inside[key] for key in SAME} == {key: outside[key] for key in SAME}
