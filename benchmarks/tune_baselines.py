@@ -25,6 +25,7 @@ METHODS = {
 WIDENED = {
     ("quick", "text", "sparse-asym-diloco"): ["optimizer.lr=log:0.0002..0.015"],
     ("standard", "images", "sparta-diloco-muon"): ["outer_optimizer.momentum=0.01..0.95"],
+    ("fleet", "text", "streaming-diloco-muon"): ["outer_optimizer.momentum=0.01..0.95"],
 }
 
 

@@ -3,8 +3,9 @@
 // Rule: a node holds x and a scalar w, at first 1, and its weights are x/w. The local step moves x. It then
 //   keeps half of (x, w), sends half to rank + 2^(t mod ⌈log₂N⌉), and adds what arrives.
 // Cost: one message of 4d + 4 bytes a node and step.
-// Departures: only with failures. Nothing goes to or is awaited from a node that is down, and a node whose w
-//   is below 1/2 sends zeros, so that w cannot vanish.
+// Departures: only with failures, since w otherwise stays 1. Nothing goes to or is awaited from a node that
+//   is down. Failures drain w, which would lengthen every step, so after each it moves a quarter of the way
+//   back to 1, and x with it.
 
 #include <bit>
 
@@ -29,21 +30,18 @@ class Sgp final : public Strategy {
     if (node.num_nodes() > 1) push(node, both);
     w_.copy_(both.narrow(0, x.numel(), 1));
     x.copy_(both.narrow(0, 0, x.numel())).div_(w_);
+    w_.mul_(0.75).add_(0.25);
   }
 
  private:
-  void push(Node& node, const at::Tensor& both) const {
+  static void push(Node& node, const at::Tensor& both) {
     const int nodes = node.num_nodes();
     const int hop = 1 << (node.local_step() % std::bit_width(static_cast<unsigned>(nodes - 1)));
     const int to = (node.rank() + hop) % nodes;
     const int from = (node.rank() + nodes - hop) % nodes;
     // The tag keeps a message from before its sender's failure from passing for a later one.
     const auto tag = static_cast<int>(node.local_step() % INT32_MAX);
-    if (node.is_in_step(to)) {
-      const at::Tensor share = both * at::where(w_ >= 0.5, 0.5, 0.0).to(at::kFloat);
-      node.comm().send(share, to, tag);
-      both.sub_(share);
-    }
+    if (node.is_in_step(to)) node.comm().send(both.mul_(0.5), to, tag);
     try {
       if (node.is_in_step(from)) both.add_(node.comm().start_recv(both, from, tag).wait());
     } catch (const PeerLost&) {  // NOLINT(bugprone-empty-catch): its share is lost with it

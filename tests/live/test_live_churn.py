@@ -78,6 +78,12 @@ def test_random_events_never_hang_and_give_the_same_bits_on_one_core_and_two(gym
         assert one[key] == two[key], (key, topology)
 
 
+def test_gossip_keeps_the_replicas_together_through_long_churn(gym):
+    settings = {"nodes": 8, "steps": 300}
+    churn = {"churn": {"mttf": "8s", "mttr": "1s"}, "failure_timeout": "0.2s", "bandwidth": "1Gbit"}
+    assert run_on(gym, "sgp", churn, **settings)["drift"] < 5 * run_on(gym, "sgp", {}, **settings)["drift"]
+
+
 def test_a_weighted_mean_is_among_those_who_took_part(gym):
     """Without steps the weights stay, whoever averages them."""
     settings = {"steps": 10, "sharding": "contiguous", "nodes": 7}

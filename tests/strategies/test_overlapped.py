@@ -17,10 +17,7 @@ def first_steps(case, steps):
 
 
 def push_sum(case, is_up=lambda t, rank: True, seems_up=None):
-    """Yields, after each step, each node's x/w, each w, and the messages so far.
-
-    A node that keeps all still sends a message, since its peer waits for one.
-    """
+    """Yields, after each step, each node's x/w, each w as mixing left it, and the messages so far."""
     seems_up = seems_up or is_up
     nodes = [Optimized(case.start, SGD, lr=0.1, momentum=0.5) for _ in range(case.nodes)]
     w, messages = torch.ones(case.nodes), 0
@@ -33,8 +30,7 @@ def push_sum(case, is_up=lambda t, rank: True, seems_up=None):
                 target = (rank + hop) % case.nodes
                 if seems_up(t, target):
                     messages += 1
-                    if w[rank] >= 0.5:
-                        mixing[rank, rank] = mixing[target, rank] = 0.5
+                    mixing[rank, rank] = mixing[target, rank] = 0.5
         w = mixing @ w
         for name in case.start:
             mixed = torch.tensordot(mixing, torch.stack([node.weights[name] for node in nodes]), 1)
@@ -42,6 +38,9 @@ def push_sum(case, is_up=lambda t, rank: True, seems_up=None):
                 node.load({name: x})
         weights = [{name: x / w[rank] for name, x in node.weights.items()} for rank, node in enumerate(nodes)]
         yield weights, w, messages
+        w = w + (1 - w) / 4
+        for rank, node in enumerate(nodes):
+            node.load({name: z * w[rank] for name, z in weights[rank].items()})
 
 
 def test_sgp_on_five_nodes_step_by_step(gym):
@@ -65,7 +64,7 @@ def test_sgp_divides_by_w_after_a_failure(gym):
     case = Case.random(nodes=3, steps=6, shapes=SHAPES)
     network = fleet([1] * 3, events=[event(2.5, 2, "fail")], failure_timeout="0.1s")
     history = list(push_sum(case, lambda t, rank: rank != 2 or t < 2))
-    assert [w[:2].tolist() for _, w, _ in history[2:4]] == [[0.5, 1.5], [1.25, 0.75]]
+    assert [w[:2].tolist() for _, w, _ in history[2:4]] == [[0.5, 1.5], [1.3125, 0.6875]]
     for steps in (3, 6):
         expected, _, messages = history[steps - 1]
         result = replay_live(gym, first_steps(case, steps), f"sgp:{MOMENTUM}", network)
@@ -76,19 +75,20 @@ def test_sgp_divides_by_w_after_a_failure(gym):
 def test_sgp_loses_what_it_sends_before_it_learns_of_a_failure(gym):
     case = Case.random(nodes=3, steps=6, shapes=SHAPES)
     network = fleet([1] * 3, events=[event(2.5, 2, "fail")], failure_timeout="0.8s")
-    *_, (expected, w, _) = push_sum(
-        case, lambda t, rank: rank != 2 or t < 2, seems_up=lambda t, rank: rank != 2 or t < 3
+    history = list(
+        push_sum(case, lambda t, rank: rank != 2 or t < 2, seems_up=lambda t, rank: rank != 2 or t < 3)
     )
-    assert w[:2].sum() == 1.5
+    assert history[2][1][:2].sum() == 1.5
+    expected = history[-1][0]
     assert_same(replay_live(gym, case, f"sgp:{MOMENTUM}", network)["parameters"][:2], expected[:2])
 
 
-def test_sgp_keeps_all_while_w_is_below_a_half(gym):
+def test_sgp_keeps_w_from_vanishing_on_a_node_that_hears_little(gym):
     # Node 0 sends to 1 and 2, and would hear from 5 and 4.
     case = Case.random(nodes=6, steps=10, shapes=SHAPES)
     network = fleet([1] * 6, events=[event(0.5, 4, "fail"), event(0.5, 5, "fail")], failure_timeout="0.1s")
     history = list(push_sum(case, lambda t, rank: rank < 4))
-    assert history[3][1][0] < 0.5
+    assert 0.25 < min(w[0] for _, w, _ in history) < 0.5
     assert_same(replay_live(gym, case, f"sgp:{MOMENTUM}", network)["parameters"][:4], history[-1][0][:4])
 
 
