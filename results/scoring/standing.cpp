@@ -59,6 +59,13 @@ void hold_to_target(const StoredRun& run, const Leg& leg, RunTiming& timing, Run
   timing.crossing.reset();
 }
 
+// A live run pays for the copies to returning nodes whatever its strategy. They are sends without a receive.
+bool is_silent(Store& store, const StoredRun& run) {
+  if (run.row()["wire_bytes"] == 0) return true;
+  const auto is_send = [](const Json& traffic) { return traffic["operation"] == "send"; };
+  return run.own_network() && std::ranges::all_of(store.traffic_by_operation(run.row()["id"]), is_send);
+}
+
 RunScore score_run(Store& store, int64_t id, const Leg& leg, const ScoringRules& rules,
                    LegStanding& standing) {
   const StoredRun run(store, id);
@@ -67,7 +74,7 @@ RunScore score_run(Store& store, int64_t id, const Leg& leg, const ScoringRules&
                  .ranking_loss = row["val_loss"],
                  .bytes = row["wire_bytes"].get<double>() + row["merge_bytes"].get<double>(),
                  .goodput = row.value("goodput", double{NAN}),
-                 .is_silent = run.row()["wire_bytes"] == 0};
+                 .is_silent = is_silent(store, run)};
   if (!row["step_ms"].is_null())
     score.samples_per_second =
         1000 * row["nodes"].get<double>() * row["batch"].get<double>() / row["step_ms"].get<double>();

@@ -77,7 +77,7 @@ struct Standing {
   // To the target, at ScoringRules::bandwidths, if every run got there, in time or not.
   std::vector<double> seconds_by_bandwidth{};
   bool has_budget = false;
-  bool is_silent = true;  // no finished run sent a byte
+  bool is_silent = true;  // no finished run's strategy sent a byte
 
   // Set by rank().
   size_t given_place = 0;

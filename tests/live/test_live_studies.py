@@ -34,6 +34,16 @@ def test_a_board_ranks_by_the_runs_own_times_and_shows_goodput(gym):
     assert count_runs(gym) == 6
 
 
+def test_the_copies_to_returning_nodes_leave_an_entry_silent(gym):
+    events = [{"at": "0.5s", "node": 1, "do": "fail"}, {"at": "1.5s", "node": 1, "do": "join"}]
+    baselines = {"gossip": "sgp:optimizer.lr=0.01", "alone": "local"}
+    suite = write_suite(gym, baselines, [WORKLOAD], network=NETWORK | {"events": events})
+    board = gym.json("evaluate", *suite)
+    assert gym.query("SELECT min(wire_bytes) > 0 FROM runs") == [(1,)]
+    assert [entry["name"] for entry in board["entries"]] == ["gossip", "alone"]
+    assert board["marks"]["silent"]["name"] == "alone"
+
+
 def test_a_suite_in_lock_step_cannot_have_failures(gym):
     assert "--clock live" in gym.refusal("evaluate", *write_suite(gym, {"a": "local"}, network=NETWORK))
 
