@@ -18,6 +18,7 @@
 
 #include <map>
 
+#include "locogym/fragment.hpp"
 #include "locogym/live.hpp"
 #include "locogym/outer_loop.hpp"
 
@@ -40,13 +41,15 @@ class DecoupledDiloco final : public Strategy, public Server {
 
   void init_node(Node& node) override {
     local_step_.init_node(node);
-    deal(node);
+    fragments_ = balanced_fragments(node, period_);
+    for (int index = 0; index < std::ssize(fragments_); ++index) steps_of(node, index) = 0;
   }
 
   void init_server(Node& server) override {
-    deal(server);
-    for (auto& [index, fragment] : fragments_)
-      fragment.optimizer = outer_.build(server, fmt::format("fragment{}", index), fragment.parameters);
+    fragments_ = balanced_fragments(server, period_);
+    for (const Fragment& fragment : fragments_)
+      optimizers_.push_back(
+          outer_.build(server, fmt::format("fragment{}", optimizers_.size()), fragment.parameters()));
     server.score(server.flat_parameters());
   }
 
@@ -54,13 +57,13 @@ class DecoupledDiloco final : public Strategy, public Server {
     local_step_.step(node);
     const Communicator& comm = node.comm();
     const double now = node.now();
-    for (const auto& [index, fragment] : fragments_) {
-      ++*fragment.steps;
-      const at::Tensor update = at::empty({fragment.size + 1});
+    for (int index = 0; index < std::ssize(fragments_); ++index) {
+      ++steps_of(node, index);
+      const at::Tensor update = at::empty({fragments_[index].size() + 1});
       while (comm.recv_until(update, node.server(), now, kUpdateTag + index)) {
-        fragment.overwrite(update);
-        *fragment.steps = 0;
-        newest_ = std::fmax(newest_, update[fragment.size].item<double>());
+        fragments_[index].overwrite(update.slice(0, 0, -1));
+        steps_of(node, index) = 0;
+        newest_ = std::fmax(newest_, update[-1].item<double>());
       }
     }
     while (comm.recv_until(call_, node.server(), now, kCallTag)) continue;
@@ -74,7 +77,7 @@ class DecoupledDiloco final : public Strategy, public Server {
                    at::kDouble),
         node.server(), kReportTag);
     if (const Fragment* due = answers ? due_in(turn) : nullptr)
-      comm.send(due->with(*due->steps), node.server(), tag_of(turn));
+      comm.send(message_of(due->weights(), steps_of(node, turn % period_)), node.server(), tag_of(turn));
   }
 
   void zero_grad(Node& node) override {
@@ -86,65 +89,36 @@ class DecoupledDiloco final : public Strategy, public Server {
     std::map<int, Work> answers = gather_answers(server);
     const Fragment* due = due_in(server.local_step());
     if (due == nullptr) return;
-    const Fragment& fragment = *due;
+    const auto index = static_cast<int>(server.local_step() % period_);
 
     const double gathered_at = server.now();
     const at::Tensor pulled = await_fragments(answers);
     seconds_to_synchronise_ = server.now() - gathered_at;
-    if (!pulled.defined() || pulled.select(1, fragment.size).sum().item<double>() == 0) return;
-    const at::Tensor anchor = fragment.with(++updates_);
-    const at::Tensor weights = anchor.narrow(0, 0, fragment.size);
-    fragment.optimizer->step(
-        weights,
-        merge(fragment, weights - pulled.narrow(1, 0, fragment.size), pulled.select(1, fragment.size)), 1);
-    fragment.overwrite(anchor);
+    if (!pulled.defined() || pulled.select(1, -1).sum().item<double>() == 0) return;
+    const at::Tensor weights = due->weights();
+    optimizers_[index]->step(weights, merge(*due, weights - pulled.slice(1, 0, -1), pulled.select(1, -1)), 1);
+    due->overwrite(weights);
     server.score(server.flat_parameters());
-    for (const int learner : server.nodes_up())
-      server.comm().send(anchor, learner, kUpdateTag + static_cast<int>(server.local_step() % period_));
+    const at::Tensor update = message_of(weights, ++updates_);
+    for (const int learner : server.nodes_up()) server.comm().send(update, learner, kUpdateTag + index);
   }
 
  private:
   enum Tag : uint8_t { kCallTag, kReportTag, kUpdateTag };
 
-  struct Fragment {
-    std::vector<Parameter> parameters;
-    int64_t size = 0;
-    int64_t* steps = nullptr;  // a learner's, since it last received the fragment
-    std::unique_ptr<Optimizer> optimizer;
+  // A fragment travels with one number after its weights: a learner's steps, or the update's own.
+  static at::Tensor message_of(const at::Tensor& weights, int64_t number) {
+    return at::cat({weights, at::full({1}, number, weights.options())});
+  }
 
-    // Its weights, and then that number.
-    [[nodiscard]] at::Tensor with(int64_t number) const {
-      std::vector<at::Tensor> parts;
-      parts.reserve(parameters.size() + 1);
-      for (const Parameter& parameter : parameters) parts.push_back(parameter.value.flatten());
-      parts.push_back(at::full({1}, number, parts.front().options()));
-      return at::cat(parts);
-    }
-
-    void overwrite(const at::Tensor& message) const {
-      const auto parts = message.narrow(0, 0, size).split_with_sizes(sizes_of(parameters));
-      for (size_t i = 0; i < parts.size(); ++i) parameters[i].value.view({-1}).copy_(parts[i]);
-    }
-  };
-
-  void deal(Node& node) {
-    std::vector<Parameter> tensors(node.parameters().begin(), node.parameters().end());
-    std::ranges::stable_sort(tensors, std::greater(),
-                             [](const Parameter& each) { return each.value.numel(); });
-    std::vector<int64_t> loads(std::min<size_t>(period_, tensors.size()));
-    for (const Parameter& tensor : tensors) {
-      const auto index = static_cast<int>(std::ranges::min_element(loads) - loads.begin());
-      Fragment& fragment = fragments_[index];
-      fragment.parameters.push_back(tensor);
-      fragment.size = loads[index] += tensor.value.numel();
-      fragment.steps = &node.counter(fmt::format("fragment{}.steps", index));
-    }
+  // A learner's, since it last received the fragment.
+  static int64_t& steps_of(Node& node, int64_t index) {
+    return node.counter(fmt::format("fragment{}.steps", index));
   }
 
   // Null if it is empty.
   [[nodiscard]] const Fragment* due_in(int64_t turn) const {
-    const auto found = fragments_.find(static_cast<int>(turn % period_));
-    return found == fragments_.end() ? nullptr : &found->second;
+    return turn % period_ < std::ssize(fragments_) ? &fragments_[turn % period_] : nullptr;
   }
 
   // Of the learners' fragments for that step of the server.
@@ -170,7 +144,7 @@ class DecoupledDiloco final : public Strategy, public Server {
       if (has_answered != 0) {
         const Fragment* due = due_in(turn);
         Work fragment =
-            due != nullptr ? comm.start_recv(at::empty({due->size + 1}), *learner, tag_of(turn)) : Work();
+            due != nullptr ? comm.start_recv(at::empty({due->size() + 1}), *learner, tag_of(turn)) : Work();
         if (turn == server.local_step() && answers.emplace(*learner, fragment).second)
           step_time = std::min(step_time, pace);
       }
@@ -200,11 +174,11 @@ class DecoupledDiloco final : public Strategy, public Server {
 
   static at::Tensor merge(const Fragment& fragment, const at::Tensor& deltas, const at::Tensor& steps) {
     const at::Tensor w = (steps / steps.sum()).unsqueeze(1);
-    std::vector<at::Tensor> parts = deltas.split_with_sizes(sizes_of(fragment.parameters), 1);
+    std::vector<at::Tensor> parts = fragment.split(deltas);
     for (size_t i = 0; i < parts.size(); ++i) {
       const at::Tensor lengths = at::linalg_vector_norm(parts[i], 2, 1, /*keepdim=*/true);
       const at::Tensor direction = (w * parts[i] / lengths.clamp_min(1e-30)).sum(0);
-      parts[i] = fragment.parameters[i].role == Role::embedding
+      parts[i] = fragment.parameters()[i].role == Role::embedding
                      ? (w * parts[i]).sum(0)
                      : (w * lengths).sum() * (direction / direction.norm().clamp_min(1e-30));
     }
@@ -217,7 +191,7 @@ class DecoupledDiloco final : public Strategy, public Server {
   double gamma_;
   OptimSpec outer_;
   LocalStep local_step_;
-  std::map<int, Fragment> fragments_;  // by index; one that got no tensor is left out
+  std::vector<Fragment> fragments_;  // but for those that got no tensor
 
   // A learner's. They are not handed to one that returns.
   double step_began_ = 0;
@@ -226,6 +200,7 @@ class DecoupledDiloco final : public Strategy, public Server {
   double newest_ = NAN;  // the number of its newest update; before its first it cannot lag
 
   // The server's.
+  std::vector<std::unique_ptr<Optimizer>> optimizers_;  // by fragment
   int64_t updates_ = 0;
   double seconds_to_synchronise_ = 0;
   std::map<int, bool> is_finished_;

@@ -11,6 +11,7 @@
 #include <fmt/format.h>
 
 #include "locogym/codecs.hpp"
+#include "locogym/fragment.hpp"
 #include "locogym/outer_loop.hpp"
 
 namespace locogym::strategies {
@@ -40,54 +41,45 @@ class StreamingDiloco final : public CommunicationModule {
   void init_node(Node& node) override {
     int loose_tensors = 0;
     for (const Parameter& parameter : node.parameters()) {
-      fragments_[(parameter.block >= 0 ? parameter.block : loose_tensors++) % count_].parameters.push_back(
-          parameter);
+      fragments_[(parameter.block >= 0 ? parameter.block : loose_tensors++) % count_].add(parameter);
     }
     for (auto& [index, fragment] : fragments_) {
       fragment.anchor = node.state(fmt::format("fragment{}.anchor", index), fragment.weights());
       fragment.optimizer =
-          outer_.build(node, fmt::format("fragment{}.outer_optimizer", index), fragment.parameters);
+          outer_.build(node, fmt::format("fragment{}.outer_optimizer", index), fragment.parameters());
     }
   }
 
   void communicate(Node& node) override {
     Work& in_flight = node.pending("fragment");
-    if (const Fragment* due = due_after(node.local_step() + 1)) {
+    if (const Stream* due = due_after(node.local_step() + 1)) {
       const at::Tensor delta = due->anchor - due->weights();
       in_flight = quantised_ ? node.comm().start_all_gather(E3m0().encode(delta, node.random()))
                              : node.comm().start_all_reduce(delta, Reduce::mean);
     }
-    if (const Fragment* due = due_after(node.local_step() + 1 - delay_)) merge(*due, in_flight.wait());
+    if (const Stream* due = due_after(node.local_step() + 1 - delay_)) merge(*due, in_flight.wait());
   }
 
  private:
-  struct Fragment {
-    std::vector<Parameter> parameters;
+  struct Stream : Fragment {
     at::Tensor anchor;
     std::unique_ptr<Optimizer> optimizer;
-
-    [[nodiscard]] at::Tensor weights() const {
-      std::vector<at::Tensor> parts;
-      parts.reserve(parameters.size());
-      for (const Parameter& parameter : parameters) parts.push_back(parameter.value.flatten());
-      return at::cat(parts);
-    }
   };
 
   // The fragment that starts sending once this many steps are done, if any.
-  [[nodiscard]] const Fragment* due_after(int64_t steps) const {
+  [[nodiscard]] const Stream* due_after(int64_t steps) const {
     const int64_t spacing = period_ / count_;
     const auto found = fragments_.find(steps % period_ / spacing);
     return steps >= period_ && steps % spacing == 0 && found != fragments_.end() ? &found->second : nullptr;
   }
 
-  void merge(const Fragment& fragment, const at::Tensor& received) const {
+  void merge(const Stream& fragment, const at::Tensor& received) const {
     const at::Tensor delta = quantised_ ? at::empty_like(fragment.anchor) : received;
     if (quantised_) decode_mean(E3m0(), received, delta);
     fragment.optimizer->step(fragment.anchor, delta, 1);
-    const std::vector<at::Tensor> anchors = fragment.anchor.split_with_sizes(sizes_of(fragment.parameters));
+    const std::vector<at::Tensor> anchors = fragment.split(fragment.anchor);
     for (size_t i = 0; i < anchors.size(); ++i) {
-      fragment.parameters[i].value.view({-1}).mul_(alpha_).add_(anchors[i], 1 - alpha_);
+      fragment.parameters()[i].value.view({-1}).mul_(alpha_).add_(anchors[i], 1 - alpha_);
     }
   }
 
@@ -97,7 +89,7 @@ class StreamingDiloco final : public CommunicationModule {
   double alpha_;
   bool quantised_;
   OptimSpec outer_;
-  std::map<int64_t, Fragment> fragments_;  // by index; one that got no tensor is left out
+  std::map<int64_t, Stream> fragments_;  // by index; one that got no tensor is left out
 };
 
 }  // namespace
