@@ -173,4 +173,18 @@ std::optional<Meeting> Collectives::unmet() const {
   return std::nullopt;
 }
 
+std::vector<Dependence> Collectives::dependences() const {
+  std::vector<Dependence> all;
+  for (const auto& [key, queue] : open_) {
+    for (const Open& open : queue) {
+      if (open.meeting.missing == 0) continue;
+      Dependence& dependence = all.emplace_back(Dependence{present_in(open.meeting), {}});
+      for (int rank = 0; rank < open.meeting.group->size(); ++rank) {
+        if (open.awaits(rank)) dependence.awaited.push_back(open.meeting.group->members[rank]);
+      }
+    }
+  }
+  return all;
+}
+
 }  // namespace locogym

@@ -3,7 +3,7 @@
 #include <list>
 #include <map>
 
-#include "harness/live/participant.hpp"
+#include "harness/live/deadlock.hpp"
 #include "harness/live/wires.hpp"
 
 namespace locogym {
@@ -35,6 +35,8 @@ class Collectives {
 
   // The oldest that some members have issued and others not.
   [[nodiscard]] std::optional<Meeting> unmet() const;
+  // All those.
+  [[nodiscard]] std::vector<Dependence> dependences() const;
 
  private:
   struct Open {

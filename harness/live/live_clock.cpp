@@ -86,6 +86,8 @@ class Career {
       runner.node().flat_gradients().zero_();
       runner.node().replica().forget_touched_rows();
     }
+    if (const at::Tensor fetched = std::exchange(own_.fetched, {}); fetched.defined())
+      runner.weights().parameters.copy_(fetched);
     std::shared_ptr<Strategy> strategy = stage_.make_strategy({runner.node(), runner.endpoint()});
     if (own_.rank == 0 && own_.failures == 0) simulation_.learn(abilities_of(*strategy));
     carrier_.begin_init();

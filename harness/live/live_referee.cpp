@@ -178,12 +178,13 @@ void LiveReferee::give_up_if_hopeless(double now) {
 }
 
 void LiveReferee::conclude() {
-  const std::vector<Weights> local = replicas();
+  std::vector<Weights> local = replicas();
   std::optional<Weights> scored;
   if (stage_.plan.wants_mean) {
     scored = merge_replicas(stage_.crew.traffic, local).mean.to(at::kCPU);
     if (named().defined()) scored->parameters = named();
   }
+  if (named().defined()) local.emplace_back(roster_.front().shown).parameters = named();
   stage_.referee.conclude(
       {Status::finished, "", weights_hash(stage_.crew.traffic, stage_.crew.scheduler, local)},
       std::move(scored));

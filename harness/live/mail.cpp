@@ -126,6 +126,21 @@ void Mail::forget(int node) {
   }
 }
 
+std::vector<Dependence> Mail::dependences() const {
+  std::vector<Dependence> all;
+  for (const Box& box : boxes_) {
+    for (const auto& receive : box.receives) {
+      const Request& wanted = receive->request;
+      const auto is_for_it = [&](const Letter& letter) {
+        return letter.send->request.rank == wanted.signature.peer && same_line(letter.send->request, wanted);
+      };
+      if (wanted.signature.peer != kAnySource && std::ranges::none_of(box.letters, is_for_it))
+        all.push_back({{receive}, {wanted.group->node_at(wanted.signature.peer)}});
+    }
+  }
+  return all;
+}
+
 void Mail::note_finish() {
   for (int server = nodes_; server < std::ssize(boxes_); ++server) changed_.insert(server);
 }

@@ -3,7 +3,7 @@
 #include <list>
 #include <set>
 
-#include "harness/live/participant.hpp"
+#include "harness/live/deadlock.hpp"
 #include "harness/live/wires.hpp"
 
 namespace locogym {
@@ -33,6 +33,9 @@ class Mail {
   void forget(int node);
   // A node has taken its last step, so a server must not wait for more from it.
   void note_finish();
+
+  // The receives whose named sender has yet to send.
+  [[nodiscard]] std::vector<Dependence> dependences() const;
 
  private:
   struct Letter {

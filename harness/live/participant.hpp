@@ -86,10 +86,12 @@ struct Participant {
   // To its thread.
   Order order = Order::go_on;
   std::optional<Inheritance> inheritance;
+  at::Tensor fetched;  // in place of that: the parameters to start from
   Signal woken;
 
   // The simulation's own.
   bool is_paused = false;
+  double paused_at = 0;
   std::optional<Agenda::Entry> timer;
 
   [[nodiscard]] bool has_weights() const {

@@ -38,6 +38,14 @@ void Returns::admit_alone(Participant& node, int64_t step) {
   node.is_counted = true;
   node.first_step = node.step = step;
   node.inheritance.reset();
+  node.fetched.reset();
+}
+
+void Returns::fetch(Participant& node, const Participant& server) {
+  admit_alone(node, node.step);
+  node.fetched = server.named;
+  pay(debts_.insert(debts_.end(), {server.rank, node.rank}), static_cast<int64_t>(server.named.nbytes()),
+      [this, &node] { on_copy_(node); });
 }
 
 void Returns::begin(Participant& peer) {
@@ -116,6 +124,27 @@ void Returns::break_off(int node) {
     if (const auto transfer = std::exchange(debt.transfer, std::nullopt)) wires_.abort(*transfer);
   }
   std::erase_if(debts_, [&](const Debt& debt) { return debt.node == node; });
+}
+
+void Returns::write_off(int node) {
+  std::set<int> owed = let_down_by(node);
+  for (int other = 0; other < nodes_; ++other) {
+    if (roster_[other].has_weights() && !owed.contains(other)) return;
+  }
+  for (const Debt& debt : debts_) {
+    if (debt.peer == node && !debt.heir) owed.erase(debt.node);
+  }
+  Carrier::Calls lost;
+  std::erase_if(debts_, [&](const Debt& debt) {
+    const bool is_lost = debt.peer == node && owed.contains(debt.node);
+    if (is_lost) lost.push_back(debt.heir);
+    return is_lost;
+  });
+  for (const auto& heir : lost) {
+    heir->reply = lost_reply(heir->request, nodes_, {node});
+    heir->arrival = agenda_.now();
+    on_complete_(heir);
+  }
 }
 
 std::set<int> Returns::let_down_by(int node) const {

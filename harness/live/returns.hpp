@@ -38,11 +38,16 @@ class Returns {
   void begin(Participant& peer);
   // Makes it a member again that starts from nothing, at that step.
   void admit_alone(Participant& node, int64_t step);
+  // Makes it a member again at the step that it lost, and starts a copy of what the server has named.
+  void fetch(Participant& node, const Participant& server);
 
   void pass_on(const std::shared_ptr<PostedCall>& completed);
 
   // At a node's failure: nothing more goes to it or comes from it.
   void break_off(int node);
+  // Once the others have learnt of it. If nobody is left to send a whole copy, the nodes that have its copy
+  // keep it, and lose the results that it still owed them.
+  void write_off(int node);
   // The nodes to which it still owed something, and which must therefore return anew.
   [[nodiscard]] std::set<int> let_down_by(int node) const;
 

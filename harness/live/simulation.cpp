@@ -107,6 +107,7 @@ void Simulation::start_servers() {
 
 void Simulation::collect(Participant& participant) {
   participant.is_paused = true;
+  participant.paused_at = now();
   participant.order = Order::go_on;
   for (Boundary& boundary : std::exchange(participant.boundaries, {})) {
     if (participant.standing == Standing::returning)
@@ -231,13 +232,34 @@ void Simulation::move_on() {
   // Steps that add up to a given time end before what happens then, though their sum be a little more.
   const auto is_by = [](double time, double given) { return time <= given * (1 + 1e-9); };
   const double evaluation = referee_.next_time();
-  if (!is_by(next, std::min(evaluation, fates_.next())))
-    return is_by(evaluation, fates_.next()) ? referee_.keep_time() : meet_fate();
+  const bool is_next = is_by(next, std::min(evaluation, fates_.next()));
+  // The search visits everybody, so the instants between evaluations and events share one.
+  if ((!is_next || ++unchecked_instants_ > roster_.size()) && end_if_some_are_deadlocked()) return;
+  if (!is_next) return is_by(evaluation, fates_.next()) ? referee_.keep_time() : meet_fate();
 
   if (!plan_.duration && passes_ == 0 && wires_.are_idle() && ++idle_instants_ > kMostIdleInstants)
     return end_in_deadlock("nothing but sleeping and polling goes on, and there is no --duration to end it");
   agenda_.move_to(next);
   ++progress_;
+}
+
+bool Simulation::end_if_some_are_deadlocked() {
+  unchecked_instants_ = 0;
+  std::vector<Dependence> dependences = mail_.dependences();
+  std::ranges::move(collectives_.dependences(), std::back_inserter(dependences));
+  const std::vector<int> ranks = find_deadlocked(roster_, std::move(dependences));
+  if (ranks.empty()) return false;
+
+  std::vector<std::string> phrases(roster_.size());
+  double since = 0;
+  for (const int rank : ranks) {
+    phrases[rank] = describe_pause(roster_[rank]);
+    since = std::max(since, roster_[rank].paused_at);
+  }
+  referee_.end(
+      now(), results::Status::failed,
+      fmt::format("deadlock at {:g} s: some wait for one another ({})", since, group_by_phrase(phrases)));
+  return true;
 }
 
 void Simulation::end_in_deadlock(const std::string& why) {

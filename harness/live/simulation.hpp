@@ -46,6 +46,7 @@ class Simulation {
   bool serve_returns();
   bool answer_a_poll();
   void move_on();
+  bool end_if_some_are_deadlocked();
   void end_in_deadlock(const std::string& why);
 
   void wake(Participant& participant, Order order = Order::go_on);
@@ -82,6 +83,7 @@ class Simulation {
   int64_t progress_ = 0;
   int passes_ = 0;  // under way
   int64_t fresh_starts_ = 0;
+  size_t unchecked_instants_ = 0;  // since the last search for a deadlock
   // Since the last step.
   int64_t idle_instants_ = 0;
   int64_t fruitless_failures_ = 0;

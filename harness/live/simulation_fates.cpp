@@ -64,6 +64,7 @@ void Simulation::strike(Participant& node, double timeout) {
 
 void Simulation::announce_failure(Participant& node) {
   node.is_counted = false;
+  returns_.write_off(node.rank);
   for (const int other : returns_.let_down_by(node.rank)) strike(roster_[other], 0);
   collectives_.excuse(node.rank);
   mail_.forget(node.rank);
@@ -90,6 +91,8 @@ bool Simulation::serve_returns() {
 void Simulation::start_afresh() {
   constexpr int64_t kMostFreshStarts = 100;
   Participant& node = roster_[*returns_.awaiting().begin()];
+  if (const Participant& server = roster_[nodes_]; server.named.defined())
+    return returns_.fetch(node, server);
   if (++fresh_starts_ > kMostFreshStarts && !plan_.duration) {
     return referee_.end(now(), results::Status::failed,
                         fmt::format("all nodes have been down at once {} times, and each time the model was "

@@ -1,6 +1,9 @@
 // The live clock against times worked out by hand. Steps take 1 s, and links carry 100 bytes a second.
 
 #include "locogym/live.hpp"
+
+#include <fmt/format.h>
+
 #include "harness/live/live_clock.hpp"
 #include "harness/network/topology.hpp"
 #include "locogym/groups.hpp"
@@ -277,6 +280,33 @@ TEST(LiveReturn, TheResultOfACallThatItWasNotInIsSentToIt) {
   EXPECT_EQ(heard.steps.back().wire_bytes(), kCopyBytes + 1000 + 500);
 }
 
+// Node 2 has node 0's copy by 5 s, and is still owed the sum when node 0 fails at 6.5 s.
+TEST(LiveReturn, IfItsPeerFailsOwingAResultItReturnsAnewOrElseKeepsItsCopy) {
+  const auto run = [](const char* failure_of_node1) {
+    const std::string topology = fmt::format(
+        R"({{"failure_timeout": "0s", "events": [{{"at": "0s", "node": 2, "do": "fail"}},
+        {{"at": "1.5s", "node": 2, "do": "join"}}, {{"at": "6.5s", "node": 0, "do": "fail"}},
+        {{"at": "{}", "node": 1, "do": "fail"}}]}})",
+        failure_of_node1);
+    return run_script({.nodes = 3, .steps = 20, .topology = topology}, [](Node& node) {
+      Work& call = node.pending("call");
+      if (node.local_step() < 12) node.log("step", static_cast<double>(node.local_step()));
+      if (node.local_step() == 1) call = node.comm().start_all_reduce(bytes(900) + node.rank() + 1);
+      try {
+        if (node.local_step() == 9) node.log("sum", call.wait()[0].item<double>());
+      } catch (const PeerLost& loss) {
+        node.log("lost", loss.absent().at(0));
+      }
+    });
+  };
+  const Heard anew = run("99s");
+  EXPECT_THAT(logged(anew, 2, "step"), are({2, 3, 7, 8, 9, 10, 11}));
+  EXPECT_THAT(logged(anew, 2, "sum"), are({2}));
+  const Heard alone = run("6.4s");
+  EXPECT_THAT(logged(alone, 2, "step"), are({2, 3, 4, 5, 6, 7, 8, 9, 10, 11}));
+  EXPECT_THAT(logged(alone, 2, "lost"), are({0}));
+}
+
 TEST(LiveReturn, IfItsPeerFailsInMidCopyAnotherSendsOne) {
   const Heard heard = run_script(
       {.nodes = 3,
@@ -377,6 +407,52 @@ TEST(LiveEnd, WhatCannotGoOnEndsWithItsCause) {
               HasSubstr("left unfinished"));
   EXPECT_THAT(cause({}, [](Node& node) { node.comm().send(bytes(1), node.server()); }),
               HasSubstr("which the strategy does not have"));
+}
+
+TEST(LiveEnd, NodesThatWaitForOneAnotherEndTheRunThoughOthersGoOn) {
+  for (const double duration : {1.5, 1e9}) {
+    const Heard heard = run_script({.nodes = 4, .duration = duration}, [](Node& node) {
+      const Communicator& comm = node.comm();
+      if (node.rank() == 0) comm.recv(bytes(1), 1);
+      if (node.rank() == 1) comm.without({2, 3}).barrier();
+      if (node.rank() == 2) comm.recv(bytes(2), 0);
+    });
+    EXPECT_EQ(heard.result.outcome.status, results::Status::failed);
+    EXPECT_THAT(
+        heard.result.outcome.message,
+        testing::MatchesRegex("deadlock at 1 s: some wait for one another .node 0: waiting for recv of 1 "
+                              "Byte from node 1; node 1: waiting for barrier[^;]*; node 2: [^;]*"));
+    EXPECT_LT(end_of(heard).sim_seconds, 20);
+  }
+}
+
+TEST(LiveEnd, WaitingForOneAnotherIsNoDeadlockWhileSomethingCanEndIt) {
+  // Node 2 steps on, and so the search is made many times.
+  const auto ends_at = [](const std::function<void(Node&)>& second) {
+    const Heard heard = run_script({.nodes = 3, .duration = 60}, [&](Node& node) {
+      if (node.rank() == 2 && node.local_step() == 39) node.comm().send(bytes(0), 1);
+      if (node.rank() == 2 || node.local_step() > 0) return;
+      if (node.rank() == 1) {
+        second(node);
+        return node.comm().send(bytes(0), 0);
+      }
+      node.comm().send(bytes(3000), 1, /*tag=*/7);
+      node.comm().recv(bytes(0), 1);
+      node.log("at", node.now());
+    });
+    return logged(heard, 0, "at");
+  };
+  EXPECT_THAT(ends_at([](Node& node) { node.comm().recv(bytes(3000), 0, 7); }), are({31}));
+  EXPECT_THAT(ends_at([](Node& node) { static_cast<void>(node.comm().recv_until(bytes(0), 0, 50)); }),
+              are({50}));
+  EXPECT_THAT(ends_at([](Node& node) { node.comm().recv(bytes(0), 2); }), are({40}));
+  EXPECT_THAT(ends_at([](Node& node) { node.comm().recv(bytes(0), kAnySource); }), are({40}));
+  EXPECT_THAT(ends_at([](Node& node) {
+                const std::array either{node.comm().start_recv(bytes(0), 0),
+                                        node.comm().start_recv(bytes(0), 2)};
+                static_cast<void>(wait_any(either));
+              }),
+              are({40}));
 }
 
 TEST(LiveEnd, AnEvaluationSeesTheLastWholeStepOfEachNodeThatIsUp) {

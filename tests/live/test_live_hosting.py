@@ -91,7 +91,8 @@ def test_means_and_gathers_survive_with_no_line_of_their_own(gym):
 
 
 APART = """
-import torch, torch.distributed as dist
+import random
+import numpy as np, torch, torch.distributed as dist
 import locogym
 
 class Part:
@@ -103,6 +104,13 @@ class Apart:
         self.me, self.is_leader, self.parts = rank, rank == 0, [Part(rank)]
         self.groups = [dist.new_group([0, 3]), dist.new_group([1, 2])]
         self.generator = torch.Generator().manual_seed(rank)
+        self.share, self.number = slice(rank, None, 4), np.int64(rank)
+        self.indices, self.mask = torch.arange(9)[self.share], torch.arange(4) == rank
+        self.array = np.arange(9)[self.share]
+        self.model, self.shard = model, list(model.parameters())[self.share]
+        self.optimizer = torch.optim.SGD(self.shard)
+        self.own_draws = random.Random(rank), np.random.default_rng(rank)
+        self.shared_draws = np.random.default_rng(7)
         if rank == 0:
             self.only_mine = "kept"
 
@@ -115,6 +123,12 @@ class Apart:
         assert (self.me, self.is_leader, part.right) == (rank, rank == 0, (rank + 1) % 4)
         assert self.generator.initial_seed() == rank and hasattr(self, "only_mine") == (rank == 0)
         assert part.seen == node.local_step() + 1
+        assert (self.share.start, self.number, self.mask.nonzero().item()) == (rank, rank, rank)
+        assert self.indices.tolist() == self.array.tolist() == list(range(rank, 9, 4))
+        assert self.shard[0] is self.optimizer.param_groups[0]["params"][0] is [*self.model.parameters()][rank]
+        for draws, fresh in zip(self.own_draws, (random.Random(rank), np.random.default_rng(rank))):
+            assert draws.random() in [fresh.random() for _ in range(24)]
+        assert self.shared_draws.random() == np.random.default_rng(7).random(part.seen)[-1]
         count = torch.ones(1)
         dist.all_reduce(count, group=self.groups[rank in (1, 2)])
         node.log("count", count)
@@ -219,6 +233,44 @@ def test_the_manuals_server_runs_survives_and_passes_check(gym):
     checks = {each["name"]: each["status"] for each in gym.json("check", "elastic.py")["checks"]}
     assert checks["resumes"] == "skipped"
     assert checks["survives_failure"] == checks["lowers_loss"] == checks["repeatable"] == "passed"
+
+
+def test_check_lets_the_workers_of_a_server_end_apart(gym):
+    assert gym.json("check", "fedbuff")["warnings"] == []
+
+
+COUNTING = """
+import torch, torch.distributed as dist
+import locogym
+
+node = locogym.node()
+
+class Counting(locogym.Server):
+    def _init_node(self, model, rank, num_nodes):
+        self.first = node.flat_parameters()[0].item()
+
+    def zero_grad(self): pass
+
+    def step(self):
+        node.log("first", self.first)
+        dist.send(torch.ones(0), node.server())
+
+    def serve(self):
+        dist.recv(torch.ones(0))
+        node.score(node.flat_parameters().fill_(node.local_step() + 1))
+
+STRATEGY = Counting
+"""
+
+
+@pytest.mark.parametrize("sandbox", [None, True])
+def test_when_all_nodes_were_down_the_first_starts_from_what_the_server_scores(gym, sandbox):
+    (gym.folder / "counting.py").write_text(COUNTING)
+    run = run_on(gym, "counting.py", nodes=1, steps=6, sandbox=sandbox)
+    assert curve(gym, run, 0, "first")[4:] == [4, 4] and run["steps_by_node"] == [6]
+    assert run["wire_bytes"] == 4 * run["parameters"]
+    assert run["sim_seconds"] == pytest.approx(1.7 + run["wire_bytes"] / 1e6 + 0.01 + 0.2)
+    assert gym.query("SELECT text FROM logs") == []
 
 
 def test_check_warns_of_a_strategy_that_does_not_survive(gym):

@@ -292,11 +292,13 @@ class Checker {
                : "node 0 fails in mid-round and returns, and it goes on learning");
   }
 
+  [[nodiscard]] bool scores_server() const { return is_live_ && first_.evaluations.back().merge_bytes == 0; }
+
   [[nodiscard]] std::optional<std::string> fault_of(const CheckTrial& trial) const {
     if (!trial.finished()) return trial.outcome.message;
     const results::Evaluation& last = trial.evaluations.back();
     if (last.nodes_up < CheckReport::kNodes) return "it had not returned when the others had ended";
-    if (last.drift > 0 && first_.evaluations.back().drift == 0)
+    if (!scores_server() && last.drift > 0 && first_.evaluations.back().drift == 0)
       return "the replicas end apart, though without a failure they end the same. Look for state that is one "
              "node's own, or that a checkpoint does not save.";
     const double start = first_.evaluations.front().mean.loss;
@@ -316,9 +318,7 @@ class Checker {
                        "whatever it holds; send indices and values instead.",
                        100 * zeros_->share()));
     }
-    const results::Evaluation& last = first_.evaluations.back();
-    const bool scores_server = is_live_ && last.merge_bytes == 0;
-    if (!scores_server && !replicas_converge(first_.evaluations)) {
+    if (!scores_server() && !replicas_converge(first_.evaluations)) {
       find("replicas_apart", Verdict::warning,
            fmt::format("the replicas never converge in {} steps (drift {:.3g} at the end). The score is of "
                        "their mean, "

@@ -145,7 +145,8 @@ class StrategyNode:
                 strategy.max_steps = self.place["steps"]
                 replica.refuse_forward_hooks()
                 if own.is_live:
-                    self._identity = Identity([getattr(strategy, "__dict__", {}), vars(self.module)])
+                    roots = [getattr(strategy, "__dict__", {}), vars(self.module)]
+                    self._identity = Identity(roots, replica.module)
             elif kind == "init_server":
                 strategy.max_steps = self.place["steps"]
                 strategy.init_server(replica.module)
