@@ -21,19 +21,22 @@ def beside_lock_step(strategy: str, **settings: object) -> None:
     )
 
 
-def cores_kept_busy(strategy: str) -> None:
+def cores_kept_busy(strategy: str, length: dict[str, object], **settings: object) -> float:
     def busy() -> float:
         """A run of one step stands for start-up, and is taken off."""
-        settings = {"strategy": strategy, "nodes": 8, "clock": "live", "network": UNEVEN, "cores": 2}
-        run, start_up = locogym_run(duration="15s", **settings), locogym_run(steps=1, **settings)
+        common = {"strategy": strategy, "nodes": 8, "cores": 2} | settings
+        run, start_up = locogym_run(**length, **common), locogym_run(steps=1, **common)
         return (run.cpu_seconds - start_up.cpu_seconds) / (run.seconds - start_up.seconds)
 
-    print(f"{strategy}, gpt-tiny, 8 uneven nodes: {median(busy() for _ in range(3)):.2f} of 2 cores busy")
+    return median(busy() for _ in range(3))
 
 
 if __name__ == "__main__":
     for strategy in ("allreduce", "diloco:H=10", "demo"):
         beside_lock_step(strategy, model="gpt-tiny", nodes=8, steps=150)
     beside_lock_step("diloco:H=10", model="gpt-small", nodes=4, steps=50)
+    cores = cores_kept_busy("diloco:H=8", {"steps": 90})
+    print(f"diloco:H=8, gpt-tiny, 8 nodes in lock step: {cores:.2f} of 2 cores busy")
     for strategy in ("async-diloco:H=8", "decoupled-diloco", "halos", "fedbuff"):
-        cores_kept_busy(strategy)
+        cores = cores_kept_busy(strategy, {"duration": "15s"}, clock="live", network=UNEVEN)
+        print(f"{strategy}, gpt-tiny, 8 uneven nodes: {cores:.2f} of 2 cores busy")

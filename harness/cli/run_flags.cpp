@@ -35,11 +35,7 @@ Json RunFlags::request() const {
                           /*keeps_rule=*/!flags_.contains("strategy") || flags_.at("strategy")->count() == 0);
   }
   for (const auto& [key, flag] : flags_) {
-    if (flag->count() > 0) request[key] = flag->as<std::string>();
-  }
-  // What a flag overrides in a live run's record.
-  for (const auto& [flag, key] : {std::pair{"network", "topology"}, {"steps", "ends_at_steps"}}) {
-    if (flags_.contains(flag) && flags_.at(flag)->count() > 0) request.erase(key);
+    if (flag->count() > 0) RunConfig::lay_over(request, key, flag->as<std::string>());
   }
   return request;
 }

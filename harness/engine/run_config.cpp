@@ -189,6 +189,12 @@ void RunConfig::settle(int64_t training_samples, int64_t scored, int64_t fitted_
   recorded.update(Json{{"steps", steps}, {"eval_every", eval_every}, {"eval_samples", eval_samples}});
 }
 
+void RunConfig::lay_over(Json& request, const std::string& key, Json value) {
+  request[key] = std::move(value);
+  if (key == "network") request.erase("topology");
+  if (key == "steps") request.erase("ends_at_steps");
+}
+
 std::vector<OptionInfo> RunConfig::keys() {
   Options options("run");
   RunConfig().read(options);

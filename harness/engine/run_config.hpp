@@ -28,6 +28,8 @@ struct RunConfig {
   static inline const std::vector<std::string> kKeysWithoutFlags{"overtime", "topology", "ends_at_steps"};
   // All the others, for the command line to offer as flags.
   static std::vector<OptionInfo> keys();
+  // Sets one of those, and drops what it overrides in a live run's record.
+  static void lay_over(Json& request, const std::string& key, Json value);
 
   // The most validation samples to score: by default 256 of a text's, and all of a classifier's.
   [[nodiscard]] int64_t validation_limit(int64_t available, bool labelled) const;

@@ -217,7 +217,7 @@ Json request_at(Json request, const SweepPoint& point) {
           "cannot vary '{0}', which is no setting of `run`; a strategy's option is written strategy.{0}",
           key));
     }
-    request[key] = value;
+    RunConfig::lay_over(request, key, value);
   }
   for (const auto& [key, value] : point) {
     const size_t dot = key.find('.');

@@ -67,6 +67,19 @@ def test_a_stored_live_run_answers_only_its_own_network(gym):
         assert count_runs(gym) == runs
 
 
+def test_what_a_sweep_varies_overrides_a_live_runs_recorded_config(gym):
+    free = "link:bandwidth=1000Tbit,step="
+    run = gym.run(strategy="local", clock="live", network=f"{free}1s", duration="4s", steps=None)
+    (config,) = gym.query("SELECT config FROM runs WHERE id = ?", run["id"])[0]
+    (gym.folder / "run.json").write_text(
+        json.dumps({k: v for k, v in json.loads(config).items() if k != "steps"})
+    )
+    (gym.folder / "slow.json").write_text(json.dumps({"bandwidth": "1Gbit", "step": "2s"}))
+    for varied in ("network=slow.json", "steps=3"):
+        gym("sweep", "--config", "run.json", "--vary", varied, "--no-report")
+    assert gym.query("SELECT steps FROM runs ORDER BY id") == [(4,), (2,), (3,)]
+
+
 def test_every_baseline_of_fleet_runs_on_its_network(gym):
     suite = json.loads((ROOT / "results/suites/fleet.json").read_text())
     (gym.folder / "fleet.json").write_text(json.dumps(suite["network"] | {"step": "100ms"}))
