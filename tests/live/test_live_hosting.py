@@ -125,7 +125,8 @@ class Apart:
         assert part.seen == node.local_step() + 1
         assert (self.share.start, self.number, self.mask.nonzero().item()) == (rank, rank, rank)
         assert self.indices.tolist() == self.array.tolist() == list(range(rank, 9, 4))
-        assert self.shard[0] is self.optimizer.param_groups[0]["params"][0] is [*self.model.parameters()][rank]
+        own_weight = [*self.model.parameters()][rank]
+        assert self.shard[0] is self.optimizer.param_groups[0]["params"][0] is own_weight
         for draws, fresh in zip(self.own_draws, (random.Random(rank), np.random.default_rng(rank))):
             assert draws.random() in [fresh.random() for _ in range(24)]
         assert self.shared_draws.random() == np.random.default_rng(7).random(part.seen)[-1]

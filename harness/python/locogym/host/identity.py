@@ -1,7 +1,8 @@
 """What stays a node's own when it returns, and loads the attributes of a peer.
 
-_init_node sets nodes apart by their rank: a neighbour, a group, a share of the weights. A peer's training has
-no bearing on these, so wherever the peer still has what its _init_node gave it, the node keeps what its own did.
+_init_node sets nodes apart by their rank: a neighbour, a group, a share of the weights. A peer's training
+has no bearing on these, so wherever the peer still has what its _init_node gave it, the node keeps what its
+own did.
 """
 
 import hashlib
