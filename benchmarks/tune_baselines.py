@@ -17,6 +17,8 @@ SUITES = Path(__file__).parents[1] / "results/suites"
 # Baselines whose name says more than their strategy's.
 METHODS = {
     "noloco": "noloco:optimizer=adamw",
+    "diloco-delayed": "diloco:delay=1",
+    "diloco-eager": "diloco:delay=1,eager=true",
     "diloco-delayed-muon": "diloco:delay=1,optimizer=muon",
     "diloco-eager-muon": "diloco:delay=1,eager=true,optimizer=muon",
 }
@@ -26,6 +28,8 @@ WIDENED = {
     ("quick", "text", "sparse-asym-diloco"): ["optimizer.lr=log:0.0002..0.015"],
     ("standard", "images", "sparta-diloco-muon"): ["outer_optimizer.momentum=0.01..0.95"],
     ("fleet", "text", "streaming-diloco-muon"): ["outer_optimizer.momentum=0.01..0.95"],
+    ("fleet", "text", "halos"): ["regional.lr=log:0.02..8"],
+    ("fleet", "text", "sparseloco"): ["outer_optimizer.lr=log:0.1..4"],
 }
 
 
