@@ -115,7 +115,7 @@ test-wheel: environment
 ADDRESS_BUILD := BUILD=$(BUILD)-address SANITIZE=address,undefined,fuzzer-no-link
 sanitize:
 	$(MAKE) $(ADDRESS_BUILD) test-sanitized TARGETS="all tests" TESTS='^[a-z]+$$|test_(awkward_shapes|conformance|every_step|rounds|records|token_data|image_data|network)'
-	$(MAKE) BUILD=$(BUILD)-thread SANITIZE=thread test-sanitized TARGETS=comm_tests TESTS='^comm$$'
+	$(MAKE) BUILD=$(BUILD)-thread SANITIZE=thread test-sanitized TARGETS="comm_tests engine_tests" TESTS='^(comm|engine)$$'
 
 # LibTorch and Open MPI are not instrumented, and keep some memory until exit.
 test-sanitized run-fuzzers: export ASAN_OPTIONS := detect_leaks=0:detect_container_overflow=0:allocator_may_return_null=1
