@@ -49,6 +49,7 @@ _THEME = {
 # Inches. The plot has one size in every figure, and the legend widens the figure as it needs.
 _LEFT, _WIDTH, _BOTTOM, _HEIGHT, _TOP, _GAP = 0.85, 5.4, 0.55, 3.6, 0.62, 0.15
 _ROW = 0.22
+_ROW_PANEL_WIDTH, _ROW_PANEL_GAP, _STRIPE = 2.9, 0.25, "#f3f5f7"
 _PANEL_COLUMNS, _PANEL_WIDTH, _PANEL_HEIGHT = 5, 1.95, 1.62
 _SUBTITLE_LINE, _SUBTITLE_COLUMNS, _SUBTITLE_LINES = 0.14, 88, 3
 _LEGEND_ROWS, _TIGHT_LEGEND_ROWS = 22, 29
@@ -97,6 +98,29 @@ def new_row_axes(
     axes.tick_params(axis="y", length=0, labelcolor="black")
     axes.set(xlabel=plot_text(x_label, 70), ylim=(len(names) - 0.4, -0.6))
     return figure, axes
+
+
+def new_row_panels(
+    title: str, subtitle: str, x_labels: Sequence[str], names: Sequence[str], row_inches: float
+) -> tuple[Figure, list[Axes]]:
+    """Axes side by side, one for each label. They share a striped row for each name, the first at y = 0."""
+    labels = plot_names(names, 32)
+    left = max(_LEFT, 0.25 + max(text_inches(label, 9) for label in labels))
+    width = max(_ROW_PANEL_WIDTH, _WIDTH / len(x_labels))
+    height = max(row_inches * len(names), 1.2)
+    stride = width + _ROW_PANEL_GAP
+    figure = _titled_figure(title, subtitle, left + stride * len(x_labels) - _ROW_PANEL_GAP + _GAP, height)
+    panels = []
+    for index, x_label in enumerate(x_labels):
+        axes = _add_axes(figure, left + index * stride, _BOTTOM, width, height)
+        for row in range(0, len(names), 2):
+            axes.axhspan(row - 0.5, row + 0.5, color=_STRIPE, linewidth=0, zorder=0)
+        axes.set(xlabel=plot_text(x_label, 40), ylim=(len(names) - 0.5, -0.5), yticks=[])
+        axes.grid(False, axis="y")
+        panels.append(axes)
+    panels[0].set_yticks(range(len(names)), labels)
+    panels[0].tick_params(axis="y", length=0, labelcolor="black")
+    return figure, panels
 
 
 def new_stack(

@@ -19,7 +19,9 @@ APPLICATION_ID = 0x4C4F434F  # "LOCO"
 SCHEMA_VERSION = 3  # the latest; earlier ones differ only in having no live runs, nor their views
 
 _BUSY_SECONDS = 30
-_NOT_COLUMNS = ("training", "evaluations", "curves", "timing", "live")
+# A domain's loss is a curve of the scored model. Under a node's number, the same name is a strategy's own.
+_DOMAIN_PREFIX, _SCORED_MODEL = "val_loss_by_domain/", -1
+_NOT_COLUMNS = ("training", "evaluations", "curves", "val_loss_by_domain", "timing", "live")
 _RUN_COLUMNS = [field.name for field in fields(Run) if field.name not in _NOT_COLUMNS]
 _LIVE_COLUMNS = [field.name for field in fields(Live) if field.name != "read_spans"]
 _Table = TypeVar("_Table", Steps, Evaluations, LiveEvaluations, Curve, Spans)
@@ -148,13 +150,17 @@ def _with_history(connection: sqlite3.Connection, run: Run) -> Run:
     # Counting off one ordered scan also finds names that are not valid UTF-8, which no `name = ?` matches.
     logged = _read_table(connection, Curve, "curves", "name, node, step", run_id)
     names = connection.execute(
-        "SELECT name, count(*) FROM curves WHERE run_id = ? GROUP BY name ORDER BY name", [run_id]
+        "SELECT name, count(*), sum(node = ?) FROM curves WHERE run_id = ? GROUP BY name ORDER BY name",
+        [_SCORED_MODEL, run_id],
     )
-    curves, start = {}, 0
-    for name, count in names:
-        rows = slice(start, start + count)
-        curves[name] = Curve(logged.node[rows], logged.step[rows], logged.value[rows])
-        start += count
+    curves, by_domain, start = {}, {}, 0
+    for name, count, scored in names:
+        split, end = start + scored * name.startswith(_DOMAIN_PREFIX), start + count
+        if split > start:
+            by_domain[name.removeprefix(_DOMAIN_PREFIX)] = _part(logged, slice(start, split))
+        if end > split:
+            curves[name] = _part(logged, slice(split, end))
+        start = end
 
     return replace(
         run,
@@ -165,7 +171,12 @@ def _with_history(connection: sqlite3.Connection, run: Run) -> Run:
             else _read_table(connection, Evaluations, "evaluations", "step", run_id)
         ),
         curves=curves,
+        val_loss_by_domain=by_domain,
     )
+
+
+def _part(curve: Curve, rows: slice) -> Curve:
+    return Curve(curve.node[rows], curve.step[rows], curve.value[rows])
 
 
 def _read_table(

@@ -84,7 +84,7 @@ class Live:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """The values that a strategy logged under one name, ordered by node and then by step."""
+    """The values that a run stored under one name, ordered by node and then by step."""
 
     node: Integers
     step: Integers
@@ -116,6 +116,8 @@ class Run:
 
     `label` is the strategy as it was typed and `strategy` its bare name. The final figures (`val_loss`,
     `val_accuracy`, `node0_loss`, `drift`, `merge_bytes`) are None unless `status` is "finished".
+    `val_loss_by_domain` has, for text with domains, each one's validation loss at each evaluation, by the
+    domain's name. Those rows of the view `curves` are not in `curves`.
     """
 
     id: int
@@ -149,6 +151,7 @@ class Run:
     training: Steps = field(repr=False)
     evaluations: Evaluations = field(repr=False)
     curves: dict[str, Curve] = field(repr=False)
+    val_loss_by_domain: dict[str, Curve] = field(default_factory=dict, repr=False)
     timing: Timing | None = field(default=None, repr=False)  # Not stored: the program computes it.
     live: Live | None = field(default=None, repr=False)
 

@@ -86,6 +86,11 @@ class SampleDatabase:
                 self.insert("curve_rows", rows)
         return run
 
+    def add_domain_losses(self, run, losses, step=100, node=-1):
+        rows = [(run, f"val_loss_by_domain/{name}", node, step, loss) for name, loss in losses.items()]
+        with self.connection:
+            self.insert("curve_rows", rows)
+
     def insert(self, table, rows):
         if rows:
             self.connection.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows)

@@ -188,3 +188,14 @@ def test_in_a_browser_the_board_sorts_and_names_run_nothing(database, tmp_path):
     command = [CHROMIUM, *flags, f"--user-data-dir={tmp_path}/profile", "--dump-dom", tmp_path / "frame.html"]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
     assert re.search("<title>(.*)</title>", dom)[1] == "3,2,1 2,3,1 1"
+
+
+@pytest.mark.usefixtures("themed")
+def test_losses_by_domain_are_those_before_overtime(database):
+    board = board_of(database, ["late"])
+    database.execute("UPDATE run_rows SET steps = 120")
+    database.add_domain_losses(1, {"code": 3, "web": 4})
+    database.add_domain_losses(1, {"code": 1, "web": 2}, step=120)
+    drawn = Drawn(database, {"boards": [board]})
+    assert drawn.axes["loss-by-domain"].lines[0].get_xdata().tolist() == [4, 3]
+    assert drawn.tables[-1] == {"Domain": [("code", ""), ("web", "")], "late": [("3.000", ""), ("4.000", "")]}

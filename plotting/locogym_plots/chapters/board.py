@@ -9,7 +9,7 @@ from ..content import Json
 from ..description import describe_length, describe_model, short_name
 from ..grouping import Workload
 from ..records import Run
-from ..sections import live
+from ..sections import domains, live
 from ..styles import Styles
 from ..text import counted, format_rate, format_simulated, shorten
 from . import board_figures, entry_curves, entry_table
@@ -40,6 +40,7 @@ def outline(board: Json, runs: Mapping[int, Run], prefix: str) -> Outline:
     for number, (workload, described) in enumerate(zip(workloads, board["workloads"], strict=True), 1):
         stem = f"workload{number}-" if len(workloads) > 1 else ""
         sections[f"Workload {described['name']}"] = entry_curves.build(workload, styles, _CURVES, stem)
+        sections[f"Workload {described['name']}, by domain"] = domains.of_entries(workload, styles, stem)
         heading = f"Workload {described['name']}, node by node"
         if not board["has_secret"]:
             sections[heading] = live.of_entries(workload, styles, stem)

@@ -7,7 +7,7 @@ from ..content import Json
 from ..description import describe
 from ..grouping import Workload
 from ..records import Run
-from ..sections import live
+from ..sections import domains, live
 from ..styles import Style, Styles
 from ..text import counted
 from . import entry_curves, entry_rows, entry_table
@@ -38,6 +38,7 @@ def outline(comparison: Json, runs: Mapping[int, Run]) -> Outline:
         "Results": [Paragraph(f"{setting}."), table, Paragraph(key + entry_table.goodput_key(entries))],
         "Paired tests": _tests(comparison["pairs"]),
         "Outcomes": _outcomes(entries, looks, target, setting),
+        "By domain": domains.of_entries(workload, styles, t95=comparison["t95"]),
         "Curves": entry_curves.build(workload, styles, ("loss-steps", "loss-bytes"), t95=comparison["t95"]),
         "On the live clock": live.of_entries(workload, styles),
     }

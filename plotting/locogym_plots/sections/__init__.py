@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from ..blocks import Block
 from ..grouping import Workload
 from ..styles import Styles
-from . import live, run_table, simulated, strategy_curves, training
+from . import domains, live, run_table, simulated, strategy_curves, training
 
 Section = Callable[[Workload, Styles], Iterator[Block]]
 
@@ -16,6 +16,7 @@ Section = Callable[[Workload, Styles], Iterator[Block]]
 SECTIONS: dict[str, Section] = {
     "Runs": run_table.build,
     "Training": training.build,
+    "By domain": domains.build,
     "On the simulated network": simulated.build,
     "On the live clock": live.build,
     "Logged by the strategies": strategy_curves.build,
