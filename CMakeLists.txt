@@ -16,7 +16,7 @@ add_subdirectory(harness)
 # The built-in components are plugins like anyone's: they see the public headers, and the data sets base/ too.
 locogym_sources(strategy_sources strategies)
 locogym_add_builtin(strategies ${strategy_sources})
-locogym_sources(workload_sources models datasets)
+locogym_sources(workload_sources models/classifiers models/gpt models/llama models/transformer datasets)
 locogym_add_builtin(workloads ${workload_sources})
 locogym_add_kernels(workloads models/kernels)
 add_subdirectory(datasets)

@@ -28,7 +28,10 @@ dependencies:
   - matplotlib-base=3.11.2
   - einops=0.8.2
   - safetensors=0.7.0
-  - tiktoken=0.12.0
+  - transformers=5.9.0
+  - tokenizers=0.22.2
+  - huggingface_hub=1.32.0
+  - pyarrow=25.0.0
   - pandas=3.0.6
   - cloudpickle=3.1.2
   - tqdm=4.70.1
@@ -49,6 +52,7 @@ dependencies:
   - types-tqdm=4.67.0.20250809
   - nbclient=0.11.0 # with ipykernel, it executes the example notebook
   - ipykernel=7.4.0
+  - datasets=5.0.1 # it writes the folders that the tests read
   - pip=26.2.1
   - pip: # for the tests of --log; conda-forge's builds need another protobuf than LibTorch
       - tensorboard==2.22.0

@@ -17,6 +17,7 @@ struct OpenedFiles {
   std::optional<Tail> tail;  // if that is what validation is
   std::string source;        // opens messages
   bool is_announced = true;
+  int64_t tailed_domains = 0;  // if validation is the tail of each
 };
 
 // A data set that tells the user what became of each of its files, when it is first asked for samples.
@@ -28,14 +29,20 @@ class FileDataset final : public Dataset, public ReadsFiles {
 
   [[nodiscard]] DataShape shape() const override { return opened().dataset->shape(); }
   [[nodiscard]] std::string content_hash() const override { return opened().dataset->content_hash(); }
-  [[nodiscard]] FileAccount files() const override { return account_of(opened().listing, opened().tail); }
+  [[nodiscard]] FileAccount files() const override {
+    const OpenedFiles& own = opened();
+    return own.tailed_domains > 0 ? account_by_parts(own.listing, own.tailed_domains, "domains")
+                                  : account_of(own.listing, own.tail);
+  }
 
   [[nodiscard]] std::unique_ptr<Samples> samples(Split split, const SampleShape& shape) const override {
-    const auto& [dataset, listing, tail, source, is_announced] = opened();
-    if (is_announced)
-      tell_account(source,
-                   tail && shape.documents > 1 ? account_by_documents(listing, shape.documents) : files());
-    return dataset->samples(split, shape);
+    const OpenedFiles& own = opened();
+    if (own.is_announced) {
+      const bool is_cut = own.tail && shape.documents > 1;
+      tell_account(own.source,
+                   is_cut ? account_by_parts(own.listing, shape.documents, "equal documents") : files());
+    }
+    return own.dataset->samples(split, shape);
   }
 
  private:

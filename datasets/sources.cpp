@@ -6,19 +6,15 @@
 #include <cmath>
 
 #include "datasets/choosing/choose.hpp"
+#include "datasets/corpus.hpp"
+#include "datasets/downloading/hub.hpp"
 #include "datasets/downloading/published.hpp"
 #include "datasets/file_dataset.hpp"
 #include "datasets/image_dataset.hpp"
-#include "datasets/reading/text.hpp"
-#include "datasets/reading/token_files.hpp"
-#include "datasets/token_dataset.hpp"
-#include "locogym/hash.hpp"
 #include "locogym/installation.hpp"
 
 namespace locogym::datasets {
 namespace {
-
-constexpr int64_t kByteValues = 256;
 
 std::optional<uint64_t> read_permutation_seed(Options& options) {
   const std::optional<double> seed =
@@ -31,11 +27,28 @@ std::optional<uint64_t> read_permutation_seed(Options& options) {
 
 int64_t read_vocabulary(Options& options, int64_t fallback) {
   return options.integer("vocabulary", fallback, Range::between(1, TokenStream::kMostVocabulary),
-                         "of token files: how many ids the tokenizer has");
+                         "of tokens: how many ids the tokenizer has");
 }
 
 std::string read_field(Options& options) {
-  return options.text("field", "text", "of JSON Lines: the field that holds the text");
+  return options.text("field", "text", "of records: the field that holds the text");
+}
+
+std::string read_tokenizer(Options& options) {
+  return options.text("tokenizer", "",
+                      "a Hugging Face tokenizer, by name or folder; without one, text is read as bytes");
+}
+
+std::string read_domain_field(Options& options) {
+  return options.text("domain_field", "", "of records: the field whose values are the domains");
+}
+
+bool read_file_domains(Options& options) {
+  return options.choice("domains", "none", {"none", "files"}, "files: each file is a domain") == "files";
+}
+
+std::optional<std::filesystem::path> located(const std::string& tokenizer) {
+  return tokenizer.empty() ? std::nullopt : std::optional(locate_on_hub(tokenizer, HubParts::settings));
 }
 
 // What the option `format` says, if anything.
@@ -60,60 +73,6 @@ bool read_ignores_names(Options& options) {
                         "by the files' names; or read every file, and score on the last tenth") == "tail";
 }
 
-// A corpus of one stream keeps that stream's hash.
-void add_split_hash(TokenCorpus& corpus, const std::string& hash) {
-  corpus.hash = corpus.hash.empty() ? hash : Sha256().add(corpus.hash).add(hash).hex();
-}
-
-// `sizes` are of the listing's training files.
-OpenedFiles open_corpus(TokenCorpus corpus, const Listing& listing, const std::vector<int64_t>& sizes,
-                        std::optional<uint64_t> seed) {
-  std::optional<Tail> tail;
-  if (!corpus.validation) tail = Tail::after(start_of_last_tenth(corpus.training.size()), sizes);
-  std::string source = corpus.source;
-  return {token_dataset(std::move(corpus), seed), listing, std::move(tail), std::move(source)};
-}
-
-OpenedFiles open_text(const Listing& listing, TextReading& reading, std::optional<uint64_t> seed,
-                      const std::string& source) {
-  TokenCorpus corpus{.source = source, .training = {}, .vocabulary = kByteValues, .unit = "bytes"};
-  const auto read = [&](const std::vector<DataFile>& files, TokenStream& stream) {
-    const auto texts = std::make_shared<Texts>(read_texts(files, reading));
-    if (texts->text.empty())
-      throw UsageError(named(files.front().path) + " is empty; give a file or folder with text in it");
-    add_split_hash(corpus, Sha256().add(texts->text).hex());
-    stream.append({source, {texts->text, texts}, 1});
-    return texts->sizes;
-  };
-  const std::vector<int64_t> sizes = read(listing.training, corpus.training);
-  if (!listing.validation.empty()) read(listing.validation, corpus.validation.emplace());
-  return open_corpus(std::move(corpus), listing, sizes, seed);
-}
-
-// Without a `vocabulary`, it is what the tokens suggest.
-OpenedFiles open_token_files(Listing listing, std::optional<TokenType> bare_type,
-                             std::optional<int64_t> vocabulary, std::optional<uint64_t> seed,
-                             const std::string& source) {
-  BareTokens bare(bare_type);
-  TokenCorpus corpus{.source = source, .training = open_tokens(listing.training, bare)};
-  if (!listing.validation.empty()) corpus.validation = open_tokens(listing.validation, bare);
-  if (const auto warning = bare.conclude()) listing.notes.push_back(*warning);
-
-  int64_t largest = 0;
-  bool saw_every_token = true;
-  const auto survey = [&](const TokenStream& stream) {
-    const TokenStream::Survey found = stream.survey(vocabulary.value_or(TokenStream::kMostVocabulary));
-    add_split_hash(corpus, found.hash);
-    largest = std::max(largest, found.largest);
-    saw_every_token &= found.is_complete;
-  };
-  survey(corpus.training);
-  if (corpus.validation) survey(*corpus.validation);
-  corpus.vocabulary = vocabulary.value_or(likely_vocabulary(largest, saw_every_token));
-  const std::vector<int64_t> sizes = corpus.training.array_sizes();
-  return open_corpus(std::move(corpus), listing, sizes, seed);
-}
-
 OpenedFiles open_images(const Listing& listing, const std::string& source) {
   ImageSplits images = read_images(listing);
   std::optional<Tail> tail = images.tail;
@@ -130,30 +89,41 @@ void refuse_headers(const Listing& listing, const Options& options) {
   }
 }
 
-// An option is read only if these files have a use for it, so that any other is refused.
+// An option is read only if it is given or these files have a use for it, so that a run records no other.
 OpenedFiles open_listing(const Listing& listing, Options& options, const GivenFormat& given,
                          const std::string& source) {
-  if (listing.content == Content::images) return open_images(listing, source);
-  const std::optional<uint64_t> seed = read_permutation_seed(options);
+  const auto refuse_given = [&](std::initializer_list<const char*> keys, std::string_view reason) {
+    for (const char* key : keys) {
+      if (options.given(key)) options.refuse(key, reason);
+    }
+  };
+  if (listing.content == Content::images) {
+    refuse_given({"tokenizer", "domains", "domain_field"}, "is for text, and these are images");
+    return open_images(listing, source);
+  }
+  CorpusRequest request{.source = source,
+                        .permutation_seed = read_permutation_seed(options),
+                        .has_file_domains = options.given("domains") && read_file_domains(options)};
+  if (options.given("tokenizer")) request.reading.tokenizer = located(read_tokenizer(options));
+  const bool has_ids = listing.content == Content::tokens || request.reading.tokenizer;
+  if (has_ids && options.given("vocabulary")) request.vocabulary = read_vocabulary(options, 1);
   if (listing.content == Content::tokens) {
+    refuse_given({"domain_field"}, "is for records, and these are tokens; try --sharding by-file");
     if (given.token_type) refuse_headers(listing, options);
-    const auto vocabulary =
-        options.given("vocabulary") ? std::optional(read_vocabulary(options, 1)) : std::nullopt;
-    OpenedFiles opened = open_token_files(listing, given.token_type, vocabulary, seed, source);
+    OpenedFiles opened = open_token_files(listing, given.token_type, request);
     read_vocabulary(options, opened.dataset->shape().vocabulary);  // for the run's record
     return opened;
   }
-  TextReading reading{options.given("field") ? read_field(options) : "text", !given.format};
-  OpenedFiles opened = open_text(listing, reading, seed, source);
-  if (reading.found_json) read_field(options);
-  if (!reading.found_json && options.given("field"))
-    options.refuse("field", "is for JSON Lines, and this is plain text");
-  if (reading.unparsed_json) {
-    opened.listing.notes.push_back(fmt::format(
-        "'{}' is not JSON Lines, so it is read as plain text, brackets and all, as is any like it.",
-        *reading.unparsed_json));
-  }
-  return opened;
+  request.reading.finds_json = !given.format;
+  if (options.given("field")) request.reading.rules.field = read_field(options);
+  if (options.given("domain_field")) request.reading.rules.domain_field = read_domain_field(options);
+  if (request.has_file_domains && !request.reading.rules.domain_field.empty())
+    options.refuse("domain_field",
+                   "and domains=files, or --sharding by-file, both choose the domains; keep one");
+  auto [opened, has_records] = open_text(listing, request);
+  if (has_records) read_field(options);
+  if (!has_records) refuse_given({"field"}, "is for JSON Lines, and this is plain text");
+  return std::move(opened);
 }
 
 // So that `locogym list`, which gives no path, shows every option.
@@ -161,6 +131,9 @@ OpenedFiles open_listing(const Listing& listing, Options& options, const GivenFo
   read_field(options);
   read_vocabulary(options, 0);
   read_permutation_seed(options);
+  read_tokenizer(options);
+  read_file_domains(options);
+  read_domain_field(options);
   options.refuse(key, reason);
 }
 
@@ -192,30 +165,49 @@ std::unique_ptr<Dataset> open_url(Options& options) {
       open_listing(listing, options, given, fmt::format("data '{}'", address)));
 }
 
-OpenedFiles open_plain_text(const Listing& listing, std::optional<uint64_t> seed) {
-  TextReading plain{.field = "", .finds_json = false};
-  return open_text(listing, plain, seed, fmt::format("data '{}'", listing.training.front().path.string()));
+// For a named text. `find` is called at the first use.
+std::unique_ptr<Dataset> open_named_text(Options& options, Listing (*find)(), bool is_installed) {
+  return std::make_unique<FileDataset>(
+      [=, seed = read_permutation_seed(options), tokenizer = read_tokenizer(options)] {
+        const Listing listing = find();
+        OpenedFiles opened =
+            open_text(listing, {.source = fmt::format("data '{}'", listing.training.front().path.string()),
+                                .permutation_seed = seed,
+                                .has_file_domains = listing.training.size() > 1,
+                                .reading = {.finds_json = false, .tokenizer = located(tokenizer)}})
+                .opened;
+        opened.is_announced = !is_installed;  // then it is a part of locogym
+        return opened;
+      });
 }
 
-// It is a part of locogym, so a run does not announce its file.
+std::filesystem::path installed_text(const std::string& name) {
+  const std::filesystem::path path = installation_prefix() / "share/locogym" / name;
+  if (std::filesystem::exists(path)) return path;
+  throw UsageError(
+      fmt::format("this locogym was built without its default corpus. Give --data, or copy that of any other "
+                  "locogym to '{}'.",
+                  path.string()));
+}
+
 std::unique_ptr<Dataset> open_installed_corpus(Options& options) {
-  return std::make_unique<FileDataset>([seed = read_permutation_seed(options)] {
-    const std::filesystem::path file = installation_prefix() / "share/locogym/corpus.txt";
-    if (!std::filesystem::exists(file)) {
-      throw UsageError(
-          fmt::format("this locogym was built without its default corpus. Give --data, or copy that of any "
-                      "other locogym to '{}'.",
-                      file.string()));
-    }
-    OpenedFiles opened = open_plain_text({Content::text, {{file, Format::text}}}, seed);
-    opened.is_announced = false;
-    return opened;
-  });
+  const auto find = [] { return Listing{Content::text, {{installed_text("corpus.txt"), Format::text}}}; };
+  return open_named_text(options, find, /*is_installed=*/true);
+}
+
+std::unique_ptr<Dataset> open_installed_domains(Options& options) {
+  const auto find = [] {
+    Listing listing;
+    for (const auto& entry : std::filesystem::directory_iterator(installed_text("domains")))
+      listing.training.push_back({entry.path(), Format::text});
+    std::ranges::sort(listing.training, {}, &DataFile::path);
+    return listing;
+  };
+  return open_named_text(options, find, /*is_installed=*/true);
 }
 
 std::unique_ptr<Dataset> open_shakespeare(Options& options) {
-  return std::make_unique<FileDataset>(
-      [seed = read_permutation_seed(options)] { return open_plain_text(fetch_shakespeare(), seed); });
+  return open_named_text(options, fetch_shakespeare, /*is_installed=*/false);
 }
 
 template <Listing (*Find)()>
@@ -228,16 +220,23 @@ std::unique_ptr<Dataset> open_fineweb(Options& options) {
       static_cast<int>(options.integer("shards", 1, Range::between(1, kFinewebShards),
                                        "training shards, each of 100 million tokens and 200 MB"));
   const int64_t vocabulary = read_vocabulary(options, kGpt2Vocabulary);
+  const auto tokenizer = located(read_tokenizer(options));
+  if (tokenizer && vocabulary_of_tokenizer(*tokenizer) != kGpt2Vocabulary)
+    options.refuse("tokenizer",
+                   "is not GPT-2's, whose tokens these are; give FineWeb's Parquet files instead");
   return std::make_unique<FileDataset>([=, seed = read_permutation_seed(options)] {
-    return open_token_files(fetch_fineweb(shards), std::nullopt, vocabulary, seed, "data 'fineweb'");
+    return open_token_files(fetch_fineweb(shards), std::nullopt,
+                            {.source = "data 'fineweb'", .permutation_seed = seed, .vocabulary = vocabulary});
   });
 }
 
 }  // namespace
 
 LOCOGYM_DATASET("corpus", open_installed_corpus, "CMake's manual, installed with locogym; the default")
+LOCOGYM_DATASET("domains", open_installed_domains,
+                "eight kinds of text and code from CMake, installed with locogym")
 LOCOGYM_DATASET("files", open_files,
-                "text, JSON Lines, tokens or images of your own; --data PATH is short for it")
+                "text, JSON Lines, Parquet, Arrow, tokens or images of your own; --data PATH is short for it")
 LOCOGYM_DATASET("url", open_url, "one such file from the web, kept in the cache")
 LOCOGYM_DATASET("shakespeare", open_shakespeare, "Tiny Shakespeare; downloads 1 MB")
 LOCOGYM_DATASET("fineweb", open_fineweb, "FineWeb as GPT-2 tokens; downloads 400 MB or more")

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "datasets/reading/listing.hpp"
 #include "datasets/reading/token_stream.hpp"
 #include "locogym/dataset.hpp"
 
@@ -16,6 +17,9 @@ struct TokenCorpus {
   int64_t vocabulary = 0;
   std::string hash{};
   std::string_view unit = "tokens";
+  // If not empty, they tile each stream. Without `validation`, each of the first has its own last tenth.
+  std::vector<Stretch> training_domains{};
+  std::vector<Stretch> validation_domains{};
 };
 
 // Samples are windows of `context` inputs, each with the next token as its target, laid end to end. With a

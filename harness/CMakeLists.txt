@@ -31,8 +31,8 @@ locogym_add_part(results FOLDERS ../results/store ../results/scoring USES locogy
 locogym_add_part(comm FOLDERS comm USES locogym_results Threads::Threads ${CMAKE_DL_LIBS})
 locogym_add_part(engine FOLDERS engine checkpoint live USES locogym_comm)
 locogym_add_part(plugins FOLDERS plugins USES locogym_engine)
-locogym_add_part(host FOLDERS host USES locogym_plugins)
-locogym_add_part(run FOLDERS run studies/checking USES locogym_host locogym_downloading)
+locogym_add_part(host FOLDERS host USES locogym_plugins locogym_downloading)
+locogym_add_part(run FOLDERS run studies/checking USES locogym_host)
 locogym_add_part(studies FOLDERS studies USES locogym_run)
 
 locogym_add_builtin(mpi comm/mpi/open_mpi_cluster.cpp)

@@ -4,17 +4,19 @@
 // Cost: one all-reduce of 4d bytes a step, for d parameters.
 
 #include "locogym/strategy.hpp"
+#include "locogym/wire.hpp"
 
 namespace locogym::strategies {
 namespace {
 
 class AverageGradients final : public CommunicationModule {
  public:
-  explicit AverageGradients(Options& /*options*/) {}
+  explicit AverageGradients(Options& options) : wire_(options) {}
 
-  void exchange_gradients(Node& node) override {
-    node.comm().all_reduce(node.flat_gradients(), Reduce::mean);
-  }
+  void exchange_gradients(Node& node) override { wire_.average(node.comm(), node.flat_gradients()); }
+
+ private:
+  Wire wire_;
 };
 
 }  // namespace

@@ -34,7 +34,8 @@ class DecoupledDiloco final : public Strategy, public Server {
         gamma_(
             options.number("gamma", 0.5, Range::decay(), "γ, the share of the slack spent waiting for more")),
         outer_(outer_optimizer_spec(options, "sgd:lr=0.7,momentum=0.9,nesterov=true")),
-        local_step_(options) {
+        local_step_(options),
+        wire_(options) {
     options.search("H", SearchRange::logarithmic(1, 64));
     options.search("quorum", SearchRange::logarithmic(1, 16));
   }
@@ -59,8 +60,9 @@ class DecoupledDiloco final : public Strategy, public Server {
     const double now = node.now();
     for (int index = 0; index < std::ssize(fragments_); ++index) {
       ++steps_of(node, index);
-      const at::Tensor update = at::empty({fragments_[index].size() + 1});
-      while (comm.recv_until(update, node.server(), now, kUpdateTag + index)) {
+      const at::Tensor message = room_for(fragments_[index]);
+      while (comm.recv_until(message, node.server(), now, kUpdateTag + index)) {
+        const at::Tensor update = wire_.unpack(message, 1);
         fragments_[index].overwrite(update.slice(0, 0, -1));
         steps_of(node, index) = 0;
         newest_ = std::fmax(newest_, update[-1].item<double>());
@@ -107,8 +109,11 @@ class DecoupledDiloco final : public Strategy, public Server {
   enum Tag : uint8_t { kCallTag, kReportTag, kUpdateTag };
 
   // A fragment travels with one number after its weights: a learner's steps, or the update's own.
-  static at::Tensor message_of(const at::Tensor& weights, int64_t number) {
-    return at::cat({weights, at::full({1}, number, weights.options())});
+  [[nodiscard]] at::Tensor message_of(const at::Tensor& weights, int64_t number) const {
+    return wire_.pack(at::cat({weights, at::full({1}, number, weights.options())}), /*exact=*/1);
+  }
+  [[nodiscard]] at::Tensor room_for(const Fragment& fragment) const {
+    return wire_.message_like(at::empty({fragment.size() + 1}), /*exact=*/1);
   }
 
   // A learner's, since it last received the fragment.
@@ -143,8 +148,7 @@ class DecoupledDiloco final : public Strategy, public Server {
       is_finished_[*learner] = is_last != 0;
       if (has_answered != 0) {
         const Fragment* due = due_in(turn);
-        Work fragment =
-            due != nullptr ? comm.start_recv(at::empty({due->size() + 1}), *learner, tag_of(turn)) : Work();
+        Work fragment = due != nullptr ? comm.start_recv(room_for(*due), *learner, tag_of(turn)) : Work();
         if (turn == server.local_step() && answers.emplace(*learner, fragment).second)
           step_time = std::min(step_time, pace);
       }
@@ -161,11 +165,11 @@ class DecoupledDiloco final : public Strategy, public Server {
   }
 
   // [learners, size + 1]; undefined if all were lost on the way.
-  static at::Tensor await_fragments(std::map<int, Work>& answers) {
+  at::Tensor await_fragments(std::map<int, Work>& answers) const {
     std::vector<at::Tensor> rows;
     for (auto& [learner, answer] : answers) {
       try {
-        rows.push_back(answer.wait());
+        rows.push_back(wire_.unpack(answer.wait(), 1));
       } catch (const PeerLost&) {  // NOLINT(bugprone-empty-catch): the others are enough
       }
     }
@@ -191,6 +195,7 @@ class DecoupledDiloco final : public Strategy, public Server {
   double gamma_;
   OptimSpec outer_;
   LocalStep local_step_;
+  Wire wire_;
   std::vector<Fragment> fragments_;  // but for those that got no tensor
 
   // A learner's. They are not handed to one that returns.

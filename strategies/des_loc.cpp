@@ -9,8 +9,8 @@
 
 #include <cmath>
 
+#include "locogym/outer_loop.hpp"
 #include "locogym/rule.hpp"
-#include "locogym/strategy.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -29,7 +29,8 @@ class DesLoc final : public Strategy {
                                "decay of the two moments")),
         eps_(options.number("eps", 1e-8, Range::at_least(1e-18), "added to the denominator")),
         clip_(options.optional_number("clip", 1, Range::above(0), "clip the gradient to this norm")),
-        schedule_(options) {
+        schedule_(options),
+        wire_(options) {
     options.search("Kx", SearchRange::logarithmic(2, 100));
     options.search("lr", SearchRange::logarithmic(5e-4, 0.015));
     options.search("betas", SearchRange::among({"[0,0.99]", "[0.3,0.99]", "[0.5,0.99]", "[0.7,0.99]",
@@ -40,6 +41,7 @@ class DesLoc final : public Strategy {
   void init_node(Node& node) override {
     first_ = node.state("first_moment", at::zeros_like(node.flat_parameters()));
     second_ = node.state("second_moment", first_);
+    change_.init_node(node, wire_);
   }
 
   void step(Node& node) override {
@@ -74,9 +76,20 @@ class DesLoc final : public Strategy {
   }
 
   void average_what_is_due(Node& node, int64_t t) {
-    if (t % first_period_ == 0) node.comm().all_reduce(first_, Reduce::mean);
-    if (t % second_period_ == 0) node.comm().all_reduce(second_, Reduce::mean);
-    if (t % weights_period_ == 0) node.comm().all_reduce(node.flat_parameters(), Reduce::mean);
+    if (t % first_period_ == 0) wire_.average_keeping_error(node.comm(), first_);
+    if (t % second_period_ == 0) average_second_moment(node);
+    if (t % weights_period_ != 0) return;
+    change_.synchronise(node, [&](const at::Tensor& values) {
+      wire_.average(node.comm(), values);
+      return true;
+    });
+  }
+
+  // A v that rounding had taken to zero would make the next step huge. A mean is at least each of its terms.
+  void average_second_moment(Node& node) {
+    const at::Tensor least = wire_.is_exact() ? at::Tensor() : second_ / node.num_nodes();
+    wire_.average_keeping_error(node.comm(), second_);
+    if (least.defined()) second_.clamp_min_(least);
   }
 
   bool follows_authors_;
@@ -88,6 +101,8 @@ class DesLoc final : public Strategy {
   double eps_;
   std::optional<double> clip_;
   Schedule schedule_;
+  Wire wire_;
+  ChangeAverage change_;
   at::Tensor first_;
   at::Tensor second_;
 };

@@ -13,6 +13,7 @@
 #include "locogym/codecs.hpp"
 #include "locogym/rule.hpp"
 #include "locogym/strategy.hpp"
+#include "locogym/wire.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -28,7 +29,10 @@ class Dgc final : public Strategy {
             options.integer("warmup_steps", 40, Range::at_least(0), "steps of the denser stages together")),
         max_norm_(options.optional_number("max_norm", std::nullopt, Range::above(0),
                                           "clip each node's gradient to this/√N")),
-        schedule_(options) {
+        schedule_(options),
+        wire_(options) {
+    if (!follows_authors_ && !wire_.is_exact())
+      options.refuse("wire", "has no effect under this rule, which sends no dense values");
     options.search("lr", SearchRange::logarithmic(0.1, 20));
     options.search("momentum", SearchRange::linear(0.1, 0.99));
     options.search("k_ratio", SearchRange::logarithmic(0.001, 0.3));
@@ -57,12 +61,12 @@ class Dgc final : public Strategy {
     Work mean;
     at::Tensor whole_momentum;
     if (whole_.numel() > 0) {
-      mean = node.comm().start_all_reduce(g.index_select(0, whole_), Reduce::mean);
+      mean = wire_.start_average(node.comm(), g.index_select(0, whole_));
       whole_momentum = momentum_.index_select(0, whole_).mul_(mu_);
     }
     if (!masked_.empty()) exchange_largest(node, g);
     if (mean.pending()) {
-      whole_momentum.add_(mean.wait());
+      whole_momentum.add_(wire_.unpack(mean.wait()));
       momentum_.scatter_(0, whole_, whole_momentum);
       unsent_.scatter_(0, whole_, 0);
       g.scatter_(0, whole_, whole_momentum);
@@ -108,6 +112,7 @@ class Dgc final : public Strategy {
   int64_t warmup_steps_;
   std::optional<double> max_norm_;
   Schedule schedule_;
+  Wire wire_;                         // of the tensors that are sent whole
   std::vector<TopK::Chunks> masked_;  // a tensor each
   at::Tensor whole_;                  // the positions of the other tensors in the flat buffers
   double density_ = 0;                // that codec_ was built for

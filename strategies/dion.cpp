@@ -15,6 +15,7 @@
 #include "locogym/linalg.hpp"
 #include "locogym/rule.hpp"
 #include "locogym/strategy.hpp"
+#include "locogym/wire.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -30,7 +31,8 @@ class Dion final : public Strategy {
             options.number("weight_decay", 0.01, Range::at_least(0), "weight decay of hidden matrices")),
         fraction_(options.number("rank_fraction", 1, Range::share(), "rank as a share of the shorter side")),
         rest_spec_(options, "optimizer"),
-        schedule_(options) {
+        schedule_(options),
+        wire_(options) {
     options.search("lr", SearchRange::logarithmic(0.004, 0.2));
     options.search("momentum", SearchRange::linear(0.4, 1));
     options.search("rank_fraction", SearchRange::logarithmic(0.02, 1));
@@ -68,7 +70,7 @@ class Dion final : public Strategy {
     std::vector<LowRank> factors;
     factors.reserve(factored_.size());
     for (const Matrix& matrix : factored_) factors.push_back(matrix.take_gradient());
-    power_iteration(node.comm(), factors, whole_);
+    power_iteration(node.comm(), factors, whole_, wire_);
     for (size_t i = 0; i < factored_.size(); ++i) update(factored_[i], factors[i], lr_ * factor);
     for (const Matrix& matrix : averaged_) {
       LowRank own = matrix.take_gradient();
@@ -115,6 +117,7 @@ class Dion final : public Strategy {
   double fraction_;
   OptimSpec rest_spec_;
   Schedule schedule_;
+  Wire wire_;
   std::vector<Matrix> factored_;  // whose factors are sent
   std::vector<Matrix> averaged_;  // whose gradient is sent
   std::vector<at::Tensor> whole_;

@@ -7,6 +7,8 @@
 //   into groups of island_size (the last may be smaller) and averages within each.
 // Cost: one all-reduce of 4d bytes a round, within each island; with a participation, a reduce among those
 //   drawn and a broadcast. The shards' sizes take one all-gather of 8 bytes at the start.
+// With a `wire`, the nodes send their change since the last average; islands, which have none in common, keep
+//   their rounding errors.
 // Departures: the paper weighs and samples by default. Its server sends the mean only to the next round's
 //   nodes; here all get it, since the scored model is the mean of all replicas. A node that is down has no
 //   part in a mean, and if all who were drawn are, the round is skipped.
@@ -14,6 +16,7 @@
 #include <fmt/format.h>
 
 #include "locogym/groups.hpp"
+#include "locogym/outer_loop.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -27,7 +30,8 @@ class AverageWeights final : public CommunicationModule {
         by_samples_(options.choice("weights", "equal", {"equal", "samples"},
                                    "whether a node counts by its shard's size") == "samples"),
         participation_(
-            options.number("participation", 1, Range::share(), "share of the nodes that a round averages")) {
+            options.number("participation", 1, Range::share(), "share of the nodes that a round averages")),
+        wire_(options) {
     options.search("H", SearchRange::logarithmic(2, 100));
     if (island_size_ && *island_size_ != std::floor(*island_size_)) {
       options.refuse("island_size", "must be a whole number");
@@ -43,40 +47,57 @@ class AverageWeights final : public CommunicationModule {
                       *island_size_, node.num_nodes()));
     }
     if (by_samples_) shard_sizes_ = node.comm().all_gather(at::scalar_tensor(node.shard_size(), at::kLong));
+    if (!has_islands(node)) change_.init_node(node, wire_);
   }
 
   void communicate(Node& node) override {
     if (!node.ends_round(period_)) return;
-    const at::Tensor weights = node.flat_parameters();
+    change_.synchronise(node, [&](const at::Tensor& values) { return take_round(node, values); });
+  }
+
+ private:
+  [[nodiscard]] bool has_islands(const Node& node) const {
+    return island_size_.value_or(node.num_nodes()) < node.num_nodes();
+  }
+
+  // False if it is skipped.
+  bool take_round(Node& node, const at::Tensor& values) const {
     const int64_t drawn = std::max<int64_t>(1, std::llround(participation_ * node.num_nodes()));
     if (drawn == node.num_nodes()) {
       const Communicator island =
           random_group(node, static_cast<int>(island_size_.value_or(node.num_nodes())));
-      average(weights, island, [&](const at::Tensor& own) { island.all_reduce(own, Reduce::mean); });
-      return;
+      average(values, island, [&](const at::Tensor& own) {
+        has_islands(node) ? wire_.average_keeping_error(island, own) : wire_.average(island, own);
+      });
+      return true;
     }
     const at::Tensor shuffled = node.shared_random().permutation(node.num_nodes());
     std::vector<int> members(shuffled.const_data_ptr<int64_t>(), shuffled.const_data_ptr<int64_t>() + drawn);
-    while (!members.empty() && !average_at_first(node, members)) members.erase(members.begin());
+    while (!members.empty() && !average_at_first(node, values, members)) members.erase(members.begin());
+    return !members.empty();
   }
 
- private:
   // False if the first of them is down.
-  bool average_at_first(Node& node, const std::vector<int>& members) const {
-    const at::Tensor mean = node.flat_parameters().clone();
+  bool average_at_first(Node& node, const at::Tensor& values, const std::vector<int>& members) const {
+    const at::Tensor mean = values.clone();
     try {
       if (std::ranges::count(members, node.rank()) > 0) {
         const Communicator round = node.comm().subgroup(members);
-        average(mean, round, [&](const at::Tensor& own) { round.reduce(own, 0, Reduce::mean); });
+        average(mean, round, [&](const at::Tensor& own) {
+          const at::Tensor message = wire_.pack(own);
+          round.reduce(message, 0, wire_.mean());
+          own.copy_(wire_.unpack(message));
+        });
       }
     } catch (const PeerLost&) {  // NOLINT(bugprone-empty-catch): the broadcast tells the others too
     }
+    const at::Tensor message = wire_.pack(mean);
     try {
-      node.comm().broadcast(mean, members.front());
+      node.comm().broadcast(message, members.front());
     } catch (const PeerLost&) {
       return false;
     }
-    node.flat_parameters().copy_(mean);
+    values.copy_(wire_.unpack(message));
     return true;
   }
 
@@ -105,6 +126,8 @@ class AverageWeights final : public CommunicationModule {
   std::optional<double> island_size_;
   bool by_samples_;
   double participation_;
+  Wire wire_;
+  ChangeAverage change_;
   at::Tensor shard_sizes_;  // by node, on the host
 };
 

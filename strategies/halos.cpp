@@ -42,14 +42,14 @@ class Halos final : public ServerRounds {
     note_update(server);
     reply(server);
     if (is_global || ++arrivals_ != arrivals_a_merge_) return;
-    server.comm().send(merged_ - weights, server.server(), kChangeTag);
-    answer_ = server.comm().start_recv(weights, server.server(), kWeightsTag);
+    server.comm().send(wire().pack(merged_ - weights), server.server(), kChangeTag);
+    answer_ = server.comm().start_recv(wire().message_like(weights), server.server(), kWeightsTag);
   }
 
  private:
   void merge_if_answered(const at::Tensor& weights) {
     if (!answer_.pending() || !answer_.done()) return;
-    merged_.copy_(weights.lerp_(answer_.wait(), alpha_));
+    merged_.copy_(weights.lerp_(wire().unpack(answer_.wait()), alpha_));
     arrivals_ = 0;
   }
 

@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "locogym/groups.hpp"
+#include "locogym/outer_loop.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -20,7 +21,9 @@ class Noloco final : public CommunicationModule {
         group_size_(options.positive("group_size", kPair, "nodes that meet in a round")),
         eta_(options.number("outer_lr", 0.7, Range::at_least(0), "η, the weight of the group's progress")),
         gamma_(options.number("gamma", 0.7, Range::at_least(0), "γ, the pull towards the group's anchors")),
-        mu_(options.number("outer_momentum", 0.5, Range::decay(), "μ")) {
+        mu_(options.number("outer_momentum", 0.5, Range::decay(), "μ")),
+        wire_(options),
+        scores_anchor_(scores_outer_weights(options)) {
     options.search("H", SearchRange::logarithmic(2, 100));
     options.search("outer_momentum",
                    SearchRange::linear(0, 0.95));  // not η, which apart from γ doubles the bytes
@@ -35,18 +38,20 @@ class Noloco final : public CommunicationModule {
     }
     anchor_ = node.state("anchor", node.flat_parameters());
     momentum_ = node.state("momentum", at::zeros_like(anchor_));
+    if (scores_anchor_) node.score(anchor_);
   }
 
   void communicate(Node& node) override {
     if (!node.ends_round(period_)) return;
     const at::Tensor weights = node.flat_parameters();
     const at::Tensor means = gamma_ == eta_ ? weights.unsqueeze(0) : at::stack({weights, anchor_});
-    random_group(node, group_size_).all_reduce(means, Reduce::mean);
+    wire_.average_keeping_error(random_group(node, group_size_), means);
     // The rule, regrouped: η·(avg θ − φ) + (γ − η)·(avg φ − φ).
     means.sub_(anchor_);
     momentum_.mul_(mu_).add_(means[0], eta_);
     if (gamma_ != eta_) momentum_.add_(means[1], gamma_ - eta_);
     weights.copy_(anchor_.add_(momentum_));
+    if (scores_anchor_) node.score(anchor_);
   }
 
  private:
@@ -57,6 +62,8 @@ class Noloco final : public CommunicationModule {
   double eta_;
   double gamma_;
   double mu_;
+  Wire wire_;
+  bool scores_anchor_;
   at::Tensor anchor_;
   at::Tensor momentum_;
 };

@@ -10,6 +10,7 @@
 #include "locogym/device.hpp"
 #include "locogym/linalg.hpp"
 #include "locogym/strategy.hpp"
+#include "locogym/wire.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -23,7 +24,8 @@ class PowerSgd final : public CommunicationModule {
         warm_start_(options.flag("warm_start", true, "start from the last step's Q")),
         start_step_(options.integer("start_step", 0, Range::at_least(0), "average plainly before this step")),
         random_queries_(options.choice("query_init", "random", {"random", "eye"}, "how Q starts") ==
-                        "random") {
+                        "random"),
+        wire_(options) {
     options.search("rank", SearchRange::logarithmic(1, 32));
   }
 
@@ -43,14 +45,14 @@ class PowerSgd final : public CommunicationModule {
 
   void exchange_gradients(Node& node) override {
     if (node.local_step() < start_step_) {
-      node.comm().all_reduce(node.flat_gradients(), Reduce::mean);
+      wire_.average(node.comm(), node.flat_gradients());
       return;
     }
     std::vector<LowRank> factors;
     factors.reserve(matrices_.size());
     for (const Matrix& matrix : matrices_)
       factors.push_back({matrix.error.add_(matrix.gradient), matrix.query});
-    power_iteration(node.comm(), factors, whole_);
+    power_iteration(node.comm(), factors, whole_, wire_);
 
     const std::vector<at::Tensor> fresh = fresh_queries(node);
     std::vector<at::Tensor> norms;  // of M and of M − ĝ, for each matrix
@@ -102,6 +104,7 @@ class PowerSgd final : public CommunicationModule {
   bool warm_start_;
   int64_t start_step_;
   bool random_queries_;
+  Wire wire_;
   std::vector<Matrix> matrices_;
   std::vector<at::Tensor> whole_;
 };

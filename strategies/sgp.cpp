@@ -10,13 +10,14 @@
 #include <bit>
 
 #include "locogym/strategy.hpp"
+#include "locogym/wire.hpp"
 
 namespace locogym::strategies {
 namespace {
 
 class Sgp final : public Strategy {
  public:
-  explicit Sgp(Options& options) : local_step_(options) {}
+  explicit Sgp(Options& options) : local_step_(options), wire_(options) {}
 
   void init_node(Node& node) override {
     local_step_.init_node(node);
@@ -34,21 +35,28 @@ class Sgp final : public Strategy {
   }
 
  private:
-  static void push(Node& node, const at::Tensor& both) {
+  // What the wire rounds away stays with the sender, and w travels exactly.
+  void push(Node& node, const at::Tensor& both) const {
     const int nodes = node.num_nodes();
     const int hop = 1 << (node.local_step() % std::bit_width(static_cast<unsigned>(nodes - 1)));
     const int to = (node.rank() + hop) % nodes;
     const int from = (node.rank() + nodes - hop) % nodes;
     // The tag keeps a message from before its sender's failure from passing for a later one.
     const auto tag = static_cast<int>(node.local_step() % INT32_MAX);
-    if (node.is_in_step(to)) node.comm().send(both.mul_(0.5), to, tag);
+    if (node.is_in_step(to)) {
+      const at::Tensor half = wire_.pack(both * 0.5, /*exact=*/1);
+      node.comm().send(half, to, tag);
+      both.sub_(wire_.unpack(half, 1));
+    }
     try {
-      if (node.is_in_step(from)) both.add_(node.comm().start_recv(both, from, tag).wait());
+      if (node.is_in_step(from))
+        both.add_(wire_.unpack(node.comm().start_recv(wire_.message_like(both, 1), from, tag).wait(), 1));
     } catch (const PeerLost&) {  // NOLINT(bugprone-empty-catch): its share is lost with it
     }
   }
 
   LocalStep local_step_;
+  Wire wire_;
   at::Tensor w_;
 };
 

@@ -11,6 +11,7 @@
 #include "locogym/linalg.hpp"
 #include "locogym/staged_period.hpp"
 #include "locogym/strategy.hpp"
+#include "locogym/wire.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -19,7 +20,8 @@ class SparseAsymDiloco final : public CommunicationModule {
  public:
   explicit SparseAsymDiloco(Options& options)
       : ratio_(options.number("k_ratio", 0.005, Range::share(), "share of each tensor that is not zeroed")),
-        period_(options, "4@0/12@20/40@60") {
+        period_(options, "4@0/12@20/40@60"),
+        wire_(options) {
     options.search("k_ratio", SearchRange::logarithmic(0.002, 1));
     outer_.lr =
         options.number("outer_lr", 0.2, Range::at_least(0), "rate of the master copy, which changes no node");
@@ -40,7 +42,8 @@ class SparseAsymDiloco final : public CommunicationModule {
     const at::Tensor weights = node.flat_parameters();
     const at::Tensor sparse = at::zeros_like(weights);
     codec_->add_decoded(feedback_.encode(*codec_, weights, node.random()), sparse, 1);
-    for (const Parameter& parameter : node.parameters()) node.comm().all_reduce(parameter.in(sparse));
+    for (const Parameter& parameter : node.parameters())
+      wire_.all_reduce(node.comm(), parameter.in(sparse), wire_.sum());
     if (node.rank() != 0) return;
     weights.copy_(sparse.div_(std::ssize(node.comm().took_part())));
     master_optimizer_->step(master_, master_ - weights, 1);
@@ -50,6 +53,7 @@ class SparseAsymDiloco final : public CommunicationModule {
  private:
   double ratio_;
   StagedPeriod period_;
+  Wire wire_;
   OptimSpec outer_{"sgd:momentum=0.9"};
   std::optional<TopK> codec_;
   ErrorFeedback feedback_;

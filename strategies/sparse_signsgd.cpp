@@ -10,6 +10,7 @@
 
 #include "locogym/codecs.hpp"
 #include "locogym/strategy.hpp"
+#include "locogym/wire.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -20,7 +21,8 @@ class SparseSignSgd final : public Strategy {
       : local_step_(options),
         lr_(options.number("table_lr", kLr, Range::at_least(0), "learning rate of row-sparse tables")),
         weight_decay_(options.number("table_weight_decay", kWeightDecay, Range::at_least(0),
-                                     "weight decay of touched rows")) {}
+                                     "weight decay of touched rows")),
+        wire_(options) {}
 
   void init_node(Node& node) override {
     const std::span<Parameter> all = node.parameters();
@@ -37,7 +39,7 @@ class SparseSignSgd final : public Strategy {
   void zero_grad(Node& node) override { node.zero_touched_gradients(); }
 
   void step(Node& node) override {
-    node.comm().all_reduce(node.dense_gradients(), Reduce::mean);
+    wire_.average(node.comm(), node.dense_gradients());
     local_step_.step(node);
     for (const Parameter& table : tables_) step_table(node, table, lr_ * local_step_.schedule().factor(node));
   }
@@ -70,6 +72,7 @@ class SparseSignSgd final : public Strategy {
   LocalStep local_step_;
   double lr_;
   double weight_decay_;
+  Wire wire_;  // of the dense parameters
 
   std::span<Parameter> tables_;
 };

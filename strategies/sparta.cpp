@@ -9,6 +9,7 @@
 
 #include "locogym/device.hpp"
 #include "locogym/strategy.hpp"
+#include "locogym/wire.hpp"
 
 namespace locogym::strategies {
 namespace {
@@ -18,7 +19,8 @@ class Sparta final : public CommunicationModule {
   explicit Sparta(Options& options)
       : share_(options.number("p", 0.005, Range::share(), "share of the weights averaged at each step")),
         selector_(options.choice("selector", "random", {"random", "sequential", "partitioned"},
-                                 "each weight by chance; one shuffle in turn; or a new shuffle each cycle")) {
+                                 "each weight by chance; one shuffle in turn; or a new shuffle each cycle")),
+        wire_(options) {
     options.search("p", SearchRange::logarithmic(0.002, 1));
   }
 
@@ -32,7 +34,7 @@ class Sparta final : public CommunicationModule {
     const at::Tensor chosen = upload(
         at::tensor(selector_ == "random" ? by_chance(node) : in_turn(node), at::kLong), weights.device());
     const at::Tensor values = weights.index_select(0, chosen);
-    node.comm().all_reduce(values, Reduce::mean);
+    wire_.average_keeping_error(node.comm(), values);
     weights.scatter_(0, chosen, values);
   }
 
@@ -75,6 +77,7 @@ class Sparta final : public CommunicationModule {
 
   double share_;
   std::string selector_;
+  Wire wire_;
   at::Tensor order_;  // on the CPU
 };
 

@@ -25,8 +25,11 @@ class StreamingDiloco final : public CommunicationModule {
         delay_(options.integer("delay", 1, Range::at_least(0),
                                "steps of training while a fragment is in flight")),
         alpha_(options.number("alpha", 0.5, Range::between(0, 1), "weight of the local copy when merging")),
-        quantised_(options.choice("codec", "e3m0", {"e3m0", "none"}, "four-bit floats, or fp32") == "e3m0"),
-        outer_(outer_optimizer_spec(options, "sgd:lr=0.4,momentum=0.9,nesterov=true")) {
+        quantised_(options.choice("codec", "e3m0", {"e3m0", "none"}, "four-bit floats, or dense values") ==
+                   "e3m0"),
+        wire_(Wire::beside_codec(options, quantised_)),
+        outer_(outer_optimizer_spec(options, "sgd:lr=0.4,momentum=0.9,nesterov=true")),
+        scores_anchors_(scores_outer_weights(options)) {
     if (period_ % count_ != 0) options.refuse("H", fmt::format("must be a multiple of fragments={}", count_));
     if (delay_ >= period_ / count_) {
       options.refuse("delay", fmt::format("must be below H/fragments, which is {}", period_ / count_));
@@ -48,6 +51,7 @@ class StreamingDiloco final : public CommunicationModule {
       fragment.optimizer =
           outer_.build(node, fmt::format("fragment{}.outer_optimizer", index), fragment.parameters());
     }
+    score_anchors(node);
   }
 
   void communicate(Node& node) override {
@@ -55,9 +59,12 @@ class StreamingDiloco final : public CommunicationModule {
     if (const Stream* due = due_after(node.local_step() + 1)) {
       const at::Tensor delta = due->anchor - due->weights();
       in_flight = quantised_ ? node.comm().start_all_gather(E3m0().encode(delta, node.random()))
-                             : node.comm().start_all_reduce(delta, Reduce::mean);
+                             : wire_.start_average(node.comm(), delta);
     }
-    if (const Stream* due = due_after(node.local_step() + 1 - delay_)) merge(*due, in_flight.wait());
+    if (const Stream* due = due_after(node.local_step() + 1 - delay_)) {
+      merge(*due, in_flight.wait());
+      score_anchors(node);
+    }
   }
 
  private:
@@ -74,7 +81,7 @@ class StreamingDiloco final : public CommunicationModule {
   }
 
   void merge(const Stream& fragment, const at::Tensor& received) const {
-    const at::Tensor delta = quantised_ ? at::empty_like(fragment.anchor) : received;
+    const at::Tensor delta = quantised_ ? at::empty_like(fragment.anchor) : wire_.unpack(received);
     if (quantised_) decode_mean(E3m0(), received, delta);
     fragment.optimizer->step(fragment.anchor, delta, 1);
     const std::vector<at::Tensor> anchors = fragment.split(fragment.anchor);
@@ -83,12 +90,25 @@ class StreamingDiloco final : public CommunicationModule {
     }
   }
 
+  void score_anchors(Node& node) const {
+    if (!scores_anchors_) return;
+    const at::Tensor all = at::empty_like(node.flat_parameters());
+    for (const auto& [index, fragment] : fragments_) {
+      const std::vector<at::Tensor> anchors = fragment.split(fragment.anchor);
+      for (size_t i = 0; i < anchors.size(); ++i)
+        fragment.parameters()[i].in(all).view({-1}).copy_(anchors[i]);
+    }
+    node.score(all);
+  }
+
   int period_;
   int count_;
   int64_t delay_;
   double alpha_;
   bool quantised_;
+  Wire wire_;
   OptimSpec outer_;
+  bool scores_anchors_;
   std::map<int64_t, Stream> fragments_;  // by index; one that got no tensor is left out
 };
 

@@ -39,6 +39,11 @@ BENCHMARK_CAPTURE(model_step, small, "gpt-small")->UseManualTime()->Unit(benchma
 BENCHMARK_CAPTURE(model_step, small_aten, "gpt-small:kernels=aten")
     ->UseManualTime()
     ->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(model_step, llama_tiny, "llama-tiny")->UseManualTime()->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(model_step, llama_small, "llama-small")->UseManualTime()->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(model_step, llama_small_aten, "llama-small:kernels=aten")
+    ->UseManualTime()
+    ->Unit(benchmark::kMillisecond);
 
 }  // namespace
 }  // namespace locogym::bench

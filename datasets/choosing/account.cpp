@@ -62,12 +62,11 @@ FileAccount account_of(const Listing& listing, const std::optional<Tail>& tail) 
   return account;
 }
 
-FileAccount account_by_documents(const Listing& listing, int64_t documents) {
+FileAccount account_by_parts(const Listing& listing, int64_t count, std::string_view parts) {
   FileAccount account{.training = {}, .validation = {}, .left_out = listing.left_out, .notes = listing.notes};
   for (const DataFile& file : listing.training) account.training.push_back(file.path);
   account.validation = account.training;
-  account.notes.push_back(
-      fmt::format("The last tenth of each of {} equal documents is validation.", documents));
+  account.notes.push_back(fmt::format("The last tenth of each of {} {} is validation.", count, parts));
   return account;
 }
 

@@ -29,8 +29,8 @@ class ReadsFiles {
 // Without validation files or a tail, validation is the test images in CIFAR-10's archive.
 FileAccount account_of(const Listing& listing, const std::optional<Tail>& tail);
 
-// For a model that is scored on the last tenth of each of its documents, wherever files end.
-FileAccount account_by_documents(const Listing& listing, int64_t documents);
+// Where the last tenth of each of `count` documents or domains is scored, wherever files end.
+FileAccount account_by_parts(const Listing& listing, int64_t count, std::string_view parts);
 
 // Prints it on standard error, in a few lines however many files there are. A job says the same thing only
 // once, however often it opens the data and however many ranks it has.

@@ -41,7 +41,7 @@ Candidate inspect_entry(const Entry& entry, const Wanted& wanted, bool takes_any
     if (!found.is_binary) file.format = wanted.format.value_or(Format::text);
   }
   if (content_of(file.format) == Content::images) file.stray = Stray::none;
-  if (content_of(file.format) == Content::text && found.is_binary) file.flaw = kNotText;
+  if (file.format < Format::table && found.is_binary) file.flaw = kNotText;
   if (found.foreign) file.flaw = *found.foreign;
   return file;
 }

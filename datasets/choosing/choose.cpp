@@ -7,7 +7,10 @@
 #include <map>
 #include <set>
 
+#include "datasets/choosing/saved_datasets.hpp"
 #include "datasets/reading/bytes.hpp"
+#include "datasets/reading/recognise.hpp"
+#include "datasets/reading/unpacker.hpp"
 #include "locogym/error.hpp"
 
 namespace locogym::datasets {
@@ -36,21 +39,33 @@ Group candidates_at(const std::vector<std::string>& paths, const DataRequest& re
       if (seen.insert(entry.path).second) entries.push_back(std::move(entry));
     }
   }
-  leave_out(entries, "gzipped, beside its unpacked copy", listing, [&](const Entry& entry) {
-    return entry.path.ends_with(".gz") && seen.contains(entry.path.substr(0, entry.path.size() - 3));
+  leave_out(entries, "packed, beside its unpacked copy", listing, [&](const Entry& entry) {
+    const std::string plain(without_packing(entry.path));
+    return plain != entry.path && seen.contains(plain);
   });
+  leave_out(entries, "a table, beside JSON Lines of the same name", listing, [&](const Entry& entry) {
+    return is_among(extension_of(entry.path), "parquet arrow") &&
+           seen.contains(std::filesystem::path(entry.path).replace_extension(".jsonl"));
+  });
+  if (entries.size() > 1) {
+    const std::set<std::string> leftovers = leftovers_of_saved_datasets(entries);
+    leave_out(entries, "not among the files that its state.json lists", listing,
+              [&](const Entry& entry) { return leftovers.contains(entry.path); });
+  }
   return find_candidates(entries, request.wanted, fmt::format("data '{}'", fmt::join(paths, "', '")),
                          listing);
 }
 
-// Those of the files, and of their gzipped or unpacked copies.
+// Those of the files, and of their packed or unpacked copies.
 std::set<FileIdentity> identities_of(const Group& files) {
   std::set<FileIdentity> identities;
   for (const Candidate& file : files) {
     identities.insert(file.identity);
-    const std::string& path = file.path;
-    if (const auto copy = identity_of(path.ends_with(".gz") ? path.substr(0, path.size() - 3) : path + ".gz"))
-      identities.insert(*copy);
+    const std::string plain(without_packing(file.path));
+    if (const auto copy = identity_of(plain)) identities.insert(*copy);
+    for (const std::string_view ending : kPackedEndings) {
+      if (const auto copy = identity_of(plain + std::string(ending))) identities.insert(*copy);
+    }
   }
   return identities;
 }
@@ -105,7 +120,9 @@ std::vector<DataFile> settle(Group files, const DataRequest& request, Listing& l
     return (file.is_behind_link || request.reads_each_file_once) && !seen.insert(file.identity).second;
   });
   // An empty file of tokens or images is a truncated one, which its reader refuses.
-  const auto is_empty = [](const Candidate& file) { return file.bytes == 0 && !file.is_pipe; };
+  const auto is_empty = [](const Candidate& file) {
+    return file.bytes == 0 && !file.is_pipe && file.format != Format::table;
+  };
   if (listing.content == Content::text && !std::ranges::all_of(files, is_empty))
     leave_out(files, "empty", listing, is_empty);
   std::vector<DataFile> settled;

@@ -22,7 +22,7 @@ struct NamePart {
 };
 
 std::string_view without_extension(std::string_view name) {
-  for (const std::string_view packing : {".gz", ".GZ", ".zst", ".xz", ".bz2"}) {
+  for (const std::string_view packing : {".gz", ".GZ", ".zst", ".zstd", ".xz", ".bz2"}) {
     if (name.ends_with(packing)) name.remove_suffix(packing.size());
   }
   const size_t dot = name.rfind('.');

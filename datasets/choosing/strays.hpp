@@ -19,7 +19,7 @@ enum class Stray : uint8_t {
 // For a file of text or tokens.
 Stray stray_kind(const std::filesystem::path& file);
 
-// In lower case, without the dot, and before any ".gz".
+// In lower case, without the dot, and before that of a packing.
 std::string extension_of(const std::filesystem::path& file);
 
 }  // namespace locogym::datasets

@@ -15,7 +15,9 @@
 #include <thread>
 
 #include "datasets/reading/bytes.hpp"
+#include "datasets/reading/progress.hpp"
 #include "harness/base/messages.hpp"
+#include "harness/base/python_helper.hpp"
 #include "locogym/error.hpp"
 #include "locogym/hash.hpp"
 
@@ -24,14 +26,9 @@ namespace {
 
 using OpenFile = std::unique_ptr<FILE, int (*)(FILE*)>;
 
-// On a terminal, one line that is rewritten; in a log, a line every ten seconds and at the end.
 class DownloadProgress {
  public:
   explicit DownloadProgress(curl_off_t resumed_at) : resumed_at_(resumed_at) {}
-  DownloadProgress(const DownloadProgress&) = delete;
-  ~DownloadProgress() {
-    if (is_terminal_) std::fputs("\r\033[K", stderr);
-  }
 
   static int update(void* self, curl_off_t total, curl_off_t done, curl_off_t /*upload*/,
                     curl_off_t /*uploaded*/) {
@@ -41,21 +38,15 @@ class DownloadProgress {
 
  private:
   void show(curl_off_t total, curl_off_t done) {
-    const auto now = std::chrono::steady_clock::now();
-    const bool is_due =
-        done == total || now - shown_at_ >= std::chrono::milliseconds(is_terminal_ ? 200 : 10'000);
-    if (done == shown_bytes_ || !is_due) return;
-    shown_at_ = now;
+    if (done == shown_bytes_ || (done != total && !line_.is_due())) return;
     shown_bytes_ = done;
     const auto megabytes = [&](curl_off_t bytes) { return static_cast<double>(resumed_at_ + bytes) / 1e6; };
     const std::string whole = total > 0 ? fmt::format(" of {:.1f}", megabytes(total)) : "";
-    std::fputs(fmt::format("  {:.1f}{} MB{}", megabytes(done), whole, is_terminal_ ? "\r" : "\n").c_str(),
-               stderr);
+    line_.show(fmt::format("{:.1f}{} MB", megabytes(done), whole));
   }
 
   curl_off_t resumed_at_;
-  bool is_terminal_ = isatty(STDERR_FILENO) != 0;
-  std::chrono::steady_clock::time_point shown_at_ = std::chrono::steady_clock::now();
+  ProgressLine line_;
   curl_off_t shown_bytes_ = 0;
 };
 
@@ -120,7 +111,21 @@ OpenFile locked_for_appending(const std::filesystem::path& path) {
   return file;
 }
 
+void download_from_hub(const RemoteFile& file) {
+  print_message(fmt::format("downloading {} to '{}'", file.address, file.place.string()));
+  PythonHelper("hub", {"download", file.hub_repository, file.hub_kind, file.place.filename(),
+                       file.place.parent_path()})
+      .finish();
+  try {
+    file.check(file.place);
+  } catch (const UsageError&) {
+    std::filesystem::remove(file.place);
+    throw;
+  }
+}
+
 void download(const RemoteFile& file) {
+  if (!file.hub_repository.empty()) return download_from_hub(file);
   constexpr int kMostFruitlessTries = 4;
   const std::filesystem::path partial = file.place.string() + ".partial";
   const OpenFile output = locked_for_appending(partial);

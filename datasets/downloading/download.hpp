@@ -13,6 +13,9 @@ struct RemoteFile {
   std::filesystem::path place;
   // Throws UsageError, with the reason, unless the file at this path is the right one.
   std::function<void(const std::filesystem::path&)> check;
+  // If not empty, the hub's client fetches it from this repository, under the name of its place.
+  std::string hub_repository{};
+  std::string hub_kind{};  // model or dataset
 };
 
 // Checks the files that are in place and downloads the others. A file appears only whole and checked, and

@@ -17,14 +17,27 @@ class Publication {
  public:
   Publication(std::string name, std::string origin, Content content)
       : name_(std::move(name)), origin_(std::move(origin)) {
-    if (const char* mirror = std::getenv("LOCOGYM_MIRROR"); mirror != nullptr && *mirror != '\0')
-      origin_ = fmt::format("{}{}{}/", mirror, std::string_view(mirror).ends_with('/') ? "" : "/", name_);
+    if (!mirror().empty())
+      origin_ = fmt::format("{}{}{}/", mirror(), mirror().ends_with('/') ? "" : "/", name_);
     listing_.content = content;
+  }
+
+  // `kind` is model or dataset.
+  static Publication on_hub(std::string name, const std::string& repository, const std::string& kind,
+                            Content content) {
+    Publication set(std::move(name),
+                    fmt::format("https://huggingface.co/{}{}/resolve/main/",
+                                kind == "model" ? "" : "datasets/", repository),
+                    content);
+    if (mirror().empty()) set.hub_repository_ = repository;
+    set.hub_kind_ = kind;
+    return set;
   }
 
   Publication& add(std::vector<DataFile> Listing::* split, const std::string& file, Format format,
                    std::function<void(const std::filesystem::path&)> check) {
-    files_.push_back({origin_ + file, cache_folder() / name_ / file, std::move(check)});
+    files_.push_back(
+        {origin_ + file, cache_folder() / name_ / file, std::move(check), hub_repository_, hub_kind_});
     (listing_.*split).push_back({files_.back().place, format});
     return *this;
   }
@@ -35,7 +48,14 @@ class Publication {
   }
 
  private:
+  static std::string_view mirror() {
+    const char* address = std::getenv("LOCOGYM_MIRROR");
+    return address != nullptr ? address : "";
+  }
+
   std::string name_;
+  std::string hub_repository_;
+  std::string hub_kind_;
   std::string origin_;
   std::vector<RemoteFile> files_;
   Listing listing_;
@@ -95,8 +115,7 @@ Listing fetch_cifar10() {
 
 // No sums are published, so the check is of the header and the length that it promises.
 Listing fetch_fineweb(int shards) {
-  Publication set("fineweb", "https://huggingface.co/datasets/kjj0/fineweb10B-gpt2/resolve/main/",
-                  Content::tokens);
+  Publication set = Publication::on_hub("fineweb", "kjj0/fineweb10B-gpt2", "dataset", Content::tokens);
   set.add(&Listing::validation, "fineweb_val_000000.bin", Format::token_shard, open_shard);
   for (int shard = 1; shard <= shards; ++shard)
     set.add(&Listing::training, fmt::format("fineweb_train_{:06}.bin", shard), Format::token_shard,
@@ -106,7 +125,7 @@ Listing fetch_fineweb(int shards) {
 
 std::filesystem::path fetch_gpt2_tokenizer() {
   const Listing files =
-      Publication("gpt2", "https://huggingface.co/openai-community/gpt2/resolve/main/", Content::text)
+      Publication::on_hub("gpt2", "openai-community/gpt2", "model", Content::text)
           .add(&Listing::training, "vocab.json", Format::text,
                has_sha256("196139668be63f3b5d6574427317ae82f612a97c5d1cdaf36ed2256dbf636783"))
           .add(&Listing::training, "merges.txt", Format::text,

@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <bit>
@@ -12,61 +11,26 @@
 #include <cstdio>
 #include <system_error>
 
+#include "datasets/reading/unpacker.hpp"
 #include "locogym/error.hpp"
 #include "locogym/files.hpp"
 
 static_assert(std::endian::native == std::endian::little, "token files are read in place");
 
 namespace locogym::datasets {
-namespace {
 
-// With the method's byte, since the first two alone are also one of GPT-2's tokens.
-constexpr std::string_view kGzipMagic = "\x1F\x8B\x08";
-
-[[noreturn]] void refuse_unreadable(const std::filesystem::path& file, int error) {
+void refuse_unreadable(const std::filesystem::path& file, int error) {
   if (error == ENOENT) read_bytes(file, "data file");  // throws, with the nearest spelling
   throw UsageError(fmt::format("cannot read {}: {}", named(file), std::generic_category().message(error)));
 }
 
-}  // namespace
-
 std::string named(const std::filesystem::path& file) { return fmt::format("data file '{}'", file.string()); }
-
-// By zlib, since libarchive does not verify gzip's CRC, and returns corrupted bytes as if they were sound.
-Unpacker::Unpacker(std::filesystem::path file)
-    : file_(std::move(file)), stream_(gzopen(file_.c_str(), "rbe"), gzclose) {
-  if (!stream_) refuse_unreadable(file_, errno);
-}
-
-bool Unpacker::append_to(std::string& bytes, size_t count) {
-  constexpr size_t kBlock = size_t{1} << 18U;
-  if (count > kBlock) gzbuffer(stream_.get(), kBlock / 2);  // has no effect after the first read
-  const size_t start = bytes.size();
-  for (int got = 1; got > 0 && count > 0; count -= got) {
-    const size_t before = bytes.size();
-    const size_t wanted = std::min(kBlock, count);
-    bytes.resize(before + wanted);
-    got = std::max(gzread(stream_.get(), bytes.data() + before, wanted), 0);
-    bytes.resize(before + got);
-    // After every read, since the next one forgets that the file ended early.
-    int status = Z_OK;
-    gzerror(stream_.get(), &status);
-    if (status == Z_ERRNO) refuse_unreadable(file_, errno);
-    if (status != Z_OK) {
-      throw UsageError(fmt::format(
-          "cannot read '{}': it is a {} gzip file, which fails after {} unpacked bytes. Copy or download it "
-          "again.",
-          file_.string(), status == Z_BUF_ERROR ? "truncated" : "damaged", gztell(stream_.get())));
-    }
-  }
-  return bytes.size() > start;
-}
 
 std::string read_head(const std::filesystem::path& file, size_t count) {
   const Bytes stored = map_stored(file);
-  if (!stored.view.starts_with(kGzipMagic)) return std::string(stored.view.substr(0, count));
+  if (packing_of(stored.view) == Packing::none) return std::string(stored.view.substr(0, count));
   std::string bytes;
-  Unpacker(file).append_to(bytes, count);
+  unpacked(file)->append_to(bytes, count);
   return bytes;
 }
 
@@ -90,14 +54,18 @@ Bytes map_stored(const std::filesystem::path& file) {
           true};
 }
 
-Bytes map_unpacked(const std::filesystem::path& file) {
+Bytes map_scattered(const std::filesystem::path& file) {
   constexpr size_t kReadAheadBelow = size_t{64} << 20U;
   Bytes stored = map_stored(file);
   if (stored.view.size() >= kReadAheadBelow)
     madvise(const_cast<char*>(stored.view.data()), stored.view.size(), MADV_RANDOM);
-  if (!stored.view.starts_with(kGzipMagic)) return stored;
-  const auto unpacked = std::make_shared<std::string>(read_unpacked(file));
-  return {*unpacked, unpacked};
+  return stored;
+}
+
+Bytes map_unpacked(const std::filesystem::path& file) {
+  if (Bytes stored = map_scattered(file); packing_of(stored.view) == Packing::none) return stored;
+  const auto content = std::make_shared<std::string>(read_unpacked(file));
+  return {*content, content};
 }
 
 }  // namespace locogym::datasets

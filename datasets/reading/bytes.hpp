@@ -6,8 +6,6 @@
 #include <string>
 #include <string_view>
 
-struct gzFile_s;
-
 namespace locogym::datasets {
 
 // A file's content, which lives as long as any copy of this.
@@ -17,20 +15,7 @@ struct Bytes {
   bool is_mapped = false;
 };
 
-// Reads a file or a pipe from start to end, and unpacks it if it is gzip.
-class Unpacker {
- public:
-  explicit Unpacker(std::filesystem::path file);
-
-  // Appends `count` bytes, or what is left; false if nothing is. Throws UsageError if the file is damaged.
-  bool append_to(std::string& bytes, size_t count);
-
- private:
-  std::filesystem::path file_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> stream_;
-};
-
-// Each of these unpacks gzip, and throws UsageError naming a file that is unreadable or damaged.
+// Each of these unpacks gzip, zstd and xz, and throws UsageError naming a file that is unreadable or damaged.
 std::string read_unpacked(const std::filesystem::path& file);
 // At most `count` bytes from the start.
 std::string read_head(const std::filesystem::path& file, size_t count);
@@ -38,6 +23,11 @@ std::string read_head(const std::filesystem::path& file, size_t count);
 Bytes map_unpacked(const std::filesystem::path& file);
 // The bytes as they are stored, memory-mapped.
 Bytes map_stored(const std::filesystem::path& file);
+// The same for scattered reads.
+Bytes map_scattered(const std::filesystem::path& file);
+
+// `error` is an errno.
+[[noreturn]] void refuse_unreadable(const std::filesystem::path& file, int error);
 
 // "data file 'x'", to open a message.
 std::string named(const std::filesystem::path& file);

@@ -71,7 +71,34 @@ nlohmann::json parse_record(std::string_view line, std::string_view stand_in, co
   }
 }
 
-std::string field_of_record(std::string_view line, const RecordRules& rules, const std::string& place) {
+std::vector<std::string> keys_of(const nlohmann::json& record) {
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : record.items()) keys.push_back(key);
+  return keys;
+}
+
+std::string domain_of(const nlohmann::json& record, const std::string& field, const std::string& place) {
+  const nlohmann::json* value = &record;
+  for (std::string rest = field; !rest.empty();) {
+    const std::string key = value->contains(rest) ? rest : rest.substr(0, rest.find('.'));
+    if (!value->contains(key)) {
+      throw UsageError(
+          fmt::format("{} has no field '{}' to give its domain; name one that all records have. {}", place,
+                      field, value->is_object() ? suggest(key, keys_of(*value)) : ""));
+    }
+    value = &value->at(key);
+    rest.erase(0, key.size() + 1);
+  }
+  if (value->is_string()) return *value;
+  if (value->is_number() || value->is_boolean()) return value->dump();
+  throw UsageError(fmt::format("{}: field '{}' is {}, and a domain is a text or a number; {}", place, field,
+                               value->type_name(),
+                               value->is_object() && !value->empty()
+                                   ? fmt::format("name a field in it, as {}.{}", field, value->begin().key())
+                                   : "mend or remove the record"));
+}
+
+Record record_in(std::string_view line, const RecordRules& rules, const std::string& place) {
   const std::string& field = rules.field;
   nlohmann::json record = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
   const bool is_strict = !record.is_discarded();
@@ -83,13 +110,12 @@ std::string field_of_record(std::string_view line, const RecordRules& rules, con
   }
   const auto found = record.find(field);
   if (found == record.end()) {
-    std::vector<std::string> keys;
-    for (const auto& [key, value] : record.items()) keys.push_back(key);
     throw UsageError(fmt::format("{} has no field '{}'; set {}, or {} to read the file as it is. {}", place,
-                                 field, rules.field_option, rules.text_option, suggest(field, keys)));
+                                 field, rules.field_option, rules.text_option,
+                                 suggest(field, keys_of(record))));
   }
   if (!found->is_string()) {
-    throw UsageError(fmt::format("{}: field '{}' is {}, not text; remove the line, or set {}", place, field,
+    throw UsageError(fmt::format("{}: field '{}' is {}, not text; remove the record, or set {}", place, field,
                                  found->type_name(), rules.field_option));
   }
   std::string text = found->get<std::string>();
@@ -100,7 +126,7 @@ std::string field_of_record(std::string_view line, const RecordRules& rules, con
         "{}: field '{}' has a lone surrogate (\\ud800 to \\udfff), which is no character; remove it", place,
         field));
   }
-  return text;
+  return {std::move(text), rules.domain_field.empty() ? "" : domain_of(record, rules.domain_field, place)};
 }
 
 }  // namespace
@@ -120,16 +146,16 @@ bool settles_json_lines(std::string_view start) {
   return start[first] != '{' || (line_end != std::string_view::npos && line_end + 2 < start.size());
 }
 
-RecordReader::RecordReader(RecordRules rules, const std::filesystem::path& file)
-    : rules_(std::move(rules)), source_(named(file)) {}
+RecordReader::RecordReader(RecordRules rules, const std::filesystem::path& file, std::string_view unit)
+    : rules_(std::move(rules)), source_(fmt::format("{}, {}", named(file), unit)) {}
 
-void RecordReader::read(std::string_view lines, const std::function<void(std::string_view text)>& take) {
+void RecordReader::read(std::string_view lines, const std::function<void(const Record&)>& take) {
   while (!lines.empty()) {
     const std::string_view line = lines.substr(0, lines.find('\n'));
     lines.remove_prefix(std::min(line.size() + 1, lines.size()));
     ++lines_read_;
     if (line.find_first_not_of(kBlanks) == std::string_view::npos) continue;
-    take(field_of_record(line, rules_, fmt::format("{}, line {}", source_, lines_read_)));
+    take(record_in(line, rules_, fmt::format("{} {}", source_, lines_read_)));
   }
 }
 

@@ -12,6 +12,7 @@ namespace locogym::datasets {
 enum class Format : uint8_t {
   text,
   json_lines,
+  table,  // Parquet or Arrow
   bare_tokens,
   token_shard,
   npy,
@@ -24,7 +25,7 @@ enum class Format : uint8_t {
 enum class Content : uint8_t { text, tokens, images };
 
 constexpr Content content_of(Format format) {
-  if (format <= Format::json_lines) return Content::text;
+  if (format <= Format::table) return Content::text;
   return format <= Format::npy ? Content::tokens : Content::images;
 }
 
@@ -45,6 +46,12 @@ struct Listing {
   std::vector<DataFile> validation{};
   std::vector<LeftOut> left_out{};
   std::vector<std::string> notes{};  // what the user may not expect, with the remedy
+};
+
+// A named part of a stream of tokens. It begins where the one before ends.
+struct Stretch {
+  std::string name;
+  int64_t size = 0;
 };
 
 // Where validation is the end of the training files. Places count bytes, tokens or images.

@@ -7,6 +7,7 @@
 #include "datasets/reading/bytes.hpp"
 #include "datasets/reading/images.hpp"
 #include "datasets/reading/token_files.hpp"
+#include "datasets/reading/unpacker.hpp"
 #include "locogym/error.hpp"
 #include "locogym/files.hpp"
 
@@ -54,12 +55,19 @@ bool is_cifar_archive(const std::filesystem::path& file) {
                              [&](const char* name) { return head.find(name) != std::string::npos; });
 }
 
+bool is_table(const std::string& name, std::string_view head) {
+  using namespace std::string_view_literals;
+  return head.starts_with("PAR1\x15") || head.starts_with("ARROW1\0\0"sv) || name.ends_with(".parquet") ||
+         name.ends_with(".arrow") || name.ends_with(".arrows") || name.ends_with(".feather");
+}
+
 Format format_of(const std::filesystem::path& file, std::string_view head) {
   using namespace std::string_view_literals;
   constexpr size_t kTarMagicOffset = 257;
   const std::string name = plain_name(file);
   if (head.starts_with(kNpyMagic) || name.ends_with(".npy")) return Format::npy;
   if (has_shard_header(head)) return Format::token_shard;
+  if (is_table(name, head)) return Format::table;
   if (name.ends_with(".bin")) {
     if (is_cifar_name(name) || is_cifar_batch(file, head)) return Format::cifar_batch;
     // Tokens below 256 are byte for byte what UTF-16 text is, so only the name can tell.
@@ -80,12 +88,12 @@ std::optional<std::string_view> foreign_format(std::string_view head) {
   using Sign = std::pair<std::string_view, std::string_view>;
   constexpr std::array kSigns{
       Sign{"PK\x03\x04", "a zip archive (or .npz, .pt or .docx); unpack it, or save it as text"},
-      Sign{"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it, or use gzip"},
+      Sign{"\x28\xB5\x2F\xFD", "zstd within a pipe or another packing; give the plain .zst file"},
       Sign{"\xFD"
            "7zXZ",
-           "compressed with xz; unpack it, or use gzip"},
-      Sign{"BZh91AY", "compressed with bzip2; unpack it, or use gzip"},
-      Sign{"PAR1\x15", "Parquet; export it as JSON Lines"},
+           "xz within a pipe or another packing; give the plain .xz file"},
+      Sign{"BZh91AY", "compressed with bzip2; unpack it, or use gzip, zstd or xz"},
+      Sign{"PAR1\x15", "Parquet; give the file itself, and no format"},
       Sign{"%PDF-", "a PDF; export its text"},
       Sign{"\x80\x02}", "a Python pickle; for CIFAR-10, use the binary version"},
       Sign{"version https://git-lfs", "a Git LFS pointer; fetch the data with `git lfs pull`"}};
@@ -107,8 +115,7 @@ bool is_among(std::string_view word, std::string_view words) {
 std::string plain_name(const std::filesystem::path& file) {
   std::string name = file.filename();
   std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  if (name.ends_with(".gz")) name.resize(name.size() - 3);
-  return name;
+  return std::string(without_packing(name));
 }
 
 Recognition recognise(const std::filesystem::path& file) {
@@ -119,12 +126,27 @@ Recognition recognise(const std::filesystem::path& file) {
                     .has_header = head.starts_with(kNpyMagic) || has_shard_magic(head),
                     .is_binary = is_binary(std::string_view(head).substr(0, kShardHeaderBytes)),
                     .foreign = foreign_format(head)};
-  // Tokens and pixels may begin with any few bytes; these two are what a .bin file often is instead.
-  if (content_of(found.format) != Content::text && !head.starts_with("PK") && !head.starts_with("version"))
+  // Tokens and pixels may begin with any few bytes; these two are what a .bin file or a table often is
+  // instead.
+  if (found.format >= Format::table && !head.starts_with("PK") && !head.starts_with("version"))
     found.foreign.reset();
   if (found.format == Format::cifar_archive && !is_cifar_archive(file))
     found.foreign = "a tar archive; unpack it";
+  if (found.format == Format::table && packing_of_file(file) != Packing::none)
+    found.foreign = "a table within a packing; unpack it";
   return found;
+}
+
+std::vector<std::filesystem::path> tokenizer_files(const std::filesystem::path& tokenizer) {
+  if (!std::filesystem::is_directory(tokenizer)) return {tokenizer};
+  std::vector<std::filesystem::path> files;
+  for (const auto& entry : std::filesystem::directory_iterator(tokenizer)) {
+    const std::string name = entry.path().filename();
+    if (is_among(entry.path().extension().string(), ".json .txt .model") && !name.ends_with(".index.json"))
+      files.push_back(entry.path());
+  }
+  std::ranges::sort(files);
+  return files;
 }
 
 }  // namespace locogym::datasets

@@ -11,8 +11,9 @@
 
 namespace locogym::datasets {
 
-TextStream::TextStream(const std::filesystem::path& file) : source_(named(file)), unpacker_(file) {
-  unpacker_.append_to(waiting_, sizeof(char32_t));
+TextStream::TextStream(std::string source, std::unique_ptr<ByteSource> bytes)
+    : source_(std::move(source)), bytes_(std::move(bytes)) {
+  bytes_->append_to(waiting_, sizeof(char32_t));
   encoding_ = encoding_of(waiting_);
   if (waiting_.starts_with(encoding_.mark)) place_ = encoding_.mark.size();
   waiting_.erase(0, place_);
@@ -65,7 +66,7 @@ bool TextStream::append_to(std::string& text) {
   size_t end = 0;
   while (end == 0) {
     const size_t searched = waiting_.size();
-    const bool has_more = unpacker_.append_to(waiting_, kBlockBytes);
+    const bool has_more = bytes_->append_to(waiting_, kBlockBytes);
     if (waiting_.empty()) return false;
     end = has_more ? end_of_last_gap(searched) : waiting_.size();
   }

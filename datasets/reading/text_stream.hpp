@@ -1,10 +1,11 @@
 #pragma once
 
-#include <filesystem>
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include "datasets/reading/bytes.hpp"
+#include "datasets/reading/unpacker.hpp"
 
 namespace locogym::datasets {
 
@@ -12,7 +13,8 @@ namespace locogym::datasets {
 // must be Unicode, and every CR ends a line.
 class TextStream {
  public:
-  explicit TextStream(const std::filesystem::path& file);
+  // `source` opens messages.
+  TextStream(std::string source, std::unique_ptr<ByteSource> bytes);
 
   // Appends whole characters, as UTF-8 with LF; false at the end. Throws UsageError, naming the file.
   bool append_to(std::string& text);
@@ -29,7 +31,7 @@ class TextStream {
   [[nodiscard]] std::string decode(std::string_view block) const;
 
   std::string source_;
-  Unpacker unpacker_;
+  std::unique_ptr<ByteSource> bytes_;
   std::string waiting_;
   size_t place_ = 0;  // of `waiting_`, in the unpacked file
   Encoding encoding_;

@@ -84,4 +84,9 @@ std::filesystem::path cache_folder() {
   return std::filesystem::absolute(home) / ".cache/locogym";
 }
 
+std::string Installation::python_path() {
+  const char* users = std::getenv("PYTHONPATH");
+  return python_packages().string() + (users != nullptr && *users != '\0' ? std::string(":") + users : "");
+}
+
 }  // namespace locogym

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "locogym/installation.hpp"
@@ -18,6 +19,8 @@ struct Installation {
   static std::filesystem::path headers() { return installation_prefix() / "include"; }
   static std::filesystem::path shared() { return installation_prefix() / "share/locogym"; }
   static std::filesystem::path python_packages();
+  // For a child's PYTHONPATH: those, and then the user's own.
+  static std::string python_path();
   // The folder with LibTorch's lib and include.
   static std::filesystem::path torch();
   // An installation's own copy of the environment that it was built in. A build tree has none.

@@ -22,14 +22,15 @@ bool is_file(std::string_view name) {
   return std::filesystem::exists(name, ignored);
 }
 
-// The colon that ends the name: the first, unless a later one follows the name of a file.
+// The colon that ends the name: the first after any kHubPrefix, unless a later one follows the name of a
+// file.
 size_t end_of_name(std::string_view text) {
   if (is_file(text)) return std::string_view::npos;
   for (size_t colon = text.rfind(':'); colon != std::string_view::npos && colon > 0;
        colon = text.rfind(':', colon - 1)) {
     if (is_file(text.substr(0, colon))) return colon;
   }
-  return text.find(':');
+  return text.find(':', text.starts_with(kHubPrefix) ? kHubPrefix.size() : 0);
 }
 
 // Splits at commas, except those inside [ ] or ( ).

@@ -86,7 +86,7 @@ bool is_sound(const SavedCall& call, int nodes) {
   };
   if (call.context < 0 || call.rank < 0 || call.rank >= size || std::ssize(members) != size ||
       *members.begin() < 0 || *members.rbegin() >= nodes || signature.operation > Operation::barrier ||
-      signature.reduce > Reduce::bit_xor || signature.peer >= size ||
+      signature.reduce > Reduce::int8_mean || signature.peer >= size ||
       signature.peer < (signature.operation == Operation::recv ? kAnySource : 0) ||
       !std::ranges::all_of(call.inputs, is_flat) || !std::ranges::all_of(call.reply.pieces, is_flat)) {
     return false;

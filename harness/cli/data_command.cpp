@@ -20,10 +20,15 @@ std::string description_text(const Json& description) {
     text += fmt::format("{:<19} {}\n", key, printable(shown));
   };
   for (const auto& [key, value] : description.items()) {
-    if (key == "files") continue;
+    if (key == "files" || key == "domains") continue;
     add(key, value.is_object()   ? spec_from_json(value, key).text()
              : value.is_string() ? value.get<std::string>()
                                  : dump(value));
+  }
+  for (const Json& domain : description.value("domains", Json::array())) {
+    add("domain",
+        fmt::format("{}: {} {} to train on", domain["name"].get<std::string>(), dump(domain["size"]),
+                    description.contains("vocabulary") ? "tokens" : "samples"));
   }
   if (!description.contains("files")) return text;
   const Json& files = description["files"];
@@ -38,10 +43,11 @@ std::string description_text(const Json& description) {
 class DataCommand final : public Subcommand {
  public:
   explicit DataCommand(CLI::App& program)
-      : Subcommand(program, "data", "Inspect or download a data set, or turn text into GPT-2 tokens"),
+      : Subcommand(program, "data", "Inspect or download a data set, or turn text into tokens"),
         show_(*app().add_subcommand("show",
                                     "Open data as a run would, downloading it if need be, and describe it")),
-        prepare_(*app().add_subcommand("prepare", "Turn text or JSON Lines into shards of GPT-2 tokens")) {
+        prepare_(*app().add_subcommand("prepare",
+                                       "Turn text, JSON Lines, Parquet or Arrow into shards of tokens")) {
     show_.add_option("data", data_, "as for `run --data`")->required()->type_name("DATA");
     prepare_.add_option("inputs", inputs_, "files, folders or globs")->required()->type_name("PATH");
     prepare_.add_option("--out", out_, "a new folder for the shards")->required()->type_name("FOLDER");
@@ -51,9 +57,9 @@ class DataCommand final : public Subcommand {
         ->type_name("PATH");
     prepare_
         .add_option("--tokenizer", tokenizer_,
-                    "a folder with vocab.json and merges.txt; by default GPT-2's are downloaded")
-        ->type_name("FOLDER");
-    prepare_.add_option("--field", field_, "of JSON Lines: the field that holds the text [text]")
+                    "a Hugging Face tokenizer, by name or folder; by default GPT-2's")
+        ->type_name("NAME");
+    prepare_.add_option("--field", field_, "of records: the field that holds the text [text]")
         ->type_name("NAME");
     prepare_.add_option("--format", format_, "auto, text or jsonl [auto]")->type_name("NAME");
     prepare_.add_option("--split", split_, "names; or tail, to read every file whatever its name [names]")

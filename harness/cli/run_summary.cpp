@@ -43,6 +43,18 @@ std::string field(std::string_view name, std::string_view value) {
   return fmt::format("  {:<16} {}\n", name, printable(value));
 }
 
+std::string losses_by_domain(const Json& losses) {
+  constexpr size_t kMostShown = 12;
+  std::vector<std::string> shown;
+  for (const auto& [name, loss] : losses.items()) {
+    if (shown.size() < kMostShown)
+      shown.push_back(fmt::format("{} {}", shortened(name, 30), format_fixed(loss, 3)));
+  }
+  if (losses.size() > kMostShown)
+    shown.push_back(fmt::format("and {} more, which --json gives", losses.size() - kMostShown));
+  return fmt::to_string(fmt::join(shown, ", "));
+}
+
 }  // namespace
 
 std::string run_table(const Json& runs, bool with_workload) {
@@ -96,6 +108,8 @@ std::string run_summary(const Json& run) {
                                                  is_servers ? "the server's weights" : "the mean replica",
                                                  format_fixed(run["node0_loss"], 4)));
   }
+  if (run.contains("val_loss_by_domain"))
+    text += field("by domain", losses_by_domain(run["val_loss_by_domain"]));
   if (!run["val_accuracy"].is_null()) text += field("accuracy", percent_of(run["val_accuracy"]));
   const Json metrics = run.value("metrics", Json::object());
   for (const auto& [name, value] : metrics.items())

@@ -63,6 +63,10 @@ Reply Endpoint::wait(Ticket& ticket) {
 }
 
 Answer Endpoint::ask(const Question& question) {
+  if (question.about == Question::About::score && take_scored_) {
+    take_scored_(question.weights);
+    return {};
+  }
   Carrier::Calls calls;
   for (Ticket* ticket : question.tickets) calls.push_back(dynamic_cast<CallTicket&>(*ticket).call);
   const bool may_wait =

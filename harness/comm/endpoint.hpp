@@ -35,6 +35,9 @@ class Endpoint final : public Channel {
   // Called whenever the node is about to wait for a call, until it is replaced. It may be empty.
   void before_each_wait(std::function<void()> hook) { before_wait_ = std::move(hook); }
 
+  // Takes the weights that the node names to score, in place of the carrier.
+  void on_score(std::function<void(const at::Tensor&)> take) { take_scored_ = std::move(take); }
+
   // A strategy that blocks on anything but this channel should ask now and then, and throw RunStopped.
   [[nodiscard]] bool run_has_stopped() const { return carrier_.scheduler().stop_cause() != nullptr; }
 
@@ -68,6 +71,7 @@ class Endpoint final : public Channel {
   std::map<int64_t, OpenCall> open_calls_;
   int64_t charged_ = 0;
   std::function<void()> before_wait_;
+  std::function<void(const at::Tensor&)> take_scored_;
 };
 
 }  // namespace locogym

@@ -63,7 +63,8 @@ Call call_of(const Request& request) {
 }
 
 std::string describe(const Signature& signature, const Group& group, int nodes) {
-  constexpr std::array kReductions{"sum", "mean", "min", "max", "product", "bit_and", "bit_or", "bit_xor"};
+  constexpr std::array kReductions{"sum",     "mean",   "min",     "max",      "product",
+                                   "bit_and", "bit_or", "bit_xor", "int8_sum", "int8_mean"};
   const Operation operation = signature.operation;
   std::string text(name_of(operation));
   if (is_reduction(operation))

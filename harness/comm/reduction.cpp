@@ -8,6 +8,8 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "harness/toolkit/int8_blocks.hpp"
+
 namespace locogym {
 namespace {
 
@@ -51,6 +53,9 @@ at::Tensor combine_plainly(std::span<const Subtree> parts, Reduce reduce) {
       return at::bitwise_or(left, right);
     case Reduce::bit_xor:
       return at::bitwise_xor(left, right);
+    case Reduce::int8_sum:
+    case Reduce::int8_mean:
+      return int8_blocks::pack(int8_blocks::unpack(left).add_(int8_blocks::unpack(right)));
     default:
       return left + right;
   }
@@ -145,6 +150,8 @@ std::vector<Subtree> whole_subtrees(int group_size, const std::function<bool(int
 at::Tensor reduce_subtrees_plainly(std::span<const Subtree> parts, Reduce reduce) {
   at::Tensor total = suits_levels(parts, reduce) ? sum_by_levels(parts) : combine_plainly(parts, reduce);
   if (parts.size() == 1) total = total.clone();
+  if (reduce == Reduce::int8_mean)
+    return int8_blocks::pack(int8_blocks::unpack(total).div_(rank_count(parts)));
   if (reduce != Reduce::mean) return total;
   const bool whole_numbers = at::isIntegralType(total.scalar_type(), /*includeBool=*/true);
   return whole_numbers ? total.div_(rank_count(parts), "trunc") : total.div_(rank_count(parts));

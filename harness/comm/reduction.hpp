@@ -26,8 +26,14 @@ using ParallelFor = std::function<void(int64_t count, const std::function<void(i
 // The largest subtrees of a group whose ranks all pass `holds`, in order and without values.
 std::vector<Subtree> whole_subtrees(int group_size, const std::function<bool(int rank)>& holds);
 
+// What a subtree that is not the root is reduced by.
+constexpr Reduce below_root(Reduce reduce) {
+  if (reduce == Reduce::int8_mean) return Reduce::int8_sum;
+  return reduce == Reduce::mean ? Reduce::sum : reduce;
+}
+
 // Reduces `parts`, which tile one subtree in order, into each of `outputs`. An output may be a part's
-// value. A mean divides by the number of ranks, so ask for a sum where the subtree is not the root.
+// value. A mean divides by the number of ranks, so see below_root().
 void reduce_subtrees(std::span<const Subtree> parts, Reduce reduce, std::span<const at::Tensor> outputs,
                      const ParallelFor& parallel_for);
 

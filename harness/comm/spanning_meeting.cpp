@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "harness/toolkit/int8_blocks.hpp"
+
 namespace locogym {
 
 SpanningMeeting::SpanningMeeting(Meeting meeting, int64_t number, Placement placement, int process,
@@ -34,8 +36,7 @@ SpanningMeeting::SpanningMeeting(Meeting meeting, int64_t number, Placement plac
     subtree.value = leaves.front().value;
     if (leaves.size() == 1) continue;
     subtree.value = at::empty_like(subtree.value);
-    reduce_subtrees(leaves, signature().reduce == Reduce::mean ? Reduce::sum : signature().reduce,
-                    {&subtree.value, 1}, parallel_for_);
+    reduce_subtrees(leaves, below_root(signature().reduce), {&subtree.value, 1}, parallel_for_);
   }
 }
 
@@ -54,7 +55,10 @@ at::Tensor SpanningMeeting::part_for(int process, const at::Tensor& whole) const
   }
   if (signature().operation == Operation::all_reduce) {
     const int64_t index = std::distance(ranks_.begin(), ranks_.find(process));
-    return whole.slice(0, elements * index / std::ssize(ranks_), elements * (index + 1) / std::ssize(ranks_));
+    const int64_t unit = signature().reduce >= Reduce::int8_sum ? int8_blocks::kBytes : 1;
+    const int64_t units = (elements + unit - 1) / unit;
+    return whole.slice(0, units * index / std::ssize(ranks_) * unit,
+                       units * (index + 1) / std::ssize(ranks_) * unit);
   }
   const int64_t length = elements / meeting_.group->size();
   std::vector<at::Tensor> parts;

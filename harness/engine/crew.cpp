@@ -31,6 +31,13 @@ std::vector<Weights> Crew::weights() const {
   return all;
 }
 
+std::vector<at::Tensor> Crew::named() const {
+  std::vector<at::Tensor> all;
+  all.reserve(runners.size());
+  for (const auto& runner : runners) all.push_back(runner->node().named());
+  return all;
+}
+
 void Crew::synchronise_devices() const {
   for (const auto& runner : runners) runner->stream().synchronise();
 }

@@ -29,6 +29,8 @@ struct Crew {
   NodeRunner& runner(int node) { return *runners[node - scheduler.share().first]; }
   [[nodiscard]] bool is_lead() const { return traffic.process() == 0; }
   [[nodiscard]] std::vector<Weights> weights() const;
+  // By node, the parameters that it has named to score, or undefined.
+  [[nodiscard]] std::vector<at::Tensor> named() const;
   void synchronise_devices() const;
 
   // As the scheduler's parallel_for, for tasks that run the model or hold a replica's worth of memory on

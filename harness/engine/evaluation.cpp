@@ -87,6 +87,19 @@ double drift(HarnessTraffic& traffic, const std::vector<Weights>& local, const W
   return std::sqrt(traffic.all_reduce(squares, Reduce::mean).item<double>());
 }
 
+std::vector<Weights> as_named(std::vector<Weights> local, const Named& named) {
+  for (size_t i = 0; i < named.by_node.size(); ++i) {
+    if (named.by_node[i].defined()) local[i].parameters = named.by_node[i];
+  }
+  return local;
+}
+
+bool has_any_node_named(HarnessTraffic& traffic, const Named& named) {
+  const bool has_here = std::ranges::any_of(named.by_node, &at::Tensor::defined);
+  return traffic.processes() == 1 ? has_here
+                                  : std::ranges::count(traffic.all_gather(has_here ? "yes" : ""), "yes") > 0;
+}
+
 }  // namespace
 
 Merged merge_replicas(HarnessTraffic& traffic, const std::vector<Weights>& local) {
@@ -128,18 +141,33 @@ Merged merge_replicas(HarnessTraffic& traffic, const std::vector<Weights>& local
 }
 
 results::Evaluation evaluate(Crew& crew, const Workload& workload, const std::vector<Weights>& local,
-                             int nodes, const at::Tensor& named) {
+                             int nodes, const Named& named) {
   const at::Device device = local.front().parameters.device();
   const ParallelFor for_each_pass = std::bind_front(&Crew::for_each_pass, &crew, device);
-  const Merged merged = merge_replicas(crew.traffic, local);
+  const auto quality_of = [&](const Weights& weights) {
+    return score(crew.traffic, crew.scheduler, workload, weights, for_each_pass);
+  };
+  const Merged merged = merge_replicas(crew.traffic, as_named(local, named));
+  const bool is_servers = named.by_server.defined();
   Weights scored = merged.mean;
-  if (named.defined()) scored.parameters = named.to(device);
-  const results::Quality quality = score(crew.traffic, crew.scheduler, workload, scored, for_each_pass);
-  if (merged.differing_bytes == 0 && !named.defined()) return {.mean = quality, .node0 = quality};
-  return {.mean = quality,
-          .node0 = score(crew.traffic, crew.scheduler, workload, merged.node0, for_each_pass),
-          .drift = drift(crew.traffic, local, merged.mean, for_each_pass),
-          .merge_bytes = named.defined() ? 0 : int64_t{2} * (nodes - 1) * merged.differing_bytes};
+  if (is_servers) scored.parameters = named.by_server.to(device);
+
+  results::Evaluation evaluation{.mean = quality_of(scored), .node0 = {}};
+  const bool differ = merged.differing_bytes > 0 || is_servers;
+  evaluation.node0 = differ ? quality_of(merged.node0) : evaluation.mean;
+  if (!is_servers) evaluation.merge_bytes = int64_t{2} * (nodes - 1) * merged.differing_bytes;
+  if (has_any_node_named(crew.traffic, named)) {
+    evaluation.drift = drift(crew.traffic, local, merge_replicas(crew.traffic, local).mean, for_each_pass);
+  } else if (differ) {
+    evaluation.drift = drift(crew.traffic, local, merged.mean, for_each_pass);
+  }
+  return evaluation;
+}
+
+Weights scored_model(HarnessTraffic& traffic, const std::vector<Weights>& local, const Named& named) {
+  Weights scored = merge_replicas(traffic, as_named(local, named)).mean;
+  if (named.by_server.defined()) scored.parameters = named.by_server;
+  return scored.to(at::kCPU);
 }
 
 std::string weights_hash(HarnessTraffic& traffic, Scheduler& scheduler, const std::vector<Weights>& local) {

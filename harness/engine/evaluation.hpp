@@ -20,10 +20,17 @@ struct Merged {
 
 Merged merge_replicas(HarnessTraffic& traffic, const std::vector<Weights>& local);
 
-// `nodes` counts the replicas in all processes. If `named` is defined, those parameters are scored in place
-// of the mean's, and need no merge.
+// Parameters that the strategy has named to score. Each may be undefined.
+struct Named {
+  std::vector<at::Tensor> by_node{};  // in place of that node's; it may be empty
+  at::Tensor by_server{};             // in place of the mean's, and so they need no merge
+};
+
+// `nodes` counts the replicas in all processes.
 results::Evaluation evaluate(Crew& crew, const Workload& workload, const std::vector<Weights>& local,
-                             int nodes, const at::Tensor& named = {});
+                             int nodes, const Named& named);
+// What evaluate() scores, on the CPU.
+Weights scored_model(HarnessTraffic& traffic, const std::vector<Weights>& local, const Named& named);
 
 // The SHA-256 of the nodes' own SHA-256 hex digests, each over parameters, buffers and counters.
 std::string weights_hash(HarnessTraffic& traffic, Scheduler& scheduler, const std::vector<Weights>& local);

@@ -9,6 +9,8 @@
 namespace locogym {
 namespace {
 
+constexpr std::string_view kNamedWeights = "locogym.scored";
+
 bool points_to(const at::Tensor& handle, const at::Tensor& home) {
   return handle.defined() && handle.has_storage() && handle.const_data_ptr() == home.const_data_ptr() &&
          handle.sizes() == home.sizes() && handle.strides() == home.strides() &&
@@ -70,6 +72,15 @@ void LocalNode::begin_step(int64_t step) {
   step_ = step;
   random_ = private_stream(place_.seed, place_.rank, step);
   shared_random_ = shared_stream(place_.seed, step);
+}
+
+at::Tensor LocalNode::named() const {
+  const auto found = state_.tensors.find(kNamedWeights);
+  return found == state_.tensors.end() ? at::Tensor() : found->second;
+}
+
+void LocalNode::keep_named(const at::Tensor& weights) {
+  state(kNamedWeights, replica_.weights().parameters).copy_(weights);
 }
 
 void LocalNode::log_tensor(std::string_view name, const at::Tensor& value) {

@@ -47,6 +47,9 @@ class LocalNode final : public Node {
   [[nodiscard]] const std::shared_ptr<Channel>& channel() const { return channel_; }
   [[nodiscard]] const std::shared_ptr<const Group>& world() const { return world_; }
   NodeState& saved_state() { return state_; }
+  // What the strategy has named to score, which its state keeps; undefined if nothing.
+  [[nodiscard]] at::Tensor named() const;
+  void keep_named(const at::Tensor& weights);
   // Adds a line to the run's log.
   void print(std::string line) { news_.log.push_back(std::move(line)); }
   // The rate, curves and log lines since the last call.

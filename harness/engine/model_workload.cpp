@@ -164,11 +164,13 @@ std::vector<int64_t> labels_of(const Dataset& dataset, const Samples& samples) {
 }
 
 // A window of tokens spans whatever period a text has.
-std::vector<int64_t> scored_samples(const Dataset& dataset, const Samples& samples, int64_t limit) {
-  if (limit >= samples.size() || dataset.shape().vocabulary > 0) return evenly_spaced(samples.size(), limit);
+ValidationSet scored_samples(const Dataset& dataset, const Samples& samples, int64_t limit) {
+  if (const std::vector<Domain> domains = domains_of(samples); !domains.empty()) return {domains, limit};
+  if (limit >= samples.size() || dataset.shape().vocabulary > 0)
+    return ValidationSet(evenly_spaced(samples.size(), limit));
   const std::vector<int64_t> labels = labels_of(dataset, samples);
-  return std::ssize(labels) == samples.size() ? true_to_classes(labels, limit)
-                                              : scattered(samples.size(), limit);
+  return ValidationSet(std::ssize(labels) == samples.size() ? true_to_classes(labels, limit)
+                                                            : scattered(samples.size(), limit));
 }
 
 ModelWorkload::ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<Model> model,
@@ -179,15 +181,18 @@ ModelWorkload::ModelWorkload(std::unique_ptr<Dataset> dataset, std::unique_ptr<M
       layout_(std::make_shared<Layout>(model_->tensors())),
       training_(dataset_->samples(Split::train, model_->sample_shape())),
       validation_(dataset_->samples(Split::validation, model_->sample_shape())),
-      sampler_(training_->size(), config, [this] { return labels_of(*dataset_, *training_); }),
+      sampler_(
+          training_->size(), config, [this] { return labels_of(*dataset_, *training_); },
+          domains_of(*training_)),
       validation_limit_(config.validation_limit(validation_->size(), dataset_->shape().classes > 0)),
-      validation_indices_(scored_samples(*dataset_, *validation_, validation_limit_)),
+      scored_(scored_samples(*dataset_, *validation_, validation_limit_)),
       micro_batch_(config.micro_batch),
       ranks_a_gpu_(ranks_a_gpu(config)),
       seed_(config.seed),
       bf16_(config.bf16) {
-  if (validation_indices_.empty()) throw UsageError("the data has no validation samples; give it some");
+  if (scored_.samples().empty()) throw UsageError("the data has no validation samples; give it some");
   micro_batch_ = fit_micro_batch(*this, config, std::bind_front(&ModelWorkload::try_passes, this));
+  scored_.cut_into_batches(micro_batch_);
 }
 
 at::Tensor ModelWorkload::take_pass(Replica& replica, std::span<const int64_t> samples, Random random,
@@ -252,21 +257,21 @@ at::Tensor ModelWorkload::compute_stacked_gradients(Replica& stack, std::span<co
 
 // Revision 1 shared autocast's cache between nodes, and always scored evenly spaced samples.
 int ModelWorkload::harness_revision() const {
-  return bf16_ || validation_indices_ != evenly_spaced(validation_->size(), validation_limit_) ? 2 : 1;
+  return bf16_ || scored_.samples() != evenly_spaced(validation_->size(), validation_limit_) ? 2 : 1;
 }
 
-int64_t ModelWorkload::validation_batches() const {
-  return (std::ssize(validation_indices_) + micro_batch_ - 1) / micro_batch_;
-}
+int64_t ModelWorkload::validation_batches() const { return scored_.batches(); }
 
 BatchScore ModelWorkload::validate(const Weights& weights, int64_t batch) const {
   const at::NoGradGuard no_autograd;
-  const std::span<const int64_t> chosen = piece_of(validation_indices_, batch, micro_batch_);
+  const std::span<const int64_t> chosen = scored_.batch(batch);
   EvaluationPass pass(weights, batch_on(weights.parameters.device(), *validation_, chosen));
   const Score score = model_->forward(pass);
-  return {.loss = score.loss.item<double>(),
-          .accuracy = score.accuracy.defined() ? std::optional(score.accuracy.item<double>()) : std::nullopt,
-          .weight = static_cast<double>(chosen.size())};
+  return scored_.weighed(
+      batch,
+      {.loss = score.loss.item<double>(),
+       .accuracy = score.accuracy.defined() ? std::optional(score.accuracy.item<double>()) : std::nullopt,
+       .weight = static_cast<double>(chosen.size())});
 }
 
 }  // namespace locogym

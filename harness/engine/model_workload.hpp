@@ -5,6 +5,7 @@
 
 #include "harness/engine/run_config.hpp"
 #include "harness/engine/sampler.hpp"
+#include "harness/engine/validation_set.hpp"
 #include "harness/engine/workload.hpp"
 
 namespace locogym {
@@ -12,7 +13,7 @@ namespace locogym {
 // Every sample's class; empty for data without classes.
 std::vector<int64_t> labels_of(const Dataset& dataset, const Samples& samples);
 // The validation samples to score, at most `limit`.
-std::vector<int64_t> scored_samples(const Dataset& dataset, const Samples& samples, int64_t limit);
+ValidationSet scored_samples(const Dataset& dataset, const Samples& samples, int64_t limit);
 
 // A model on a data set.
 class ModelWorkload final : public Workload {
@@ -50,7 +51,7 @@ class ModelWorkload final : public Workload {
   std::unique_ptr<Samples> validation_;
   Sampler sampler_;
   int64_t validation_limit_;
-  std::vector<int64_t> validation_indices_;
+  ValidationSet scored_;
   int64_t micro_batch_;
   int64_t ranks_a_gpu_;
   int64_t seed_;

@@ -30,6 +30,8 @@ void NodeRunner::init(std::shared_ptr<Strategy> strategy) {
   strategy_ = std::move(strategy);
   if (!node_.place().is_live && abilities_of(*strategy_).has_server)
     throw UsageError(fmt::format("a strategy with a server {}", kNeedsLiveClock));
+  if (!abilities_of(*strategy_).has_server)
+    endpoint_->on_score(std::bind_front(&LocalNode::keep_named, &node_));
   endpoint_->restart_clock();
   node_.rank() < node_.num_nodes() ? strategy_->init_node(node_)
                                    : dynamic_cast<Server&>(*strategy_).init_server(node_);

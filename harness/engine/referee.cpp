@@ -78,7 +78,7 @@ void Referee::decide_what_follows(bool interrupted) {
   if (evaluates && !run_evaluation()) {
     outcome_ = {Status::diverged, fmt::format("the validation loss is not finite after {} steps", steps)};
   } else if (evaluates && has_done_plan && !needs_more_steps()) {
-    if (plan_.wants_mean) mean_ = merge_replicas(crew_.traffic, crew_.weights()).mean.to(at::kCPU);
+    if (plan_.wants_mean) mean_ = scored_model(crew_.traffic, crew_.weights(), {crew_.named()});
     outcome_ = {Status::finished, "", weights_hash(crew_.traffic, crew_.scheduler, crew_.weights())};
   } else if (interrupted) {
     const std::optional<std::string> error = take_checkpoint();
@@ -102,7 +102,8 @@ void Referee::report(const Muster& muster, bool resumed) {
 // False if the loss is not finite.
 bool Referee::run_evaluation() {
   if (workload_.validation_batches() == 0) return true;
-  const results::Evaluation evaluation = evaluate(crew_, workload_, crew_.weights(), plan_.nodes);
+  const results::Evaluation evaluation =
+      evaluate(crew_, workload_, crew_.weights(), plan_.nodes, {crew_.named()});
   reporter_.tell(
       [&](results::RunObserver& observer) { observer.on_evaluation(evaluation, mileage_.training_seconds); });
   return std::isfinite(evaluation.mean.loss);

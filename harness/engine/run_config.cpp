@@ -42,11 +42,12 @@ int64_t a_tenth_of(int64_t steps) { return (steps + 9) / 10; }
 void RunConfig::read(Options& options) {
   strategy.name =
       options.text("strategy", "allreduce", "what the nodes exchange: NAME[:key=value,...] or a file");
-  model.name = options.text("model", "gpt-tiny", "the model: NAME[:key=value,...]");
+  model.name = options.text("model", "gpt-tiny", "the model: NAME[:key=value,...], hf:NAME or a file");
   data.name = options.text("data", "corpus",
-                           "a file, folder or glob of text, tokens or images, or a data set's NAME");
+                           "a file, folder or glob of text, tables, tokens or images, or a data set's NAME");
   options.text("sharding", "iid",
-               "how the samples are dealt to the nodes: iid, contiguous or dirichlet:alpha=0.5");
+               "how the samples are dealt to the nodes: iid, contiguous, by-file, by-field:name=source, "
+               "by-label:shards=2 or dirichlet:alpha=0.5");
   nodes = static_cast<int>(options.integer("nodes", 4, count_range(1, kMostNodes), "simulated nodes"));
   steps = options.integer("steps", 300, count_range(1, kMostSteps), "training steps");
   epochs_ =
@@ -133,8 +134,9 @@ void RunConfig::read_execution(Options& options) {
     options.refuse("threads", fmt::format("is more than the {} cores; lower it, or raise --cores", cores));
   checkpoint_every = options.integer("checkpoint_every", 0, Range::at_least(0),
                                      "steps between checkpoints; 0: only on SIGINT, SIGTERM or SIGUSR1");
-  init = options.text("init", "", "start from the weights in this .safetensors file");
-  save = options.text("save", "", "write the scored model to this .safetensors file");
+  init = options.text("init", "", "start from this .safetensors file, folder of transformers or hf:NAME");
+  save = options.text("save", "",
+                      "write the scored model to this .safetensors file, or to FOLDER/ for transformers");
 }
 
 void RunConfig::read_batch(Options& options) {
@@ -153,7 +155,7 @@ void RunConfig::read_batch(Options& options) {
 }
 
 void RunConfig::read_sharding(const Spec& spec) {
-  const std::vector<std::string> kinds{"iid", "contiguous", "dirichlet"};
+  const std::vector<std::string>& kinds = Sharding::kNames;
   const auto found = std::ranges::find(kinds, spec.name);
   if (found == kinds.end())
     throw UsageError(fmt::format("unknown sharding '{}'. {}", spec.name, suggest(spec.name, kinds)));
@@ -161,6 +163,15 @@ void RunConfig::read_sharding(const Spec& spec) {
   Options options(fmt::format("sharding '{}'", spec.name), spec.settings);
   if (sharding.kind == Sharding::Kind::dirichlet)
     sharding.alpha = options.number("alpha", 0.5, Range::between(1e-6, 1e9), "the concentration");
+  // Only a run that gives dirichlet a field records one, so that the others match the runs stored without it.
+  const bool is_by_field = sharding.kind == Sharding::Kind::by_field;
+  if (is_by_field || (sharding.kind == Sharding::Kind::dirichlet && options.given("field"))) {
+    const char* key = is_by_field ? "name" : "field";
+    sharding.field = options.text(key, "source", "the field whose values are the domains");
+    if (sharding.field.empty()) options.refuse(key, "is empty; name a field of the records");
+  }
+  if (sharding.kind == Sharding::Kind::by_label)
+    sharding.shards = options.positive("shards", 2, "pieces of the sorted samples that each node gets");
   options.finish();
   recorded["sharding"] = resolved_json(spec.name, options.declared());
 }

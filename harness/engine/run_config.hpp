@@ -12,10 +12,16 @@ namespace locogym {
 
 // How the training samples are dealt to the nodes.
 struct Sharding {
-  enum class Kind : uint8_t { iid, contiguous, dirichlet };
+  enum class Kind : uint8_t { iid, contiguous, dirichlet, by_file, by_field, by_label };
+  static inline const std::vector<std::string> kNames{"iid",     "contiguous", "dirichlet",
+                                                      "by-file", "by-field",   "by-label"};
 
   Kind kind = Kind::iid;
-  double alpha = 0;  // of dirichlet: the smaller, the fewer classes a node has
+  double alpha = 0;     // of dirichlet: the smaller, the fewer classes or domains a node has
+  std::string field{};  // if not empty, that of the records whose values are the domains
+  int64_t shards = 0;   // a node's, of by_label
+
+  [[nodiscard]] const std::string& name() const { return kNames[static_cast<size_t>(kind)]; }
 };
 
 // Everything that a user sets for one run. A request is the JSON object of a --config file, with the
@@ -56,7 +62,7 @@ struct RunConfig {
   std::string devices;
   int ranks_on_these_gpus = 1;  // no user's setting: the ranks of this machine that name the same ones
   int64_t checkpoint_every = 0;
-  std::string init;  // a file, or empty
+  std::string init;  // empty for none
   std::string save;
   std::optional<double> timeout;
   bool sandbox = false;

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <map>
 #include <numeric>
-#include <random>
 
+#include "harness/base/messages.hpp"
+#include "harness/base/text.hpp"
 #include "harness/engine/streams.hpp"
 #include "locogym/error.hpp"
 
@@ -31,57 +31,41 @@ int64_t permuted(int64_t index, int64_t size, uint64_t key) {
   return static_cast<int64_t>(value);
 }
 
-// Running totals of a draw from the symmetric Dirichlet distribution; the last is 1.
-std::vector<double> dirichlet_totals(int parts, double alpha, std::mt19937_64& engine) {
-  // Gamma(α) is Gamma(α + 1) · U^(1/α). In logarithms, a tiny α cannot make every part 0.
-  std::gamma_distribution<double> gamma(alpha + 1);
-  std::exponential_distribution<double> minus_log_uniform;
-  std::vector<double> totals(parts);
-  for (double& part : totals) {
-    part = std::log(gamma(engine));
-    part -= minus_log_uniform(engine) / alpha;
-  }
-  const double largest = std::ranges::max(totals);
-  double sum = 0;
-  for (double& part : totals) part = sum += std::exp(part - largest);
-  for (double& total : totals) total /= sum;
-  return totals;
-}
-
-// Splits each class over the nodes in shares drawn from Dirichlet(α), until no node is nearly empty.
-std::vector<std::vector<int64_t>> deal_by_label(const std::vector<int64_t>& labels, int nodes, double alpha,
-                                                uint64_t key) {
-  constexpr size_t kLeastShard = 10;
-  constexpr int kDraws = 200;
-  std::map<int64_t, std::vector<int64_t>> classes;
+// The samples of each class, in a random order.
+std::vector<std::vector<int64_t>> shuffled_classes(const std::vector<int64_t>& labels, uint64_t key) {
+  std::map<int64_t, std::vector<int64_t>> by_label;
   for (int64_t place = 0; place < std::ssize(labels); ++place) {
     const int64_t sample = permuted(place, std::ssize(labels), key);
-    classes[labels[sample]].push_back(sample);
+    by_label[labels[sample]].push_back(sample);
   }
-  std::mt19937_64 engine(key);
-  for (int draw = 0; draw < kDraws; ++draw) {
-    std::vector<std::vector<int64_t>> shards(nodes);
-    for (const auto& [label, members] : classes) {
-      const std::vector<double> totals = dirichlet_totals(nodes, alpha, engine);
-      auto next = members.begin();
-      for (int node = 0; node < nodes; ++node) {
-        const auto end = members.begin() + std::llround(totals[node] * static_cast<double>(members.size()));
-        shards[node].insert(shards[node].end(), next, end);
-        next = end;
-      }
-    }
-    if (std::ranges::all_of(shards, [](const auto& shard) { return shard.size() >= kLeastShard; }))
-      return shards;
+  std::vector<std::vector<int64_t>> classes;
+  classes.reserve(by_label.size());
+  for (auto& [label, members] : by_label) classes.push_back(std::move(members));
+  return classes;
+}
+
+// Cuts `samples` places into equal pieces, and gives each node `each` of them at random.
+Shares random_pieces(int64_t samples, int nodes, int64_t each, uint64_t key) {
+  const int64_t pieces = nodes * each;
+  if (pieces > samples) {
+    throw UsageError(
+        fmt::format("sharding 'by-label': {} samples cannot be cut into {} shards for each of {} "
+                    "nodes. Lower shards, or use fewer nodes.",
+                    samples, each, nodes));
   }
-  throw UsageError(fmt::format(
-      "sharding 'dirichlet': with alpha={}, {} draws all left one of the {} nodes fewer than {} of the {} "
-      "samples in {} classes. Raise alpha, or use fewer nodes.",
-      alpha, kDraws, nodes, kLeastShard, labels.size(), classes.size()));
+  Shares shares(nodes);
+  for (int64_t turn = 0; turn < pieces; ++turn) {
+    const int64_t piece = permuted(turn, pieces, key);
+    const int64_t first = samples * piece / pieces;
+    shares[turn / each].push_back({0, first, samples * (piece + 1) / pieces - first});
+  }
+  return shares;
 }
 
 }  // namespace
 
-Sampler::Sampler(int64_t samples, const RunConfig& config, const Labels& labels)
+Sampler::Sampler(int64_t samples, const RunConfig& config, const Labels& labels,
+                 const std::vector<Domain>& domains)
     : kind_(config.sharding.kind),
       samples_(samples),
       nodes_(config.nodes),
@@ -94,14 +78,56 @@ Sampler::Sampler(int64_t samples, const RunConfig& config, const Labels& labels)
                     "Use more data, fewer nodes or a shorter context.",
                     samples, nodes_));
   }
-  if (kind_ != Sharding::Kind::dirichlet) return;
-  const std::vector<int64_t> classes = labels ? labels() : std::vector<int64_t>();
-  if (std::ssize(classes) != samples) {
-    throw UsageError(
-        "sharding 'dirichlet' skews the nodes' classes, and this data does not give one for each sample. "
-        "Use --sharding contiguous, which gives each node its own part of the data.");
+  if (kind_ == Sharding::Kind::iid || kind_ == Sharding::Kind::contiguous) return;
+  const bool mixes_domains = kind_ == Sharding::Kind::dirichlet && domains.size() > 1;
+  if (mixes_domains || kind_ == Sharding::Kind::by_file || kind_ == Sharding::Kind::by_field) {
+    deal_domains(config.sharding, domains);
+  } else {
+    deal_classes(config.sharding, labels ? labels() : std::vector<int64_t>());
   }
-  skewed_shards_ = deal_by_label(classes, nodes_, config.sharding.alpha, deal_);
+}
+
+void Sampler::deal_classes(const Sharding& sharding, const std::vector<int64_t>& labels) {
+  const bool is_dirichlet = kind_ == Sharding::Kind::dirichlet;
+  if (std::ssize(labels) != samples_) {
+    throw UsageError(fmt::format(
+        "sharding '{}' skews the nodes' classes, and this data does not give one for each sample. {} Or use "
+        "--sharding contiguous, which gives each node its own part of the data.",
+        sharding.name(),
+        is_dirichlet ? "Text needs several domains: several files, or dirichlet:field=NAME."
+                     : "For text, try by-file or by-field."));
+  }
+  std::vector<std::vector<int64_t>> groups = shuffled_classes(labels, deal_);
+  std::vector<int64_t> sizes(groups.size());
+  std::ranges::transform(groups, sizes.begin(), [](const auto& members) { return std::ssize(members); });
+  const Shares shares = is_dirichlet ? dirichlet_shares(sizes, nodes_, sharding.alpha, deal_, "classes")
+                                     : random_pieces(samples_, nodes_, sharding.shards, Random::mix(deal_));
+  for (size_t i = 1; !is_dirichlet && i < groups.size(); ++i)  // pieces are of all, sorted by label
+    std::ranges::copy(groups[i], std::back_inserter(groups.front()));
+  for (const std::vector<Share>& own : shares) {
+    std::vector<int64_t>& shard = listed_shards_.emplace_back();
+    for (const auto& [group, first, count] : own)
+      std::copy_n(groups[group].begin() + first, count, std::back_inserter(shard));
+  }
+}
+
+void Sampler::deal_domains(const Sharding& sharding, const std::vector<Domain>& domains) {
+  if (domains.size() < 2) {
+    throw UsageError(fmt::format(
+        "sharding '{}' gives each node its own domains, and this data has {}. Give text in several files or "
+        "with "
+        "several values of a field, or try --data domains.",
+        sharding.name(), domains.empty() ? "none" : fmt::format("only '{}'", domains.front().name)));
+  }
+  std::vector<int64_t> sizes(domains.size());
+  std::ranges::transform(domains, sizes.begin(), &Domain::samples);
+  domain_starts_.push_back(0);
+  std::partial_sum(sizes.begin(), sizes.end(), std::back_inserter(domain_starts_));
+  domain_shares_ = kind_ == Sharding::Kind::dirichlet
+                       ? dirichlet_shares(sizes, nodes_, sharding.alpha, deal_, "domains")
+                       : whole_domains(domains, nodes_);
+  print_once(
+      printable(fmt::format("sharding '{}': {}", sharding.name(), describe_shares(domain_shares_, domains))));
 }
 
 Sampler::Sampler(const std::vector<int64_t>& shard_sizes, const RunConfig& config)
@@ -112,13 +138,21 @@ Sampler::Sampler(const std::vector<int64_t>& shard_sizes, const RunConfig& confi
 
 int64_t Sampler::shard_size(int node) const {
   if (!shard_starts_.empty()) return shard_starts_[node + 1] - shard_starts_[node];
-  if (kind_ == Sharding::Kind::dirichlet) return std::ssize(skewed_shards_[node]);
+  if (!listed_shards_.empty()) return std::ssize(listed_shards_[node]);
+  if (!domain_shares_.empty()) return samples_in(domain_shares_[node]);
   return (samples_ - node + nodes_ - 1) / nodes_;
 }
 
 int64_t Sampler::member(int node, int64_t place) const {
   if (!shard_starts_.empty()) return shard_starts_[node] + place;
-  if (kind_ == Sharding::Kind::dirichlet) return skewed_shards_[node][place];
+  if (!listed_shards_.empty()) return listed_shards_[node][place];
+  if (!domain_shares_.empty()) {
+    auto share = domain_shares_[node].begin();
+    for (; place >= share->count; ++share) place -= share->count;
+    const int64_t start = domain_starts_[share->group];
+    return start +
+           permuted(share->first + place, domain_starts_[share->group + 1] - start, deal_ + share->group);
+  }
   if (kind_ == Sharding::Kind::iid) return permuted(place * nodes_ + node, samples_, deal_);
   return node * (samples_ / nodes_) + std::min<int64_t>(node, samples_ % nodes_) + place;
 }

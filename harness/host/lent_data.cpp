@@ -13,7 +13,7 @@ Message LentData::answer(const Message& request) {
     return {{{"shapes", Json::array({parts[0].sizes().vec(), parts[1].sizes().vec()})}}, parts};
   }
   const std::scoped_lock lock(mutex_);
-  if (!data_.object) data_ = build_dataset(spec_);
+  if (!data_.object) data_ = open_();
   if (kind == "data_shape") {
     const DataShape shape = data_.object->shape();
     return {{{"vocabulary", shape.vocabulary}, {"classes", shape.classes}, {"input", shape.input}}};

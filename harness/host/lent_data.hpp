@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -13,7 +14,7 @@ namespace locogym {
 // python/locogym/host/workload/lent_data.py. Thread-safe.
 class LentData {
  public:
-  explicit LentData(Spec spec) : spec_(std::move(spec)) {}
+  explicit LentData(std::function<Built<Dataset>()> open) : open_(std::move(open)) {}
 
   // data_shape: {vocabulary, classes, input}.  data_sizes {context}: {train, validation}.
   // sample {split, index}: {shapes}, with the input and the target.
@@ -26,7 +27,7 @@ class LentData {
   [[nodiscard]] const Samples& validation() const { return *validation_; }
 
  private:
-  Spec spec_;
+  std::function<Built<Dataset>()> open_;
   std::mutex mutex_;
   Built<Dataset> data_;
   std::unique_ptr<Samples> training_;

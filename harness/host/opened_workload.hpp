@@ -6,6 +6,7 @@
 #include "harness/base/json.hpp"
 #include "harness/engine/workload.hpp"
 #include "harness/plugins/catalogue.hpp"
+#include "locogym/hub_model.hpp"
 
 namespace locogym {
 
@@ -23,6 +24,10 @@ struct OpenWorkload {
   bool is_repeatable = true;  // or else that hash is another each time
   Json roles{};
   std::vector<std::string> warnings{};
+  // If transformers has the model, one of these: the workload's own model; or an hf: model's folder, and the
+  // changes to its configuration.
+  const HubModel* hub_model = nullptr;
+  std::vector<std::string> hub_source{};
 };
 
 }  // namespace locogym

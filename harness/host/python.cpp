@@ -34,10 +34,11 @@ Command python_command(std::vector<std::string> arguments, bool sandbox) {
                    {fs::absolute(Installation::python()), "-B", "-P", "-u", "-m", "locogym.host"});
   Command command{.arguments = std::move(arguments), .environment = single_threaded_environment()};
   command.environment.merge(python_environment());
-  command.environment.insert({{"PYTHONPATH", sandbox ? python_path_in_sandbox() : python_path()},
-                              {"PYTHONHASHSEED", "0"},
-                              {"PYTHONUTF8", "1"},
-                              {"PYTHON_COLORS", "0"}});
+  command.environment.insert(
+      {{"PYTHONPATH", sandbox ? python_path_in_sandbox() : Installation::python_path()},
+       {"PYTHONHASHSEED", "0"},
+       {"PYTHONUTF8", "1"},
+       {"PYTHON_COLORS", "0"}});
   // A torch from pip would load the system's C++ library first, which may be too old for the extension
   // module.
   if (Dl_info library{}; !build_info::kIsWheel && is_python_of_the_build() &&
@@ -175,12 +176,6 @@ std::map<std::string, std::string> python_environment() {
   // sandbox. NumPy may bring an OpenBLAS of its own.
   return {
       {"TORCHDYNAMO_DISABLE", "1"}, {"OPENBLAS_NUM_THREADS", "1"}, {"LOCOGYM_PREFIX", installation_prefix()}};
-}
-
-std::string python_path() {
-  const char* users = std::getenv("PYTHONPATH");
-  return Installation::python_packages().string() +
-         (users != nullptr && *users != '\0' ? fmt::format(":{}", users) : "");
 }
 
 PythonFile::PythonFile(const std::string& path, const std::string& needed, bool sandbox) {

@@ -25,9 +25,8 @@ GuestStarter python_starter();
 // False if LOCOGYM_PYTHON names another.
 bool is_python_of_the_build();
 
-// What any interpreter that runs a user's file needs in its environment, and on its path.
+// What any interpreter that runs a user's file needs in its environment.
 std::map<std::string, std::string> python_environment();
-std::string python_path();
 
 // One compute thread, whatever the library.
 std::map<std::string, std::string> single_threaded_environment();

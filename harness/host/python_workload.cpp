@@ -17,6 +17,7 @@
 #include "harness/host/python.hpp"
 #include "harness/host/region.hpp"
 #include "harness/host/shared_strategy.hpp"
+#include "harness/plugins/run_data.hpp"
 #include "locogym/files.hpp"
 #include "locogym/rule.hpp"
 
@@ -81,20 +82,22 @@ std::vector<at::Device> devices_in_use(const RunConfig& config) {
 
 class PythonWorkload final : public Workload {
  public:
-  explicit PythonWorkload(const RunConfig& config)
-      : file_(config.model.name, "MODEL", /*sandbox=*/false),
-        options_(fmt::format("model '{}'", config.model.name), config.model.settings),
-        label_(std::filesystem::path(config.model.name).filename()),
+  PythonWorkload(const RunConfig& config, PythonModel model)
+      : file_(std::move(model.file)),
+        provenance_(std::move(model.provenance)),
+        label_(model.is_own ? config.model.name
+                            : std::filesystem::path(config.model.name).filename().string()),
         micro_batch_(config.micro_batch),
         bf16_(config.bf16),
         seed_(config.seed),
         validation_limit_(config.eval_samples),
-        lent_(std::make_shared<LentData>(config.data)) {
+        lent_(std::make_shared<LentData>(std::bind_front(open_run_data, model.data, config.sharding))),
+        follows_first_rule_(model.follows_first_rule),
+        is_own_(model.is_own) {
     const std::vector<at::Device> devices = devices_in_use(config);
     const bool wants_cpu = std::ranges::all_of(devices, &at::Device::is_cpu);
     if (wants_cpu) require_given_micro_batch(config);
     file_.load.head["nodes"] = config.nodes;
-    follows_first_rule_ = read_model_options(config.model, file_, options_) == kFirstRule;
     survey_ = survey(config);
     const auto layout = std::make_shared<Layout>(Region::layout_from(survey_.head.at("model")));
     layout->layers = survey_.text("layers");
@@ -124,7 +127,7 @@ class PythonWorkload final : public Workload {
     if (retreat_) warnings.push_back(*retreat_);
     return {
         .workload = nullptr,
-        .model = {name, options_.declared(), file_.code},
+        .model = provenance_,
         .data = lent_->is_in_use() ? lent_->opened().provenance : Provenance{name, {}, file_.code},
         .data_hash = lent_->is_in_use() ? lent_->opened().object->content_hash() : loaded_.text("data_hash"),
         .validation_limit = validation_limit_,
@@ -153,20 +156,18 @@ class PythonWorkload final : public Workload {
             done.head.value("nanoseconds", int64_t{0})};
   }
 
-  [[nodiscard]] int64_t validation_batches() const override {
-    return (std::ssize(validation_indices_) + micro_batch_ - 1) / micro_batch_;
-  }
+  [[nodiscard]] int64_t validation_batches() const override { return scored_.batches(); }
 
   // The host answers with the loss and its weight, and the metrics.
   [[nodiscard]] BatchScore validate(const Weights& weights, int64_t batch) const override {
-    const at::Tensor indices =
-        at::tensor(validation_indices_, at::kLong).slice(0, batch * micro_batch_, (batch + 1) * micro_batch_);
+    const std::span<const int64_t> chosen = scored_.batch(batch);
+    const at::Tensor indices = at::tensor(at::IntArrayRef(chosen.data(), chosen.size()));
     const Message done = host_of(weights).validate(weights, {{{"kind", "validate"}}, {indices}});
     BatchScore score{.loss = done.tensors.at(0)[0].item<double>(),
                      .weight = done.tensors[0][1].item<double>(),
                      .metrics = metrics_in(done)};
     if (const auto accuracy = score.metrics.extract("accuracy")) score.accuracy = accuracy.mapped();
-    return score;
+    return scored_.weighed(batch, std::move(score));
   }
 
  private:
@@ -196,7 +197,8 @@ class PythonWorkload final : public Workload {
                          {"seed", seed_},
                          {"batch", config.batch},
                          {"micro_batch", micro_batch_},
-                         {"follows_first_rule", follows_first_rule_}});
+                         {"follows_first_rule", follows_first_rule_},
+                         {"is_own", is_own_}});
     Guest surveyor(python_starter(), -1, {}, {.label = label_, .python = file_.code});
     return surveyor.call(request, [&](const Message& question) { surveyor.send(lent_->answer(question)); });
   }
@@ -282,6 +284,7 @@ class PythonWorkload final : public Workload {
       }
       end_trial(replica.gradients().device());
     });
+    scored_.cut_into_batches(micro_batch_);
   }
 
   void try_on(at::Device device, bool probes_samples, const RunConfig& config) {
@@ -302,11 +305,12 @@ class PythonWorkload final : public Workload {
     for (int slot = 0; slot < std::ssize(layout().entries()); ++slot)
       start_weights_.view(slot).view({-1}).copy_(weights.tensors.at(slot));
     lent_->is_in_use() ? deal_lent_data(config) : deal_own_data(host, config);
+    scored_.cut_into_batches(micro_batch_);
   }
 
   void deal_own_data(ModelHost& host, const RunConfig& config) {
     const auto choose = follows_first_rule_ ? evenly_spaced : scattered;
-    validation_indices_ = choose(loaded_.integer("validation"), validation_limit_);
+    scored_ = ValidationSet(choose(loaded_.integer("validation"), validation_limit_));
     if (const std::vector<int64_t> shards = loaded_.integers("shards"); !shards.empty()) {
       if (config.sharding.kind != Sharding::Kind::iid)
         throw UsageError(
@@ -324,26 +328,29 @@ class PythonWorkload final : public Workload {
   void deal_lent_data(const RunConfig& config) {
     const Dataset& data = *lent_->opened().object;
     validation_limit_ = config.validation_limit(lent_->validation().size(), data.shape().classes > 0);
-    validation_indices_ = scored_samples(data, lent_->validation(), validation_limit_);
-    sampler_.emplace(training_samples(), config, [&] { return labels_of(data, lent_->training()); });
+    scored_ = scored_samples(data, lent_->validation(), validation_limit_);
+    sampler_.emplace(
+        training_samples(), config, [&] { return labels_of(data, lent_->training()); },
+        domains_of(lent_->training()));
   }
 
   PythonFile file_;
-  Options options_;
+  Provenance provenance_;
   std::string label_;
   int64_t micro_batch_;
   bool bf16_;
   int64_t seed_;
   int64_t validation_limit_;
   std::shared_ptr<LentData> lent_;
-  bool follows_first_rule_ = false;
+  bool follows_first_rule_;
+  bool is_own_;
   Message survey_;  // {model, layers, roles, flops, warnings, may_keep_state}, and the plan that hosts follow
   Weights start_weights_;
   std::unordered_map<at::Device, std::unique_ptr<ModelHost>> hosts_;
   Message loaded_;                      // the first host's
   std::optional<std::string> retreat_;  // the warning, if it has left the run's devices for the CPU
   bool all_samples_count_ = false;      // as far as a probe can tell; see scoring.py
-  std::vector<int64_t> validation_indices_;
+  ValidationSet scored_;
   std::optional<Sampler> sampler_;
 };
 
@@ -364,9 +371,18 @@ Provenance describe_python_model(const Spec& spec) {
 }
 
 OpenWorkload open_python_workload(const RunConfig& config) {
+  PythonFile file(config.model.name, "MODEL", /*sandbox=*/false);
+  file.load.head["nodes"] = config.nodes;
+  Options options(fmt::format("model '{}'", config.model.name), config.model.settings);
+  const bool follows_first_rule = read_model_options(config.model, file, options) == kFirstRule;
+  return open_python_workload(
+      config, {file, {config.model.name, options.declared(), file.code}, config.data, follows_first_rule});
+}
+
+OpenWorkload open_python_workload(const RunConfig& config, PythonModel model) {
   if (config.threads > 1)
     throw UsageError(fmt::format("'{}' has one CPU thread a node; leave out --threads", config.model.name));
-  const auto workload = std::make_shared<PythonWorkload>(config);
+  const auto workload = std::make_shared<PythonWorkload>(config, std::move(model));
   OpenWorkload opened = workload->description(config.model.name);
   opened.workload = workload;
   return opened;

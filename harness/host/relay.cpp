@@ -11,8 +11,8 @@ namespace locogym {
 namespace {
 
 // In the order of Reduce.
-constexpr std::array<std::string_view, 8> kReduceNames{"sum",     "mean",    "min",    "max",
-                                                       "product", "bit_and", "bit_or", "bit_xor"};
+constexpr std::array<std::string_view, 10> kReduceNames{
+    "sum", "mean", "min", "max", "product", "bit_and", "bit_or", "bit_xor", "int8_sum", "int8_mean"};
 
 template <class Enumeration>
 Enumeration choice_in(const Message& message, const char* key, std::span<const std::string_view> names) {

@@ -26,7 +26,7 @@ std::variant<Interpreter*, std::string> start_interpreter() {
     require(dlopen(Installation::python_library().c_str(), RTLD_NOW | RTLD_GLOBAL));
     void* module = require(dlopen(Installation::python_extension().c_str(), RTLD_NOW));
     const auto start = reinterpret_cast<InterpreterStarter>(require(dlsym(module, kInterpreterStarter)));
-    return start(Installation::python(), python_path());
+    return start(Installation::python(), Installation::python_path());
   } catch (const std::exception& error) {
     return fmt::format("cannot start Python in this process: {}", error.what());
   }

@@ -135,7 +135,8 @@ Answer LiveCarrier::answer(const Question& question, const Calls& calls) {
       break;
     case Question::About::score:
       if (own_.rank != nodes())
-        throw std::logic_error("score: only the main server may name the weights to score");
+        throw std::logic_error(
+            "score: of a strategy with servers, only the main server may name the weights to score");
       own_.named = question.weights.to(at::kCPU, /*non_blocking=*/false, /*copy=*/true);
       break;
   }

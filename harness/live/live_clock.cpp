@@ -106,7 +106,11 @@ class Career {
   // In mid-step a strategy may use its weights' memory for anything, so evaluations get a copy.
   void report(NodeRunner& runner, int64_t step, bool has_stepped) {
     Simulation::obey(own_);
-    if (!own_.is_server) copy_weights(runner.weights(), own_.shown);
+    if (!own_.is_server) {
+      copy_weights(runner.weights(), own_.shown);
+      const at::Tensor named = runner.node().named();
+      own_.named = named.defined() ? named.clone() : named;
+    }
     if (!stream_.device().is_cpu()) {
       runner.set_weights_finite(runner.weights().parameters.isfinite().all());
       stream_.synchronise();

@@ -125,6 +125,12 @@ std::vector<Weights> LiveReferee::replicas() const {
   return all;
 }
 
+Named LiveReferee::all_named() const {
+  Named all{.by_server = named()};
+  for (const int node : nodes_with_weights()) all.by_node.push_back(roster_[node].named);
+  return all;
+}
+
 void LiveReferee::record(double now, bool cuts) {
   results::StepRecord record{.step = furthest_,
                              .wall_seconds = training_seconds(),
@@ -160,7 +166,7 @@ bool LiveReferee::run_evaluation(double now, bool is_needed) {
   const double trained = training_seconds();
   const std::vector<int> nodes = nodes_with_weights();
   results::Evaluation evaluation =
-      evaluate(stage_.crew, stage_.workload, local, static_cast<int>(local.size()), named());
+      evaluate(stage_.crew, stage_.workload, local, static_cast<int>(local.size()), all_named());
   evaluation.nodes_up = static_cast<int>(nodes.size());
   evaluation.merge_seconds = wires_.merge_seconds(now, nodes, evaluation.merge_bytes);
   stage_.reporter.tell([&](results::RunObserver& observer) { observer.on_evaluation(evaluation, trained); });
@@ -180,10 +186,7 @@ void LiveReferee::give_up_if_hopeless(double now) {
 void LiveReferee::conclude() {
   std::vector<Weights> local = replicas();
   std::optional<Weights> scored;
-  if (stage_.plan.wants_mean) {
-    scored = merge_replicas(stage_.crew.traffic, local).mean.to(at::kCPU);
-    if (named().defined()) scored->parameters = named();
-  }
+  if (stage_.plan.wants_mean) scored = scored_model(stage_.crew.traffic, local, all_named());
   if (named().defined()) local.emplace_back(roster_.front().shown).parameters = named();
   stage_.referee.conclude(
       {Status::finished, "", weights_hash(stage_.crew.traffic, stage_.crew.scheduler, local)},

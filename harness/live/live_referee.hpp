@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/engine/evaluation.hpp"
 #include "harness/engine/live_plan.hpp"
 #include "harness/engine/pacing.hpp"
 #include "harness/live/participant.hpp"
@@ -37,6 +38,7 @@ class LiveReferee {
   [[nodiscard]] double training_seconds() const;
   [[nodiscard]] std::vector<int> nodes_with_weights() const;
   [[nodiscard]] const at::Tensor& named() const { return roster_[stage_.plan.nodes].named; }
+  [[nodiscard]] Named all_named() const;
   // Those nodes' weights; with none, what the server has named; else nothing.
   [[nodiscard]] std::vector<Weights> replicas() const;
   void record(double now, bool cuts);

@@ -79,7 +79,8 @@ struct Participant {
   // messages. It is -1 if there has been none.
   int64_t last_partial_step = -1;
   std::shared_ptr<const Handover> handover;
-  // What evaluations see: a node's weights at its last boundary, and the parameters that a server has named.
+  // What evaluations see: a node's weights at its last boundary, and the parameters that it has named to
+  // score.
   Weights shown;
   at::Tensor named;
 

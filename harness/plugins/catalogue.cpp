@@ -68,6 +68,9 @@ Found<Factory> find_component(Spec& spec, std::string_view kind, std::optional<P
         throw UsageError(
             fmt::format("unknown {0} '{1}'. Did you mean the file {1}{2}?", kind, wanted, extension));
     }
+    if (kind == "model" && wanted.find('/') != std::string::npos)
+      throw UsageError(
+          fmt::format("unknown model '{0}'. Did you mean {1}{0}, of transformers?", wanted, kHubPrefix));
     const char* form =
         wanted.find('=') != std::string::npos ? "Options follow a colon: NAME:key=value,key=value. " : "";
     throw UsageError(fmt::format("unknown {} '{}'. {}{}", kind, wanted, form, suggest(wanted, names)));
@@ -146,6 +149,13 @@ std::vector<std::string> builtin_strategy_names() {
   std::vector<std::string> names;
   for (const auto& found : offered_by<StrategyFactory>(builtin_plugins())) names.push_back(found.name);
   return names;
+}
+
+std::vector<OptionInfo> options_of_builtin_data(const std::string& name) {
+  for (const auto& found : offered_by<DatasetFactory>(builtin_plugins())) {
+    if (found.name == name) return options_read_by(found.factory).declared();
+  }
+  return {};
 }
 
 Code builtin_model_code(const std::string& name) {

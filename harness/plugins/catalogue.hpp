@@ -59,6 +59,8 @@ struct Listing {
 std::vector<Listing> list_builtins();
 std::vector<std::string> builtin_strategy_names();
 
+// Empty if there is no such data set.
+std::vector<OptionInfo> options_of_builtin_data(const std::string& name);
 // The code of the built-in model of that name, without building it.
 Code builtin_model_code(const std::string& name);
 // Whether `data` names a file, folder or glob of data, rather than a data set or a plugin.

@@ -206,6 +206,7 @@ Form form_of(const std::string& name) {
   static const std::map<std::string, Form> forms{{".cpp", Form::cpp},   {".cc", Form::cpp},
                                                  {".cxx", Form::cpp},   {".so", Form::library},
                                                  {".py", Form::python}, {".json", Form::json}};
+  if (std::error_code absent; name.starts_with(kHubPrefix) && !fs::exists(name, absent)) return Form::hub;
   std::string extension = fs::path(name).extension();
   std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
   const auto found = forms.find(extension);

@@ -13,7 +13,7 @@
 namespace locogym {
 
 // What a component's name stands for, by its extension in either case.
-enum class Form : uint8_t { other, cpp, library, python, json };
+enum class Form : uint8_t { other, cpp, library, python, json, hub };
 
 Form form_of(const std::string& name);
 inline bool is_native(Form form) { return form == Form::cpp || form == Form::library; }

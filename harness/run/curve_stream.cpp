@@ -23,7 +23,7 @@ CurveStream::CurveStream(const std::string& destination) {
     const Descriptor theirs(ends[1]);
     process_.emplace(Command{.arguments = {std::filesystem::absolute(Installation::python()), "-B", "-P",
                                            "-m", "locogym.streaming", destination},
-                             .environment = {{"PYTHONPATH", python_path()}},
+                             .environment = {{"PYTHONPATH", Installation::python_path()}},
                              .descriptors = {{kChildSocket, theirs.number()}}});
   }
   std::string answer(1 << 14, '\0');

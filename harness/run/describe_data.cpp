@@ -21,9 +21,13 @@ Json describe_data(const Spec& spec) {
   const DataShape shape = dataset->shape();
   Json description{{"data", resolved_json(provenance.name, provenance.options)},
                    {"data_hash", dataset->content_hash()}};
+  // Every token but a stream's or a domain's first is the target of one such window.
+  const SampleShape one_token{.context = shape.vocabulary > 0 ? 1 : 0};
   if (shape.vocabulary > 0) {
-    // Every token but the first is the target of one window of one token.
-    const auto tokens = [&](Split split) { return dataset->samples(split, {.context = 1})->size() + 1; };
+    const auto tokens = [&](Split split) {
+      const auto windows = dataset->samples(split, one_token);
+      return windows->size() + std::max<int64_t>(1, std::ssize(domains_of(*windows)));
+    };
     description.update(Json{{"vocabulary", shape.vocabulary},
                             {"training_tokens", tokens(Split::train)},
                             {"validation_tokens", tokens(Split::validation)}});
@@ -33,6 +37,8 @@ Json describe_data(const Spec& spec) {
                             {"training_samples", dataset->samples(Split::train, {})->size()},
                             {"validation_samples", dataset->samples(Split::validation, {})->size()}});
   }
+  for (const Domain& domain : domains_of(*dataset->samples(Split::train, one_token)))
+    description["domains"].push_back({{"name", domain.name}, {"size", domain.samples + one_token.context}});
   if (const auto* reader = dynamic_cast<const datasets::ReadsFiles*>(dataset.get()))
     description["files"] = describe_files(reader->files());
   return description;

@@ -8,6 +8,8 @@
 #include "harness/base/json_input.hpp"
 #include "harness/base/messages.hpp"
 #include "harness/plugins/compiler.hpp"
+#include "harness/plugins/run_data.hpp"
+#include "harness/run/start_weights.hpp"
 #include "locogym/dataset.hpp"
 #include "locogym/hash.hpp"
 #include "locogym/rule.hpp"
@@ -223,6 +225,8 @@ Identity strategy_at_a_glance(const Spec& strategy, std::set<std::string>& missi
 
 Identity workload_at_a_glance(const RunConfig& config, std::set<std::string>& missing) {
   Identity identity;
+  // To know such a model or its data would take a download, or its tokenizer.
+  if (form_of(config.model.name) == Form::hub) return identity;
   if (form_of(config.model.name) == Form::other) {
     identity.set_code("model", config.model.name, builtin_model_code(config.model.name));
   } else {
@@ -230,17 +234,17 @@ Identity workload_at_a_glance(const RunConfig& config, std::set<std::string>& mi
   }
   if (is_native(form_of(config.data.name))) {
     glance_at_file(identity, "data", config.data, missing);
-  } else if (names_data_files(config.data)) {
+  } else if (names_data_files(config.data) && !config.data.settings.contains("tokenizer")) {
     const bool was_muted = mute_repeated_messages(true);
     try {
-      identity.set_data_hash(build_dataset(config.data).object->content_hash());
+      identity.set_data_hash(open_run_data(config.data, config.sharding).object->content_hash());
     } catch (const UsageError&) {
       missing.insert(config.data.name);
     }
     mute_repeated_messages(was_muted);
   }
-  if (!config.init.empty() && is_here(config.init, missing))
-    identity.set_start_weights(Code::of_file(config.init).sha256);
+  if (!config.init.empty() && form_of(config.init) != Form::hub && is_here(config.init, missing))
+    identity.set_start_weights(hash_of_start_weights(config.init));
   return identity;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "harness/base/messages.hpp"
+#include "harness/host/hub_workload.hpp"
 #include "harness/host/python_workload.hpp"
 #include "harness/run/run.hpp"
 
@@ -48,6 +49,7 @@ Provenance describe_strategy(const RunConfig& config) {
 }
 
 std::pair<std::string, Provenance> describe_file(const Spec& spec) {
+  if (form_of(spec.name) == Form::hub) return {"model", describe_hub_model(spec)};
   if (is_python_model(spec)) return {"model", describe_python_model(spec)};
   RunConfig config(Json::object());
   config.strategy = spec;

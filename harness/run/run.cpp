@@ -3,13 +3,11 @@
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include "harness/base/json_input.hpp"
 #include "harness/base/messages.hpp"
 #include "harness/base/resources.hpp"
 #include "harness/base/text.hpp"
-#include "harness/checkpoint/safetensors.hpp"
 #include "harness/comm/placement.hpp"
 #include "harness/engine/devices.hpp"
 #include "harness/live/live_clock.hpp"
@@ -18,21 +16,14 @@
 #include "harness/run/open_strategy.hpp"
 #include "harness/run/open_workload.hpp"
 #include "harness/run/recorder.hpp"
+#include "harness/run/saved_model.hpp"
+#include "harness/run/start_weights.hpp"
 
 namespace locogym {
 namespace {
 
 // Above any workload's own. Earlier ones took a GPU's passes node by node, and its convolutions in TF32.
 constexpr int kHarnessRevisionOnGpus = 3;
-
-void require_writable(const std::filesystem::path& file) {
-  const std::filesystem::path folder = std::filesystem::absolute(file).parent_path();
-  if (std::filesystem::is_directory(file) || !std::filesystem::is_directory(folder) ||
-      access(folder.c_str(), W_OK) != 0) {
-    throw UsageError(fmt::format(
-        "--save '{}' cannot be written; name a file in a folder that exists and is writable", file.string()));
-  }
-}
 
 std::string describe_roles(const Json& roles) {
   constexpr size_t kMostNamed = 4;
@@ -65,7 +56,8 @@ PreparedRun::PreparedRun(RunConfig config, Cluster* cluster)
   if (cluster != nullptr && config_.live)
     throw UsageError(
         "--clock live runs in one process, and not yet across MPI ranks; start it without mpirun");
-  if (!config_.save.empty() && (cluster == nullptr || cluster->rank() == 0)) require_writable(config_.save);
+  const bool saves = !config_.save.empty() && (cluster == nullptr || cluster->rank() == 0);
+  if (saves) require_place_to_save(config_.save);
   at::set_num_threads(config_.threads);
   parts_->strategy.emplace(config_.strategy, Lodging::of(config_));
   const Provenance& strategy = parts_->strategy->provenance();
@@ -74,12 +66,13 @@ PreparedRun::PreparedRun(RunConfig config, Cluster* cluster)
   description_.config = {{"strategy", resolved_json(strategy.name, strategy.options)}};
   description_.environment = describe_machine();
   open_model_and_data();
+  if (saves) require_form_to_save(config_.save, parts_->opened);
   describe_placement();
   if (!config_.overtime.is_null())
     parts_->overtime.emplace(config_.overtime, config_.nodes, description_.environment["step_flops"]);
   if (!config_.init.empty()) {
     parts_->start = parts_->opened.workload->initial_weights();
-    description_.config["init"] = load_safetensors(config_.init, *parts_->start);
+    description_.config["init"] = load_start_weights(config_, parts_->opened, *parts_->start);
   }
 }
 
@@ -105,7 +98,8 @@ void PreparedRun::open_model_and_data() {
   description_.environment["code"] = json_of(code_, workload->harness_revision());
   if (!opened.roles.is_null()) {
     description_.environment["roles"] = opened.roles;
-    print_once(printable(fmt::format("model '{}': {}", model.name, describe_roles(opened.roles))));
+    if (opened.hub_source.empty())
+      print_once(printable(fmt::format("model '{}': {}", model.name, describe_roles(opened.roles))));
   }
   if (!opened.warnings.empty()) description_.environment["warnings"] = opened.warnings;
   for (const std::string& warning : opened.warnings) print_once(printable("locogym: warning: " + warning));
@@ -200,8 +194,8 @@ PreparedRun::Ended PreparedRun::execute(results::Store* store, results::RunObser
     }
     if (result.mean && store != nullptr) {
       try {
-        save_safetensors(config_.save, *result.mean);
-      } catch (const std::system_error& error) {
+        save_model(config_.save, *result.mean, parts_->opened);
+      } catch (const std::runtime_error& error) {
         result.outcome.message = error.what();  // the run's results stand
       }
     }

@@ -49,7 +49,7 @@ Json run_selftest(const SelftestRequest& request) {
   const std::filesystem::path answer_file = folder.path() / "answer.json";
   const Command command{.arguments = {std::filesystem::absolute(Installation::python()), "-P", "-B", "-m",
                                       "locogym.selftest", folder.write("orders.json", orders), answer_file},
-                        .environment = {{"PYTHONPATH", python_path()}}};
+                        .environment = {{"PYTHONPATH", Installation::python_path()}}};
   const Exit exit = run_unless_interrupted(command, interrupted);
   if (!std::filesystem::exists(answer_file)) {
     throw std::runtime_error(

@@ -45,7 +45,8 @@ bool is_record_without_rule(const Json& request) {
   if (!request.value("strategy", Json()).is_object()) return false;
   const Spec asked = spec_from_json(request["strategy"], "'strategy'");
   if (form_of(asked.name) != Form::other || asked.settings.contains("rule")) return false;
-  const Settings now = resolved_options(asked);
+  Settings now = resolved_options(asked);
+  if (!asked.settings.contains("wire")) now.erase("wire");  // which came later still
   return now.contains("rule") && now.size() == asked.settings.size() + 1;
 }
 

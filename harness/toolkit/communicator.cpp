@@ -9,6 +9,7 @@
 #include <stdexcept>
 
 #include "harness/toolkit/channel.hpp"
+#include "harness/toolkit/int8_blocks.hpp"
 #include "locogym/random.hpp"
 
 namespace locogym {
@@ -35,6 +36,11 @@ at::Tensor flat_copy(const at::Tensor& tensor) {
 // A request that describes `tensor` but does not carry it.
 Request describing(Operation operation, const at::Tensor& tensor, int peer = 0, Reduce reduce = Reduce::sum) {
   require_dense(operation, tensor);
+  if (reduce >= Reduce::int8_sum &&
+      (tensor.scalar_type() != at::kByte || operation == Operation::reduce_scatter ||
+       !int8_blocks::can_be_message(tensor.numel()))) {
+    misuse(operation, "int8_sum and int8_mean are for an all-reduce or reduce of what Wire::pack has made");
+  }
   if (reduce >= Reduce::bit_and && !at::isIntegralType(tensor.scalar_type(), /*includeBool=*/true)) {
     misuse(operation,
            fmt::format("bit operations need integers, not {}", at::toString(tensor.scalar_type())));

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <numbers>
 
 #include "locogym/optimizer.hpp"
 
@@ -110,28 +109,6 @@ void OptimSpec::read(Options& options) {
                                                not_negative, "start of the sum of squares");
   }
   maximize = options.flag("maximize", maximize, "climb the gradient");
-}
-
-Schedule::Schedule(Options& options) {
-  Options own = options.group("schedule");
-  cosine_ = own.choice("name", "constant", {"constant", "cosine"}, "how the rate changes") == "cosine";
-  if (cosine_) {
-    warmup_steps_ = own.integer("warmup_steps", 0, Range::at_least(0), "steps of linear warm-up from 0");
-    min_factor_ = own.number("min_factor", 0, Range::between(0, 1), "share of the rate left at the end");
-    return;
-  }
-  for (const char* key : {"warmup_steps", "min_factor"}) {
-    if (own.given(key)) own.refuse(key, "has no effect on a constant rate; add schedule=cosine");
-  }
-}
-
-double Schedule::factor(const Node& node) const {
-  if (!cosine_) return 1;
-  const int64_t step = node.local_step();
-  if (step < warmup_steps_) return static_cast<double>(step) / static_cast<double>(warmup_steps_);
-  const double progress = static_cast<double>(step - warmup_steps_) /
-                          static_cast<double>(std::max<int64_t>(1, node.max_steps() - warmup_steps_));
-  return min_factor_ + (1 - min_factor_) * (1 + std::cos(std::numbers::pi * std::min(progress, 1.0))) / 2;
 }
 
 }  // namespace locogym

@@ -11,16 +11,24 @@ OptimSpec outer_optimizer_spec(Options& options, std::string_view default_optimi
   return spec;
 }
 
+bool scores_outer_weights(Options& options) {
+  return options.choice("score", "replicas", {"replicas", "outer"},
+                        "what is evaluated: the nodes' weights, or φ") == "outer";
+}
+
 void OuterLoop::init_node(Node& node) {
   anchor_ = node.state("anchor", node.flat_parameters());
   optimizer_ = spec_.build(node, "outer_optimizer", node.parameters());
+  if (is_scored_) node.score(anchor_);
 }
 
 RoundAverage::RoundAverage(Options& options, double default_error_decay)
     : codec_name_(
-          options.choice("codec", "none", {"none", "2bit", "2bit-uniform"}, "how a round is compressed")) {
-  // With an error_decay set, there must be a codec.
-  if (!options.given("error_decay")) options.search("codec", SearchRange::among({"none", "2bit"}));
+          options.choice("codec", "none", {"none", "2bit", "2bit-uniform"}, "how a round is compressed")),
+      wire_(Wire::beside_codec(options, codec_name_ != "none")) {
+  // With an error_decay set, there must be a codec; and with a wire, none.
+  if (!options.given("error_decay") && wire_.is_exact())
+    options.search("codec", SearchRange::among({"none", "2bit"}));
   if (codec_name_ != "none") {
     error_decay_ = options.number("error_decay", default_error_decay, Range::between(0, 1),
                                   "share of the codec's error that is carried over");
@@ -37,21 +45,21 @@ void RoundAverage::init_node(Node& node) {
 }
 
 void RoundAverage::average(Node& node, const at::Tensor& values) {
-  if (!codec_) return node.comm().all_reduce(values, Reduce::mean);
+  if (!codec_) return wire_.average(node.comm(), values);
   Work started = start(node, values);
   finish(started, values);
 }
 
 Work RoundAverage::start(Node& node, const at::Tensor& values) {
   return codec_ ? node.comm().start_all_gather(feedback_.encode(*codec_, values, node.random()))
-                : node.comm().start_all_reduce(values, Reduce::mean);
+                : wire_.start_average(node.comm(), values);
 }
 
 void RoundAverage::finish(Work& started, const at::Tensor& values) const {
   if (codec_) {
     decode_mean(*codec_, started.wait(), values);
   } else {
-    values.copy_(started.wait());
+    values.copy_(wire_.unpack(started.wait()));
   }
 }
 

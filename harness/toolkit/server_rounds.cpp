@@ -13,7 +13,9 @@ at::Tensor no_bytes() { return at::empty({0}, at::kByte); }
 }  // namespace
 
 ServerRounds::ServerRounds(Options& options, int default_period)
-    : period_(options.positive("H", default_period, "local steps a round")), local_step_(options) {
+    : period_(options.positive("H", default_period, "local steps a round")),
+      local_step_(options),
+      wire_(options) {
   options.search("H", SearchRange::logarithmic(1, 64));
 }
 
@@ -25,18 +27,19 @@ void ServerRounds::init_node(Node& node) {
 void ServerRounds::step(Node& node) {
   local_step_.step(node);
   if (!ends_round(node, ++taken_)) return;
-  node.comm().send(start_.sub_(node.flat_parameters()), server_of(node), kChangeTag);
-  node.comm().recv(start_, server_of(node), kWeightsTag);
+  node.comm().send(wire_.pack(start_.sub_(node.flat_parameters())), server_of(node), kChangeTag);
+  wire_.recv(node.comm(), start_, server_of(node), kWeightsTag);
   node.flat_parameters().copy_(start_);
   taken_ = 0;
 }
 
 void ServerRounds::rejoin(Node& node) {
   node.comm().send(no_bytes(), server_of(node), kFetchTag);
-  node.comm().recv(start_, server_of(node), kFetchedTag);
+  wire_.recv(node.comm(), start_, server_of(node), kFetchedTag);
   node.flat_parameters().copy_(start_);
   // The answer to the last Δ of its former life may have come first.
-  static_cast<void>(node.comm().recv_until(at::empty_like(start_), server_of(node), node.now(), kWeightsTag));
+  static_cast<void>(
+      node.comm().recv_until(wire_.message_like(start_), server_of(node), node.now(), kWeightsTag));
 }
 
 void ServerRounds::init_server(Node& server) {
@@ -47,7 +50,8 @@ std::optional<ServerRounds::Arrival> ServerRounds::next_arrival(Node& server, do
   const Communicator& comm = server.comm();
   auto& [change, fetch] = inbox_;
   while (true) {
-    if (!change.pending()) change = comm.start_recv(server.flat_parameters(), kAnySource, kChangeTag);
+    if (!change.pending())
+      change = comm.start_recv(wire_.message_like(server.flat_parameters()), kAnySource, kChangeTag);
     if (!fetch.pending()) fetch = comm.start_recv(no_bytes(), kAnySource, kFetchTag);
     const std::optional<size_t> first = wait_any(inbox_, deadline);
     if (!first) return std::nullopt;
@@ -55,10 +59,10 @@ std::optional<ServerRounds::Arrival> ServerRounds::next_arrival(Node& server, do
     const int sender = inbox_[*first].source();
     if (&inbox_[*first] == &change) {
       unanswered_.push_back(sender);
-      return Arrival{sender, message, updates_ - given_at_[sender]};
+      return Arrival{sender, wire_.unpack(message), updates_ - given_at_[sender]};
     }
     std::erase(unanswered_, sender);
-    comm.send(server.flat_parameters(), sender, kFetchedTag);
+    comm.send(wire_.pack(server.flat_parameters()), sender, kFetchedTag);
     given_at_[sender] = updates_;
     on_fetch(server, sender);
   }
@@ -71,7 +75,7 @@ void ServerRounds::note_update(Node& server) {
 
 std::vector<int> ServerRounds::reply(Node& server) {
   for (const int worker : unanswered_) {
-    server.comm().send(server.flat_parameters(), worker, kWeightsTag);
+    server.comm().send(wire_.pack(server.flat_parameters()), worker, kWeightsTag);
     given_at_[worker] = updates_;
   }
   return std::exchange(unanswered_, {});

@@ -106,6 +106,91 @@ void normalise_backward(Rows dy, Rows unit, const float* inverse_deviation, cons
   }
 }
 
+void add_and_rms_normalise(Rows x, Rows branch, const float* weight, float epsilon, Rows unit,
+                           float* inverse_deviation, Rows y) {
+  const float per_element = 1.0F / static_cast<float>(x.width);
+  for (int64_t row = 0; row < x.count; ++row) {
+    float* values = x[row];
+    Floats squares{};
+    sweep(x.width, [&](auto part) {
+      const Floats v = branch.data != nullptr ? part.get(values) + part.get(branch[row]) : part.get(values);
+      part.put(values, v);
+      squares += v * v;
+    });
+    const float factor = inverse_deviation[row] =
+        1.0F / __builtin_sqrtf(sum_lanes(squares) * per_element + epsilon);
+    sweep(x.width, [&](auto part) {
+      const Floats normalised = part.get(values) * factor;
+      part.put(unit[row], normalised);
+      part.put(y[row], normalised * part.get(weight));
+    });
+  }
+}
+
+void rms_normalise_backward(Rows dy, Rows unit, const float* inverse_deviation, const float* weight, Rows dx,
+                            float* d_weight) {
+  const float per_element = 1.0F / static_cast<float>(dy.width);
+  for (int64_t row = 0; row < dy.count; ++row) {
+    Floats along_unit{};
+    sweep(dy.width,
+          [&](auto part) { along_unit += part.get(dy[row]) * part.get(weight) * part.get(unit[row]); });
+    const float projection = sum_lanes(along_unit) * per_element;
+    const float factor = inverse_deviation[row];
+    sweep(dy.width, [&](auto part) {
+      const Floats d = part.get(dy[row]);
+      const Floats u = part.get(unit[row]);
+      part.put(dx[row], part.get(dx[row]) + (d * part.get(weight) - u * projection) * factor);
+      part.put(d_weight, part.get(d_weight) + d * u);
+    });
+  }
+}
+
+void rotate(Rows x, Rows cosines, Rows sines, float direction) {
+  const int64_t half = cosines.width;
+  for (int64_t row = 0; row < x.count; ++row) {
+    const int64_t position = row % cosines.count;
+    sweep(half, [&](auto part) {
+      const Floats cosine = part.get(cosines[position]);
+      const Floats sine = part.get(sines[position]) * direction;
+      for (float* head = x[row]; head < x[row] + x.width; head += 2 * half) {
+        const Floats first = part.get(head);
+        const Floats second = part.get(head + half);
+        part.put(head, first * cosine - second * sine);
+        part.put(head + half, second * cosine + first * sine);
+      }
+    });
+  }
+}
+
+void swiglu(Rows gate, Rows up, Rows y) {
+  for (int64_t row = 0; row < gate.count; ++row) {
+    float* gates = gate[row];
+    float* ups = up[row];
+    float* outputs = y[row];
+    sweep(gate.width, [&](auto part) {
+      const Floats g = part.get(gates);
+      const Floats u = part.get(ups);
+      const Floats sigmoid = 1.0F / (1.0F + exp(min(splat(80), -g)));
+      const Floats silu = g * sigmoid;
+      part.put(outputs, silu * u);
+      part.put(gates, (sigmoid + silu * (1.0F - sigmoid)) * u);
+      part.put(ups, silu);
+    });
+  }
+}
+
+void swiglu_backward(Rows gate, Rows up, Rows dy) {
+  for (int64_t row = 0; row < gate.count; ++row) {
+    float* gates = gate[row];
+    float* ups = up[row];
+    sweep(gate.width, [&](auto part) {
+      const Floats d = part.get(dy[row]);
+      part.put(gates, part.get(gates) * d);
+      part.put(ups, part.get(ups) * d);
+    });
+  }
+}
+
 void gelu(Rows x, Rows slope, bool tanh_form) {
   tanh_form ? apply_with_slope<tanh_gelu>(x, slope) : apply_with_slope<exact_gelu>(x, slope);
 }

@@ -35,6 +35,18 @@ LOCOGYM_FOR_EACH_ISA(
   // Adds to dx, d_weight and d_bias.
   void normalise_backward(Rows dy, Rows unit, const float* inverse_deviation, const float* weight, Rows dx,
                           float* d_weight, float* d_bias);
+  // The same two for RMSNorm, which takes no mean and has no bias.
+  void add_and_rms_normalise(Rows x, Rows branch, const float* weight, float epsilon, Rows unit,
+                             float* inverse_deviation, Rows y);
+  void rms_normalise_backward(Rows dy, Rows unit, const float* inverse_deviation, const float* weight, Rows dx,
+                              float* d_weight);
+  // In each head of x, turns the pair (i, i + half a head) by the angle whose cosine and sine are in column i,
+  // in the row of the token's position. A `direction` of −1 turns back.
+  void rotate(Rows x, Rows cosines, Rows sines, float direction);
+  // y = silu(gate) × up. `gate` and `up` each become the derivative of y by itself.
+  void swiglu(Rows gate, Rows up, Rows y);
+  // Multiplies both by dy, which makes them the gradients of gate and up.
+  void swiglu_backward(Rows gate, Rows up, Rows dy);
   // In place; `slope` receives the derivative.
   void gelu(Rows x, Rows slope, bool tanh_form);
   // Adds x's rows to `sums`, after multiplying x in place by `factors` if that has data.

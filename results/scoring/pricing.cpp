@@ -56,7 +56,12 @@ Json Pricing::run(Store& store, int64_t id) const {
                   {"bytes_to_target", counts ? Json(timing.crossing->bytes) : Json()}});
     }
   }
-  if (const Json metrics = store.metrics(run); !metrics.empty()) run["metrics"] = metrics;
+  const std::string of_domain = std::string(kValidationPrefix).append(kDomainLossPrefix);
+  const Json metrics = store.metrics(run);
+  for (const auto& [name, value] : metrics.items()) {
+    (name.starts_with(of_domain) ? run["val_loss_by_domain"][name.substr(of_domain.size())]
+                                 : run["metrics"][name]) = value;
+  }
   return run;
 }
 

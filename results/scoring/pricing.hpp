@@ -21,7 +21,7 @@ class Pricing {
   // The run's row of the view `runs`. With a network, or on the live clock, it also has `network`,
   // `sim_seconds`, `sim_compute_seconds`, `sim_waiting_seconds` and `sim_merge_seconds`; with a target,
   // `target_loss`, `seconds_to_target` and `bytes_to_target`. If its model has further figures, they are
-  // under `metrics`.
+  // under `metrics`, and those of domains under `val_loss_by_domain`.
   Json run(Store& store, int64_t id) const;
   // It needs a network.
   RunTiming timing(const StoredRun& stored) const;

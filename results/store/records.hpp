@@ -35,6 +35,8 @@ struct CurvePoint {
 // In the view `curves`, the node of the mean replica's metrics, and what their names begin with.
 inline constexpr int64_t kMeanReplica = -1;
 inline constexpr std::string_view kValidationPrefix = "val_";
+// After that, before a domain's name.
+inline constexpr std::string_view kDomainLossPrefix = "loss_by_domain/";
 // In the message of a run that ran out of time, the words before its limit in seconds.
 inline constexpr std::string_view kTimedOutAfter = "timed out after ";
 

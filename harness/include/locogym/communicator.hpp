@@ -18,8 +18,9 @@ struct Group;
 struct Request;
 struct WorkState;
 
-// `mean` of integers rounds toward zero. The bit operations take integers and bool.
-enum class Reduce : uint8_t { sum, mean, min, max, product, bit_and, bit_or, bit_xor };
+// `mean` of integers rounds toward zero. The bit operations take integers and bool. The last two
+// take the messages of wire=int8 (locogym/wire.hpp), and pack each partial sum anew; they do not scatter.
+enum class Reduce : uint8_t { sum, mean, min, max, product, bit_and, bit_or, bit_xor, int8_sum, int8_mean };
 
 // As a receive's source. On the live clock it takes the first message to arrive. In lock step it waits until
 // no node can go on, and takes that of the lowest-ranked sender.

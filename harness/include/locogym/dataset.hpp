@@ -41,6 +41,26 @@ class Samples {
   [[nodiscard]] virtual Batch batch(std::span<const int64_t> indices) const = 0;
 };
 
+struct Domain {
+  std::string name;
+  int64_t samples = 0;  // at least 1
+};
+
+// A second base for Samples that come from several domains, such as the sources of a text. --sharding can
+// deal whole domains to the nodes, and each domain of the validation set gets a loss of its own.
+class InDomains {
+ public:
+  virtual ~InDomains() = default;
+  // Samples are numbered domain by domain, in this order. Names differ.
+  [[nodiscard]] virtual std::vector<Domain> domains() const = 0;
+};
+
+// Empty if they have none.
+inline std::vector<Domain> domains_of(const Samples& samples) {
+  const auto* divided = dynamic_cast<const InDomains*>(&samples);
+  return divided != nullptr ? divided->domains() : std::vector<Domain>();
+}
+
 enum class Split : uint8_t { train, validation };
 
 class Dataset {

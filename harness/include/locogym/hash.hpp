@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -19,5 +20,8 @@ class Sha256 {
  private:
   std::shared_ptr<void> context_;
 };
+
+// The SHA-256 of a file of any size, in hex. Throws UsageError if it cannot be read.
+std::string hash_of_file(const std::filesystem::path& file);
 
 }  // namespace locogym

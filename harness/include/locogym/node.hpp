@@ -98,6 +98,11 @@ class Node {
   // True at every `period`-th step: (local_step() + 1) mod period = 0.
   [[nodiscard]] bool ends_round(int64_t period) const { return (local_step() + 1) % period == 0; }
 
+  // Until the next call, evaluations take a copy of `weights`, laid out like flat_parameters(), in place of
+  // this node's own. Their mean is scored, and costs a merge where they differ. Of a strategy with servers,
+  // only the main one may call it, and its weights stand for that mean.
+  void score(const at::Tensor& weights);
+
   // The nodes that are up, as far as this one has learnt; in lock step, all.
   [[nodiscard]] std::vector<int> nodes_up();
   // Whether `node` is up, and did not return at a later step than this node is on. Only then does it make the
@@ -110,9 +115,6 @@ class Node {
   // The ranks of the strategy's servers (locogym/live.hpp), for comm()'s sends and receives.
   [[nodiscard]] int server() const { return num_nodes(); }
   [[nodiscard]] int regional_server();
-  // On the main server: evaluations score a copy of `weights`, laid out like flat_parameters(), in place of
-  // the mean replica.
-  void score(const at::Tensor& weights);
 };
 
 }  // namespace locogym

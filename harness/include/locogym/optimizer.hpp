@@ -58,7 +58,7 @@ class OptimSpec {
   void read(Options& options);
 };
 
-// The `schedule` option: constant, or cosine with warm-up.
+// The `schedule` option: constant; cosine, linear or wsd, with warm-up; or a table of points.
 class Schedule {
  public:
   explicit Schedule(Options& options);
@@ -66,9 +66,11 @@ class Schedule {
   [[nodiscard]] double factor(const Node& node) const;
 
  private:
-  bool cosine_ = false;
-  int64_t warmup_steps_ = 0;
-  double min_factor_ = 0;
+  struct Shape;
+
+  // Prebuilt plugins hold a Schedule, so its size stays, and it needs no destructor: shapes last for good.
+  const Shape* shape_ = nullptr;
+  [[maybe_unused]] std::array<int64_t, 2> reserved_{};
 };
 
 // Scales `gradients` by min(1, max_norm / (norm + 1e-6)).

@@ -16,6 +16,9 @@ namespace locogym {
 // Option values as the user typed them, by dotted key.
 using Settings = std::map<std::string, std::string, std::less<>>;
 
+// Opens the name of a model of Hugging Face's transformers.
+inline constexpr std::string_view kHubPrefix = "hf:";
+
 // A component as the user names it: NAME or NAME:key=value,key.subkey=value. NAME may be a file.
 struct Spec {
   std::string name;

@@ -5,13 +5,14 @@
 #include <map>
 
 #include "locogym/live.hpp"
+#include "locogym/wire.hpp"
 
 namespace locogym {
 
 // A worker takes H local steps from its server's weights φ, sends Δ = φ − θ, and waits for the next φ. One
 // that returns from a failure fetches φ. A method adds serve(), from the protected calls.
 //
-// It reads H and the options of LocalStep, and uses the tags below kFirstFreeTag.
+// It reads H, `wire` and the options of LocalStep, and uses the tags below kFirstFreeTag.
 class ServerRounds : public Strategy, public Server, public Rejoiner {
  public:
   ServerRounds(Options& options, int default_period);
@@ -31,6 +32,8 @@ class ServerRounds : public Strategy, public Server, public Rejoiner {
     at::Tensor delta;
     int64_t staleness = 0;  // the updates since the sender was given its weights
   };
+
+  [[nodiscard]] const Wire& wire() const { return wire_; }
 
   // For the worker.
   [[nodiscard]] int server_of(Node& node) const {
@@ -53,6 +56,7 @@ class ServerRounds : public Strategy, public Server, public Rejoiner {
  private:
   int period_;
   LocalStep local_step_;
+  Wire wire_;
   at::Tensor start_;  // of the round
   int64_t taken_ = 0;
 

@@ -284,7 +284,9 @@ class Node:
         return int(line.current.ask_clock("regional_server")["numbers"][0])
 
     def score(self, weights: torch.Tensor) -> None:
-        """On the main server: evaluations score a copy of `weights`, laid out like flat_parameters()."""
+        """Evaluations take a copy of `weights`, laid out like flat_parameters(), in place of this node's own.
+        Of a strategy with servers, only the main one may, and its weights stand for the mean replica.
+        """
         with line.current.lock:
             line.current.tell({"kind": "score"}, [weights])
 

@@ -91,13 +91,13 @@ class BlockGramSchmidt {
   std::vector<float> overlaps_;
 };
 
-void average_together(const Communicator& comm, const std::vector<at::Tensor>& tensors) {
+void average_together(const Communicator& comm, const Wire& wire, const std::vector<at::Tensor>& tensors) {
   if (tensors.empty()) return;
   std::vector<at::Tensor> flat;
   flat.reserve(tensors.size());
   for (const at::Tensor& tensor : tensors) flat.push_back(tensor.view({-1}));
   const at::Tensor joined = at::cat(flat);
-  comm.all_reduce(joined, Reduce::mean);
+  wire.average(comm, joined);
   std::vector<int64_t> sizes;
   sizes.reserve(flat.size());
   for (const at::Tensor& part : flat) sizes.push_back(part.numel());
@@ -140,18 +140,23 @@ at::Tensor orthonormalise_rows(const at::Tensor& rows) {
 
 void power_iteration(const Communicator& comm, std::span<LowRank> entries,
                      const std::vector<at::Tensor>& whole) {
+  power_iteration(comm, entries, whole, Wire());
+}
+
+void power_iteration(const Communicator& comm, std::span<LowRank> entries,
+                     const std::vector<at::Tensor>& whole, const Wire& wire) {
   std::vector<at::Tensor> sent = whole;
   for (LowRank& entry : entries) {
     find_left(entry);
     sent.push_back(entry.pt);
   }
-  average_together(comm, std::exchange(sent, {}));
+  average_together(comm, wire, std::exchange(sent, {}));
   orthonormalise_left(entries);
   for (LowRank& entry : entries) {
     find_right(entry);
     sent.push_back(entry.qt);
   }
-  average_together(comm, sent);
+  average_together(comm, wire, sent);
 }
 
 void power_iteration(LowRank& entry) {

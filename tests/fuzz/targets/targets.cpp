@@ -140,8 +140,10 @@ bool accepts_data(const std::string& input) {
       static_cast<void>(datasets::open_tokens(listing.training, bare).survey(256));
       bare.conclude();
     }
-    if (datasets::TextReading reading{"text"}; listing.content == datasets::Content::text)
-      datasets::read_texts(listing.training, reading);
+    // A table is pyarrow's to read.
+    if (listing.content == datasets::Content::text &&
+        listing.training.front().format != datasets::Format::table)
+      datasets::read_texts(listing.training, {});
   });
 }
 
@@ -232,7 +234,7 @@ Seeds safetensors_seeds() {
 
 bool accepts_safetensors(const std::string& input) {
   return passes<UsageError>(
-      [&] { load_safetensors(scratch().write("model", input), two_nodes()->initial_weights()); });
+      [&] { load_safetensors({scratch().write("model", input)}, two_nodes()->initial_weights()); });
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "locogym/communicator.hpp"
+#include "locogym/wire.hpp"
 
 namespace locogym {
 
@@ -30,6 +31,8 @@ struct LowRank {
 // It takes two all-reduces for all entries together. The first also averages `whole` in place.
 void power_iteration(const Communicator& comm, std::span<LowRank> entries,
                      const std::vector<at::Tensor>& whole);
+void power_iteration(const Communicator& comm, std::span<LowRank> entries,
+                     const std::vector<at::Tensor>& whole, const Wire& wire);
 
 // The same for one matrix that needs no averaging.
 void power_iteration(LowRank& entry);

@@ -1,9 +1,14 @@
 """Writes llm.c's token shards: 256 int32 (magic, version, count, zeros), then the tokens."""
 
 import struct
+import sys
+import tempfile
 from array import array
 from collections.abc import Iterable
 from pathlib import Path
+
+from ..hub.tokenizer import load
+from .pieces import tokenize
 
 HEADER_BYTES = 1024
 MAGIC_AND_VERSION = {2: (20240520, 1), 4: (20240801, 7)}  # by the bytes of a token
@@ -46,3 +51,35 @@ class ShardWriter:
             file.write(header.ljust(HEADER_BYTES, b"\0"))
             tokens.tofile(file)
         self.shards += 1
+
+
+def write_shards(out: str, tokenizer_path: str, *numbers: str) -> dict[str, int | list[int]]:
+    """Of the text on standard input. It writes no shard unless both splits have tokens."""
+    shard_tokens, training_files, validation_files = map(int, numbers)
+    tokenizer = load(Path(tokenizer_path))
+    target = Path(out).resolve()
+    target.mkdir(parents=True, exist_ok=True)
+    # Hidden until all are written, so that an interrupted run leaves nothing that looks like a corpus.
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target) as folder:
+        training = ShardWriter(Path(folder), "train", shard_tokens, tokenizer.vocabulary)
+        validation = ShardWriter(Path(folder), "val", shard_tokens, tokenizer.vocabulary)
+        tokens_by_file = [0] * (training_files + validation_files)
+        for piece, tokens in tokenize(sys.stdin.buffer, tokenizer):
+            (training if piece.file < training_files else validation).add(tokens)
+            tokens_by_file[piece.file] += len(tokens)
+        if validation_files == 0:
+            validation.add(training.take_last(min(-(-training.tokens // 10), shard_tokens)))
+        shards = []
+        if training.tokens and validation.tokens:
+            training.finish()
+            validation.finish()
+            shards = sorted(Path(folder).iterdir())
+        for shard in shards:
+            shard.replace(target / shard.name)
+    return {
+        "vocabulary": tokenizer.vocabulary,
+        "training_tokens": training.tokens,
+        "validation_tokens": validation.tokens,
+        "shards": len(shards),
+        "tokens_by_file": tokens_by_file[:training_files],
+    }

@@ -57,6 +57,8 @@ def built_task(module: ModuleType, name: str, checked: dict[str, Any] | None) ->
         arguments.clear()  # they are the outermost function's
         try:
             return given(**own)
+        except UsageError as error:
+            raise UsageError(f"cannot build the MODEL of '{name}': {error}") from None
         except Exception as error:
             raise UsageError(f"cannot build the MODEL of '{name}': {describe(error)}") from None
 

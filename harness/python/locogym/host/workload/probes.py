@@ -31,10 +31,14 @@ _ROUNDING = 1e-4
 
 
 class Probes:
-    def __init__(self, file: TaskFile, entries: list[link.Head], micro_batch: int) -> None:
+    def __init__(
+        self, file: TaskFile, entries: list[link.Head], micro_batch: int, most_samples: int = _MOST_AT_ONCE
+    ) -> None:
+        """`most_samples` is for one pass, and for counting its arithmetic."""
         self._file, self._entries = file, entries
         self._score = Scorer(file)
-        self._at_once = min(max(micro_batch, 2), _MOST_AT_ONCE)
+        self._at_once = min(max(micro_batch, 2), most_samples)
+        self._counted_samples = min(most_samples, _COUNTED_SAMPLES)
         self._takes_one_sample = micro_batch == 1
         # The tensors that are each node's own.
         self._start = [
@@ -101,7 +105,7 @@ class Probes:
     def flops_a_sample(self) -> float:
         """Of the matrix products, convolutions and attention in a forward and backward pass."""
         training = self._file.training
-        samples = [training[index] for index in at_random(training, _COUNTED_SAMPLES)]
+        samples = [training[index] for index in at_random(training, self._counted_samples)]
         self._begin(training=True)
         # The counter does not know the CPU's fused attention and recurrent layers, but knows their parts.
         mkldnn: Any = torch.backends.mkldnn

@@ -41,7 +41,9 @@ def state_of(file: TaskFile) -> dict[str, str]:
 
 def survey(source: Source, request: link.Head) -> tuple[link.Head, Plan]:
     seeding, warnings = Seeding(_DATA_SEED), list[str]()
-    if request["seed"] != _DATA_SEED and not request["follows_first_rule"]:
+    if request["is_own"]:
+        seeding = Seeding(request["seed"])
+    elif request["seed"] != _DATA_SEED and not request["follows_first_rule"]:
         seeding, warnings = _seeding_for(source, request["seed"])
     findings, plan = in_fork(lambda: _examine(TaskFile(source, seeding), seeding, request))
     findings["warnings"] += warnings
@@ -97,7 +99,13 @@ def _examine(file: TaskFile, seeding: Seeding, request: link.Head) -> tuple[link
     warnings: list[str] = []
     failures: list[str] = []
     flops = file.task.flops or 0
-    if not plan.follows_first_rule:
+    if request["is_own"]:
+        probes = Probes(file, entries, micro_batch=1, most_samples=1)
+        plan.may_keep_state = False
+        with unless_it_fails(failures):
+            roles, tables = probes.roles_and_tables()
+            flops = probes.flops_a_sample()
+    elif not plan.follows_first_rule:
         probes = Probes(file, entries, request["micro_batch"])
         with unless_it_fails(failures):
             warnings += probes.state_warnings(request["nodes"])

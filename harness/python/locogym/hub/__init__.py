@@ -1,0 +1,1 @@
+"""Hugging Face's models and tokenizers: finding, loading and saving them."""

@@ -1,0 +1,17 @@
+"""python -m locogym.hub CHORE ARGUMENT..., for datasets/downloading/ and harness/run/saved_model.cpp."""
+
+import importlib
+import os
+
+from ..helper import serve
+
+_MODULES = {"locate": "finding", "download": "finding", "vocabulary": "tokenizer", "complete": "saving"}
+
+
+def main(chore: str, *arguments: str) -> object:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    return getattr(importlib.import_module(f".{_MODULES[chore]}", __package__), chore)(*arguments)
+
+
+if __name__ == "__main__":
+    serve(main)
