@@ -33,8 +33,12 @@ WIDENED = {
 }
 
 
+def file_of(suite: str) -> Path:
+    return (Path(__file__).parent if suite == "domains" else SUITES) / f"{suite}.json"
+
+
 def baselines_of(suite: str) -> dict[str, str]:
-    return dict(json.loads((SUITES / f"{suite}.json").read_text())["baselines"])
+    return dict(json.loads(file_of(suite).read_text())["baselines"])
 
 
 def ranges_of(name: str, suite: str, workload: str) -> list[str]:
@@ -53,8 +57,8 @@ def method_of(name: str) -> str:
 
 
 def trials_of(name: str, suite: str, workload: str) -> list[str]:
-    """The larger GPT is slow, so its search is shorter, and starts at the best for the small one."""
-    if (suite, workload) == ("standard", "text"):
+    """For a further language model the search is shorter, and starts at the best for the small GPT."""
+    if suite in ("standard", "domains") and workload != "images":
         start = re.sub(r"optimizer=\w+,", "", baselines_of("quick")[name].partition(":")[2])
         return ["--tune", "2", "--refine", "14", "--start", start]
     return ["--tune", "8", "--refine", "20"]
@@ -62,7 +66,14 @@ def trials_of(name: str, suite: str, workload: str) -> list[str]:
 
 def tune(name: str, arguments: argparse.Namespace) -> bool:
     """Whether its best values all lie inside their ranges."""
-    command = [str(PROGRAM), "sweep", "--suite", arguments.suite, "--workload", arguments.workload]
+    command = [
+        str(PROGRAM),
+        "sweep",
+        "--suite",
+        str(file_of(arguments.suite)),
+        "--workload",
+        arguments.workload,
+    ]
     command += ["--strategy", method_of(name), *trials_of(name, arguments.suite, arguments.workload)]
     command += [f"--vary=strategy.{each}" for each in ranges_of(name, arguments.suite, arguments.workload)]
     command += ["--db", arguments.db, "--cores", "1", "--no-report", "--json"]
@@ -78,7 +89,7 @@ def tune(name: str, arguments: argparse.Namespace) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="by default all")
-    parser.add_argument("--suite", choices=["quick", "standard", "fleet"], default="quick")
+    parser.add_argument("--suite", choices=["quick", "standard", "fleet", "domains"], default="quick")
     parser.add_argument("--workload", default="text")
     parser.add_argument("--db", default="tuning.db")
     arguments = parser.parse_args()

@@ -9,7 +9,7 @@ _locogym() {
     --strategy | --from) kind=strategies ;;
     --model) kind=models ;;
     --data) kind=data ;;
-    --suite) words="quick standard fleet gpu quick@1 standard@1" ;;
+    --suite) words="quick standard fleet gpu quick@1 standard@1 standard@2" ;;
     --only) [[ $command == selftest ]] && words="speed python engine models strategies replay" ;;
     --clock) words="replay live" ;;
     --network) words="datacenter lan cloud wan broadband link" ;;

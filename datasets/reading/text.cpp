@@ -113,11 +113,12 @@ class Conversion {
     }
   }
 
-  // Plain text need not be Unicode, so only what begins as JSON is tried as such.
   [[nodiscard]] bool looks_like_records(const std::filesystem::path& file) const {
-    constexpr size_t kMarkAndBlanks = 64;
-    return read_head(file, kMarkAndBlanks).find('{') != std::string::npos &&
-           DocumentReader({file, Format::text}, /*finds_json=*/true, reading_.rules).has_records();
+    try {
+      return DocumentReader({file, Format::text}, /*finds_json=*/true, reading_.rules).has_records();
+    } catch (const UsageError&) {
+      return false;  // plain text need not be Unicode, and its reader finds any other fault again
+    }
   }
 
   void note_kind(const DataFile& file, bool has_records) {

@@ -237,7 +237,7 @@ std::unique_ptr<Model> llama(Options& options, const DataShape& data) {
 
 LOCOGYM_MODEL("llama-tiny", llama<LlamaSize{2, 2, 1, 64, 192, 64}>,
               "a Llama for trials: 0.12 million parameters on text")
-LOCOGYM_MODEL("llama-small", llama<LlamaSize{4, 4, 2, 128, 384, 128}>,
+LOCOGYM_MODEL("llama-small", llama<LlamaSize{4, 2, 1, 128, 384, 128}>,
               "a Llama for CPUs: 0.82 million parameters on text")
 LOCOGYM_MODEL("llama-135m", llama<LlamaSize{30, 9, 3, 576, 1536, 1024, 100'000}>, "the shape of SmolLM2-135M")
 LOCOGYM_MODEL("llama-360m", llama<LlamaSize{32, 15, 5, 960, 2560, 1024, 100'000}>,

@@ -18,7 +18,16 @@ def options_of(strategy):
 
 def test_the_shipped_suites_load_under_each_of_their_names(gym):
     gym.run()
-    names = {"quick": 2, "quick@1": 1, "quick@2": 2, "standard": 2, "standard@1": 1, "gpu": 2, "gpu@1": 1}
+    names = {
+        "quick": 2,
+        "quick@1": 1,
+        "quick@2": 2,
+        "standard": 3,
+        "standard@1": 1,
+        "standard@2": 2,
+        "gpu": 2,
+        "gpu@1": 1,
+    }
     names["fleet"] = 1
     assert {file.stem for file in SUITES.iterdir()} <= names.keys()
     for name, version in names.items():

@@ -43,6 +43,41 @@ def test_optimizer_matches_pytorch_under_clipping_and_a_schedule(gym, name, sett
     case.check(gym, f"local:max_norm=25,{schedule},optimizer={name.lower()}{options}", [weights], 2e-6)
 
 
+@pytest.mark.parametrize(
+    ("schedule", "factors"),
+    [
+        ("linear", [1, 0.875, 0.75, 0.625, 0.5, 0.375, 0.25, 0.125]),
+        ("linear,schedule.warmup_steps=4,schedule.min_factor=0.2", [0, 0.25, 0.5, 0.75, 1, 0.8, 0.6, 0.4]),
+        ("wsd,schedule.warmup_steps=2,schedule.decay_share=0.5", [0, 0.5, 1, 1, 1, 0.75, 0.5, 0.25]),
+        ("wsd,schedule.warmup_steps=6,schedule.decay_share=1", [0, 1 / 6, 1 / 3, 0.5, 2 / 3, 5 / 6, 1, 0.5]),
+        ("table,schedule.points=0.5@1/2@4/0@6", [0.5, 0.5, 1, 1.5, 2, 1, 0, 0]),
+        ("table,schedule.points=0@0/1@25%/1@50%/0.2@100%", [0, 0.5, 1, 1, 1, 0.8, 0.6, 0.4]),
+    ],
+)
+def test_a_schedule_scales_each_step(gym, schedule, factors):
+    """Step t moves only weight t."""
+    case = Case({"w": torch.zeros(8)}, [[{"w": -row}] for row in torch.eye(8)])
+    case.check(
+        gym, f"local:optimizer=sgd,optimizer.lr=1,schedule={schedule}", [{"w": torch.tensor(factors)}], 1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        ("schedule.points=1@0", "add schedule=table"),
+        ("schedule=cosine,schedule.decay_share=0.1", "add schedule=wsd"),
+        ("schedule=table,schedule.points=1@0,schedule.warmup_steps=2", "has no effect"),
+        ("schedule=table", "FACTOR@STEP"),
+        ("schedule=table,schedule.points=1@5/0@5", "fails at '0@5'"),
+        ("schedule=table,schedule.points=1@5/0@100%", "fails at '1@5'"),
+        ("schedule=table,schedule.points=-1@5", "fails at '-1@5'"),
+    ],
+)
+def test_a_schedule_refuses_what_it_cannot_use(gym, options, phrase):
+    assert phrase in gym.refusal("run", "--strategy", f"local:{options}")
+
+
 @pytest.mark.parametrize("nesterov", [False, True])
 def test_muon_takes_hidden_matrices_and_adamw_the_rest(gym, nesterov):
     case = Case.random(nodes=1, steps=4)

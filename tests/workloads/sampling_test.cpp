@@ -6,12 +6,14 @@
 #include <numeric>
 #include <set>
 
+#include "harness/base/messages.hpp"
 #include "harness/engine/sampler.hpp"
 #include "harness/engine/validation_choice.hpp"
 #include "harness/plugins/catalogue.hpp"
 #include "locogym/dataset.hpp"
 #include "locogym/files.hpp"
 #include "locogym/installation.hpp"
+#include "locogym/random.hpp"
 
 namespace locogym {
 namespace {
@@ -44,7 +46,7 @@ std::vector<int64_t> counting(int64_t first, int64_t count) {
 }
 
 TEST(Sharding, EverySampleGoesToExactlyOneNode) {
-  for (const char* sharding : {"iid", "contiguous", "dirichlet:alpha=0.1"}) {
+  for (const char* sharding : {"iid", "contiguous", "dirichlet:alpha=0.1", "by-label:shards=3"}) {
     for (const int nodes : {1, 3, 7}) {
       const Sampler sampler = sampler_of(1009, nodes, sharding);
       std::vector<int64_t> all;
@@ -53,6 +55,69 @@ TEST(Sharding, EverySampleGoesToExactlyOneNode) {
       std::ranges::sort(all);
       EXPECT_EQ(all, counting(0, 1009)) << sharding << " on " << nodes;
     }
+  }
+}
+
+// As in the FedAvg paper: 200 shards of one class each, two to a client.
+TEST(Sharding, SortedShardsGiveANodeTwoClassesAtMost) {
+  const auto classes_by_node = [](int seed) {
+    const Sampler sampler = sampler_of(2000, 100, "by-label", seed);
+    std::vector<std::set<int64_t>> classes(100);
+    for (int node = 0; node < 100; ++node) {
+      EXPECT_EQ(sampler.shard_size(node), 20);
+      for (const int64_t sample : first_epoch(sampler, node)) classes[node].insert(sample % kClasses);
+    }
+    return classes;
+  };
+  const auto classes = classes_by_node(0);
+  EXPECT_THAT(classes, testing::Each(testing::SizeIs(testing::Le(2))));
+  // A second shard has the first's class with a chance of 19 in 199.
+  EXPECT_GT(std::ranges::count(classes, 2, &std::set<int64_t>::size), 80);
+  EXPECT_NE(classes, classes_by_node(1));
+}
+
+TEST(Sharding, DomainsAreDealtWholeOrMixedAndNoSampleIsLost) {
+  Random random({7});
+  const auto up_to = [&](int most) { return 1 + static_cast<int>(random.bits() % most); };
+  for (int trial = 0; trial < 60; ++trial) {
+    const int nodes = up_to(7);
+    const bool is_mixed = trial % 3 == 0;
+    std::vector<Domain> domains;
+    std::vector<int> domain_of;
+    for (int count = 1 + up_to(8); count > 0; --count) {
+      const int size = 60 + up_to(60);
+      domain_of.insert(domain_of.end(), size, static_cast<int>(domains.size()));
+      domains.push_back({std::to_string(count), size});
+    }
+    const RunConfig config(Json{{"nodes", nodes},
+                                {"batch", 1},
+                                {"seed", trial},
+                                {"sharding", is_mixed ? "dirichlet:alpha=5" : "by-file"}});
+    const bool was_muted = mute_repeated_messages(true);
+    const Sampler sampler(std::ssize(domain_of), config, {}, domains);
+    mute_repeated_messages(was_muted);
+    const int period = std::min(nodes, static_cast<int>(domains.size()));
+    std::vector<int64_t> all;
+    for (int node = 0; node < nodes; ++node) {
+      for (const int64_t sample : first_epoch(sampler, node)) {
+        all.push_back(sample);
+        EXPECT_TRUE(is_mixed || domain_of[sample] % period == node % period) << "trial " << trial;
+      }
+    }
+    std::ranges::sort(all);
+    EXPECT_EQ(all, counting(0, std::ssize(domain_of))) << "trial " << trial;
+  }
+}
+
+// A node's share of a domain has the variance of a beta distribution: (n − 1) / (n²(nα + 1)).
+TEST(Sharding, DirichletSharesOfDomainsVaryAsAlphaSays) {
+  constexpr int64_t kSize = 100'000;
+  for (const double alpha : {0.1, 10.0}) {
+    const Shares shares = dirichlet_shares(std::vector(2000, kSize), 4, alpha, 1, "domains");
+    double squares = 0;
+    for (const Share& share : shares[2]) squares += std::pow(static_cast<double>(share.count) / kSize, 2);
+    const double mean = static_cast<double>(samples_in(shares[2])) / kSize / 2000;
+    EXPECT_NEAR((squares / 2000 - mean * mean) / (3 / (16 * (4 * alpha + 1))), 1, 0.1);
   }
 }
 

@@ -33,6 +33,15 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content[start : start + 500] if fault == "cut" else content[start:])
 
+    def do_HEAD(self):
+        """As the hub answers."""
+        content = self.server.files.get(self.path)
+        self.send_response(404 if content is None else 200)
+        self.send_header("Content-Length", str(len(content or b"")))
+        self.send_header("ETag", hashlib.sha1(content or b"").hexdigest())
+        self.send_header("X-Repo-Commit", "0" * 40)
+        self.end_headers()
+
     def log_message(self, *arguments):
         pass
 
@@ -127,6 +136,20 @@ def test_fineweb_takes_as_many_shards_as_asked_and_checks_their_headers(gym, ser
     ]
     assert show(gym, "fineweb")["training_tokens"] == 3000
     assert_refused(gym, ["data", "show", "fineweb:shards=3"], "000003.bin", "truncated")
+
+
+def test_without_a_mirror_fineweb_comes_by_the_hubs_client(gym, server):
+    gym.environment["HF_ENDPOINT"] = gym.environment.pop("LOCOGYM_MIRROR")
+    folder = "/datasets/kjj0/fineweb10B-gpt2/resolve/main/fineweb"
+    shards = {
+        "val_000000": shard(TOKENS[:100]),
+        "train_000001": shard(TOKENS),
+        "train_000002": shard(TOKENS)[:-2],
+    }
+    server.files = {f"{folder}_{name}.bin": content for name, content in shards.items()}
+    assert show(gym, "fineweb")["training_tokens"] == 3000
+    assert_refused(gym, ["data", "show", "fineweb:shards=2"], "truncated", "offline")
+    assert len(list(gym.folder.glob("cache/locogym/fineweb/*.bin"))) == 2
 
 
 def test_listing_or_misspelling_downloads_nothing(gym, server):

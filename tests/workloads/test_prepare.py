@@ -6,7 +6,9 @@ import struct
 
 import numpy as np
 import pytest
+import tokenizers
 from data_files import assert_refused, show, write
+from gym import CORPUS
 from stopping import wait_until
 
 # A vocabulary in GPT-2's form. Its bytes are ordered, and written as characters, printable ones first.
@@ -116,6 +118,35 @@ def test_no_character_or_line_end_is_split_between_blocks(gym, mark, encoding):
     write(gym.folder, {"in": (mark + text).encode(encoding), "val": "b"})
     gym(*prepare("in", "--validation", "val"))
     assert tokens_in(gym, "train_*") == [START, *ids_with_merged_newlines(text)]
+
+
+@pytest.mark.parametrize("family", ["sentencepiece", "llama3", "wordpiece"])
+def test_any_tokenizer_gives_a_long_text_the_tokens_that_it_gets_whole(gym, family):
+    """The first marks the start of a text and merges across blanks; the second joins newlines to stops."""
+    text = CORPUS.read_text()[:600_000]
+    models, cutters = tokenizers.models, tokenizers.pre_tokenizers
+    made = tokenizers.Tokenizer(models.WordPiece(unk_token="<s>") if family == "wordpiece" else models.BPE())
+    if family == "sentencepiece":
+        made.normalizer = tokenizers.normalizers.Prepend(" ")
+    elif family == "llama3":
+        made.pre_tokenizer = cutters.Split(tokenizers.Regex(r"\W?\w+| ?[^\s\w]+\n*|\s*\n+|\s+"), "isolated")
+    else:
+        made.pre_tokenizer = cutters.Whitespace()
+    trainer = (
+        tokenizers.trainers.WordPieceTrainer if family == "wordpiece" else tokenizers.trainers.BpeTrainer
+    )
+    pages = [text[start : start + 500] for start in range(0, 50_000, 500)]
+    made.train_from_iterator(pages, trainer(vocab_size=600, special_tokens=["<s>"], show_progress=False))
+    made.post_processor = tokenizers.processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
+    expected = made.encode(text).ids
+    made.enable_truncation(10)
+    made.save(str(gym.folder / "mine.json"))
+    write(gym.folder, {"in": text})
+
+    gym("data", "prepare", "in", "--out", "out", "--tokenizer", "mine.json")
+    assert tokens_in(gym, "train_*") + tokens_in(gym, "val_*") == expected
+    direct, prepared = gym.run(data="in:tokenizer=mine.json"), gym.run(data="out:tokenizer=mine.json")
+    assert (direct["weights_hash"], direct["val_loss"]) == (prepared["weights_hash"], prepared["val_loss"])
 
 
 def test_records_of_any_length_keep_their_text_and_their_line_numbers(gym):

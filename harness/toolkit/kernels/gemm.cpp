@@ -19,6 +19,14 @@ constexpr int64_t kBlockRows = 528;
 constexpr int64_t kTransposedBlockRows = kLanes == 16 ? 528 : 132;
 constexpr int64_t kCacheLine = 16;  // in floats
 
+// Runs of memory to bring into the L2 cache before they are needed.
+struct Ahead {
+  const float* first = nullptr;
+  int64_t runs = 0;
+  int64_t length = 0;
+  int64_t stride = 0;
+};
+
 struct Tile {
   MatrixView a;
   const float* panel;  // [depth, panel_stride]
@@ -37,8 +45,12 @@ template <int Rows, int Vectors>
   Floats sums[Rows][Vectors] = {};
   const float* a = tile.a.data + first_row * tile.a.row_stride;
   const float* panel = tile.panel;
-  for (int row = 0; row < Rows; ++row)
-    __builtin_prefetch(tile.c + (first_row + row) * tile.c_stride, /*rw=*/1);
+#pragma GCC unroll 6
+  for (int row = 0; row < Rows; ++row) {
+#pragma GCC unroll 4
+    for (int64_t at = 0; at < int64_t{Vectors} * kLanes; at += kCacheLine)
+      __builtin_prefetch(tile.c + (first_row + row) * tile.c_stride + at, /*rw=*/1);
+  }
 #pragma GCC unroll 4
   for (int64_t k = 0; k < tile.depth; ++k, a += tile.a.column_stride, panel += tile.panel_stride) {
     Floats b[Vectors];
@@ -75,15 +87,22 @@ template <int Rows, int Vectors>
 }
 
 template <int Vectors>
-void multiply_panel(const Tile tile, int64_t rows) {
+void multiply_panel(const Tile tile, int64_t rows, const Ahead ahead) {
   if constexpr (Vectors > 1) {
     if (tile.columns <= int64_t{Vectors - 1} * kLanes) {
-      multiply_panel<Vectors - 1>(tile, rows);
+      multiply_panel<Vectors - 1>(tile, rows, ahead);
       return;
     }
   }
   int64_t row = 0;
-  for (; row + kTileRows <= rows; row += kTileRows) multiply_tile<kTileRows, Vectors>(tile, row);
+  const int64_t runs_a_tile = ahead.runs * kTileRows / rows + 1;
+  for (int64_t run = 0; row + kTileRows <= rows; row += kTileRows) {
+    for (const int64_t end = least(run + runs_a_tile, ahead.runs); run < end; ++run) {
+      for (int64_t at = 0; at < ahead.length; at += kCacheLine)
+        __builtin_prefetch(ahead.first + run * ahead.stride + at, /*rw=*/0, /*locality=*/2);
+    }
+    multiply_tile<kTileRows, Vectors>(tile, row);
+  }
   if (row + 4 <= rows) multiply_tile<4, Vectors>(tile, std::exchange(row, row + 4));
   if (row + 2 <= rows) multiply_tile<2, Vectors>(tile, std::exchange(row, row + 2));
   if (row < rows) multiply_tile<1, Vectors>(tile, row);
@@ -141,6 +160,21 @@ void pack_panel(MatrixView b, int64_t depth, int64_t columns, float* panel) {
   }
 }
 
+// The part of b that follows the panel at (k, column).
+Ahead next_panel(const Gemm& g, int64_t k, int64_t column) {
+  column += kPanelWidth;
+  if (column >= g.n) {
+    column = 0;
+    k += kPanelDepth;
+  }
+  if (k >= g.k) return {};
+  const float* first = g.b.data + k * g.b.row_stride + column * g.b.column_stride;
+  const int64_t depth = least(kPanelDepth, g.k - k);
+  const int64_t width = least(kPanelWidth, g.n - column);
+  return g.b.column_stride == 1 ? Ahead{first, depth, width, g.b.row_stride}
+                                : Ahead{first, width, depth, g.b.column_stride};
+}
+
 // For a few rows against a transposed b, where packing would cost more than the product.
 void multiply_by_dots(const Gemm& g) {
   for (int64_t column = 0; column < g.n; ++column) {
@@ -194,7 +228,7 @@ void gemm(const Gemm& g) {
           tile.panel = panel;
           tile.panel_stride = kPanelWidth;
         }
-        multiply_panel<kTileVectors>(tile, rows);
+        multiply_panel<kTileVectors>(tile, rows, next_panel(g, k, column));
       }
     }
   }

@@ -10,6 +10,7 @@ _MODULES = {"locate": "finding", "download": "finding", "vocabulary": "tokenizer
 
 def main(chore: str, *arguments: str) -> object:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("TQDM_DELAY", "2")  # no bar for what is in the cache
     return getattr(importlib.import_module(f".{_MODULES[chore]}", __package__), chore)(*arguments)
 
 

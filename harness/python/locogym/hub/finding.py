@@ -33,7 +33,6 @@ def download(repository: str, kind: str, file: str, folder: str) -> None:
 
 def _snapshot(name: str, patterns: list[str]) -> Path:
     repository, _, revision = name.partition("@")
-    huggingface_hub.utils.disable_progress_bars("huggingface_hub.snapshot_download")  # type: ignore[attr-defined]
     try:
         return Path(
             huggingface_hub.snapshot_download(

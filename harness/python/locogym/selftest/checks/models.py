@@ -36,13 +36,18 @@ def _images(runs: Runs) -> Settings:
     return {"data": data.images(runs), "batch": 16, "steps": 2, "strategy": _SLOW_SGD}
 
 
-# The GPTs share their code, so each is cut down to a shape that tries something else.
+# The GPTs share their code, as do the Llamas, so each is cut down to a shape that tries something else.
 MODELS: dict[str, tuple[str, Callable[[Runs], Settings], Tolerance]] = {
     "gpt-tiny": (SMALL_GPT.partition(":")[2], _text, GRADIENTS),
     "gpt-small": ("layers=2,heads=2,width=64,context=32", _text_in_pieces, GRADIENTS),
     "gpt-base": ("layers=1,heads=2,width=128,context=32", _odd_vocabulary, GRADIENTS),
     "gpt-medium": ("layers=1,heads=1,width=64,context=130,gelu=tanh", _text, GRADIENTS),
     "gpt-large": ("layers=1,heads=3,width=30,context=17", _text, GRADIENTS),
+    "llama-tiny": ("layers=1,width=16,context=24", _text, GRADIENTS),
+    "llama-small": ("layers=2,heads=4,kv_heads=2,width=64,context=32", _text_in_pieces, GRADIENTS),
+    "llama-135m": ("layers=1,heads=3,width=48,context=32,tied=false", _odd_vocabulary, GRADIENTS),
+    "llama-360m": ("layers=1,heads=3,kv_heads=3,width=20,head_width=6,context=17", _text, GRADIENTS),
+    "llama-1b": ("layers=1,heads=2,kv_heads=1,width=32,context=130", _text, GRADIENTS),
     "mlp": ("width=64", _images, KINKED),
     "cnn": ("width=8,shift=2,flip=true", _images, KINKED),
     "resnet18": ("width=4", _images, DEEP_AND_KINKED),

@@ -46,6 +46,21 @@ TEST(FusedGpt, MatchesAutograd) {
   }
 }
 
+TEST(FusedLlama, MatchesAutograd) {
+  at::set_num_threads(1);
+  for (const char* shape :
+       {"layers=2", "layers=1,heads=6,kv_heads=2,width=21,head_width=10,hidden=19,context=37",
+        "heads=1,width=2,context=1", "layers=1,width=16,context=300,tied=false,rope_factor=8",
+        "heads=2,kv_heads=2,width=80,context=40,norm_epsilon=0.1"}) {
+    SCOPED_TRACE(shape);
+    const PassResult fused = run_pass(std::string("llama-tiny:") + shape, 5, 5);
+    const PassResult plain = run_pass(std::string("llama-tiny:kernels=aten,") + shape, 5, 5);
+    expect_same(fused, plain);
+    EXPECT_NEAR(fused.validation_loss, plain.validation_loss, 2e-5);
+    EXPECT_FALSE(fused.gradients.equal(plain.gradients)) << "both ran the same code";
+  }
+}
+
 TEST(FusedGpt, MatchesAutogradWhenTheLogitsComeInTiles) {
   expect_same(run_pass("gpt-tiny:layers=1,width=8", 3, 3, 50'257),
               run_pass("gpt-tiny:layers=1,width=8,kernels=aten", 3, 3, 50'257));
