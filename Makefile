@@ -137,6 +137,7 @@ bench: all
 	@cmake --build "$(BUILD)" --parallel $(JOBS) --target benchmarks/micro
 	"$(BUILD)/benchmarks/micro"
 	"$(PYTHON)" -B benchmarks/scale.py
+	"$(PYTHON)" -B benchmarks/conversion.py
 	"$(PYTHON)" -B benchmarks/studies.py
 	"$(PYTHON)" -B benchmarks/python_hosting.py
 	"$(PYTHON)" -B benchmarks/live_clock.py

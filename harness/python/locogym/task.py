@@ -23,7 +23,7 @@ class Task:
     collate     makes a batch from a list of samples
     loss        for a model that maps inputs to outputs: the loss is then loss(model(inputs), targets)
     metrics     further figures by name, each a function (output, batch) that gives the batch's mean
-    labels      for Dirichlet sharding: each training sample's class, or a function of the sample
+    labels      for sharding by classes: each training sample's class, or a function of the sample
     roles       by a tensor's name or a pattern, where the ones that are found are wrong
     flops       of one sample's forward and backward pass; by default its matrix products are counted
     context     the tokens of a sample, when the run's data is text
