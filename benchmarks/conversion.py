@@ -14,8 +14,8 @@ RECORD_BYTES = 4000
 
 def write(file: Path, megabytes: int) -> None:
     """Parquet has one row group, which is the hardest to stream."""
-    import pyarrow.ipc  # noqa: PLC0415
-    import pyarrow.parquet  # noqa: PLC0415
+    import pyarrow.ipc
+    import pyarrow.parquet
 
     text = CORPUS.read_text()
     starts = (i * 7919 % (len(text) - RECORD_BYTES) for i in range(megabytes * 10**6 // RECORD_BYTES))

@@ -16,7 +16,10 @@ from measure import PROGRAM, locogym_run, measure
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 TOLERANCE = 1e-4
-BUILT_INS = {"openai-community/gpt2": "gpt-base:gelu=tanh,", "HuggingFaceTB/SmolLM2-135M-Instruct": "llama-135m:"}
+BUILT_INS = {
+    "openai-community/gpt2": "gpt-base:gelu=tanh,",
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "llama-135m:",
+}
 
 # From Lincoln's Gettysburg Address, 1863.
 PARAGRAPH = (
@@ -44,7 +47,13 @@ def check(name: str, built_in: str, folder: Path) -> bool:
     passed = np.fromfile(folder / "tokens/val_000000.bin", "<u2", offset=1024).tolist() == tokens
     print(f"  the tokens are {'the same' if passed else 'DIFFERENT'}")
 
-    settings = {"db": folder / "runs.db", "data": f"{text}:tokenizer={name}", "nodes": 1, "batch": 1, "steps": 1}
+    settings = {
+        "db": folder / "runs.db",
+        "data": f"{text}:tokenizer={name}",
+        "nodes": 1,
+        "batch": 1,
+        "steps": 1,
+    }
     # At a rate of 0, the step changes no weight, and its loss checks the training pass too.
     settings["strategy"] = "local:optimizer=sgd,optimizer.lr=0"
     for kernels in ("fused", "aten"):

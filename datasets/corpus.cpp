@@ -7,6 +7,7 @@
 #include "datasets/downloading/hub.hpp"
 #include "datasets/reading/token_files.hpp"
 #include "datasets/token_dataset.hpp"
+#include "harness/base/text.hpp"
 #include "locogym/hash.hpp"
 
 namespace locogym::datasets {
@@ -24,8 +25,9 @@ std::vector<Stretch> domains_of_files(const std::vector<DataFile>& files, const 
     folder.erase(std::ranges::mismatch(folder, file.path.native()).in1, folder.end());
   const size_t shared = folder.rfind('/') + 1;  // 0 if there is none
   std::vector<Stretch> domains;
+  domains.reserve(files.size());
   for (size_t i = 0; i < files.size(); ++i)
-    domains.push_back({files[i].path.string().substr(shared), sizes[i]});
+    domains.push_back({printable(files[i].path.string().substr(shared)), sizes[i]});
   return domains;
 }
 

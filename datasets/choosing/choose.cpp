@@ -49,7 +49,7 @@ Group candidates_at(const std::vector<std::string>& paths, const DataRequest& re
   });
   if (entries.size() > 1) {
     const std::set<std::string> leftovers = leftovers_of_saved_datasets(entries);
-    leave_out(entries, "not among the files that its state.json lists", listing,
+    leave_out(entries, "in a saved data set, but not its data", listing,
               [&](const Entry& entry) { return leftovers.contains(entry.path); });
   }
   return find_candidates(entries, request.wanted, fmt::format("data '{}'", fmt::join(paths, "', '")),

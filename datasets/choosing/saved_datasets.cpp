@@ -31,6 +31,7 @@ std::set<std::string> leftovers_of_saved_datasets(const std::vector<Entry>& entr
       }
     }
     leftovers.merge(files);
+    leftovers.insert({state, folder / "dataset_info.json", folder.parent_path() / "dataset_dict.json"});
   }
   return leftovers;
 }

@@ -70,6 +70,12 @@ class ZstdOrXz final : public ByteSource {
 
   [[noreturn]] void refuse() const {
     const char* cause = archive_error_string(stream_.get());
+    if (cause != nullptr && std::string_view(cause).find("too much memory") != std::string_view::npos) {
+      throw UsageError(
+          fmt::format("cannot read '{}': it was packed with a window above 128 MiB. Pack it anew, as by "
+                      "`zstd -dc --long=31 OLD | zstd -o NEW`.",
+                      file_.string()));
+    }
     throw UsageError(
         fmt::format("cannot read '{}': it is a truncated or damaged {} file ({}). Copy or download it again.",
                     file_.string(), is_zstd_ ? "zstd" : "xz", cause != nullptr ? cause : "it ends early"));

@@ -183,8 +183,10 @@ int64_t size_of(const Handover& handover, const Strategy& strategy) {
   int64_t state = std::ssize(handover.strategy);
   if (const auto* stand_in = dynamic_cast<const StandIn*>(&strategy))
     state -= std::min({stand_in->saved_overhead(), state, model + kMostFraming});
-  for (const auto& [name, tensor] : handover.state.tensors)
-    state += static_cast<int64_t>(tensor.values.nbytes());
+  for (const auto& [name, tensor] : handover.state.tensors) {
+    if (name != kNamedWeights)
+      state += static_cast<int64_t>(tensor.values.nbytes());  // only the harness reads those
+  }
   return model + state + static_cast<int64_t>(sizeof(int64_t) * handover.state.counters.size());
 }
 

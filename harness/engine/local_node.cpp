@@ -9,8 +9,6 @@
 namespace locogym {
 namespace {
 
-constexpr std::string_view kNamedWeights = "locogym.scored";
-
 bool points_to(const at::Tensor& handle, const at::Tensor& home) {
   return handle.defined() && handle.has_storage() && handle.const_data_ptr() == home.const_data_ptr() &&
          handle.sizes() == home.sizes() && handle.strides() == home.strides() &&

@@ -11,6 +11,9 @@
 
 namespace locogym {
 
+// In a node's state: the weights that it has named to score.
+inline constexpr std::string_view kNamedWeights = "locogym.scored";
+
 // What a strategy keeps in its node, by name.
 struct NodeState {
   std::map<std::string, at::Tensor, std::less<>> tensors;

@@ -49,7 +49,7 @@ int usual_context(const Json& config) {
     if (config.contains(key) && config[key].is_number_unsigned() && config[key] > 0)
       return static_cast<int>(std::min<uint64_t>(config[key].get<uint64_t>(), kUsualContext));
   }
-  return kUsualContext;
+  return config.contains("text_config") ? usual_context(config["text_config"]) : kUsualContext;
 }
 
 bool read_pretrained(Options& options, bool fallback) {

@@ -8,6 +8,7 @@
 #include "harness/base/json_input.hpp"
 #include "harness/base/messages.hpp"
 #include "harness/checkpoint/safetensors.hpp"
+#include "locogym/files.hpp"
 #include "locogym/hash.hpp"
 
 namespace locogym {
@@ -44,6 +45,13 @@ std::string hash_of_files(const std::vector<std::filesystem::path>& files) {
   Sha256 hash;
   for (const std::filesystem::path& file : files) hash.add(hash_of_file(file));
   return hash.hex();
+}
+
+// A run's own settings may have that name too.
+bool is_of_transformers(const std::filesystem::path& config) {
+  std::error_code absent;
+  return std::filesystem::exists(config, absent) &&
+         read_bytes(config, "configuration").find("\"model_type\"") != std::string::npos;
 }
 
 void require_same_network(const std::filesystem::path& file, const HubModel& model, const RunConfig& config,
@@ -90,14 +98,21 @@ std::string load_start_weights(const RunConfig& config, const OpenWorkload& open
   const std::vector<std::filesystem::path> files = checkpoint_files(init);
 
   // A file of another name may lie beside any model's configuration.
-  const std::filesystem::path folder = files.front().parent_path();
-  const bool has_config = files.front().filename().string().starts_with("model") &&
-                          std::filesystem::exists(folder / "config.json", absent);
+  const std::filesystem::path folder = files.front().has_parent_path() ? files.front().parent_path() : ".";
+  const std::string whole = is_on_hub ? source : (folder / "").string();
+  const bool has_config =
+      files.front().filename().string().starts_with("model") && is_of_transformers(folder / "config.json");
   if (opened.hub_model != nullptr && has_config)
-    require_same_network(folder / "config.json", *opened.hub_model, config,
-                         is_on_hub ? source : (folder / "").string());
+    require_same_network(folder / "config.json", *opened.hub_model, config, whole);
 
-  const LoadedLayout found = load_safetensors(files, weights, opened.hub_model);
+  LoadedLayout found;
+  try {
+    found = load_safetensors(files, weights, opened.hub_model);
+  } catch (const UsageError& error) {
+    if (opened.hub_source.empty() || !has_config) throw;
+    throw UsageError(
+        fmt::format("{}\nTo start from a folder of transformers, give --model hf:{}", error.what(), whole));
+  }
   if (found.may_be_from_hub && !has_config) {
     print_once(
         fmt::format("--init '{}' has no config.json beside it, so only its shapes are checked. The model's "

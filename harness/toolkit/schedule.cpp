@@ -57,11 +57,14 @@ void Schedule::Shape::read_points(Options& own) {
     if (is_share) place.pop_back();
     const Point point{number_in(place) / (is_share ? 100 : 1), number_in(item.substr(0, at))};
     const bool follows = points.empty() ? point.place >= 0 : point.place > points.back().place;
-    if (!follows || std::isnan(point.factor) || (is_share != has_shares && point.place != 0)) {
-      own.refuse("points",
-                 fmt::format("fails at '{}'. Write FACTOR@STEP for rising steps, as 0@0/1@20/0.1@300; or "
-                             "give them all as shares of the run, as 0@0/1@10%/0.1@100%",
-                             item));
+    const bool is_in_a_step = !is_share && point.place != std::floor(point.place);
+    if (!follows || is_in_a_step || std::isnan(point.factor) ||
+        (is_share != has_shares && point.place != 0)) {
+      own.refuse(
+          "points",
+          fmt::format("fails at '{}'. Write FACTOR@STEP for rising whole steps, as 0@0/1@20/0.1@300; or "
+                      "give them all as shares of the run, as 0@0/1@10%/0.1@100%",
+                      item));
     }
     points.push_back(point);
   }

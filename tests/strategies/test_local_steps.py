@@ -71,6 +71,7 @@ def test_a_schedule_scales_each_step(gym, schedule, factors):
         ("schedule=table", "FACTOR@STEP"),
         ("schedule=table,schedule.points=1@5/0@5", "fails at '0@5'"),
         ("schedule=table,schedule.points=1@5/0@100%", "fails at '1@5'"),
+        ("schedule=table,schedule.points=0@0/1@0.1/0@1", "fails at '1@0.1'"),
         ("schedule=table,schedule.points=-1@5", "fails at '-1@5'"),
     ],
 )

@@ -61,6 +61,14 @@ def test_they_are_the_same_on_the_live_clock_across_ranks_and_after_a_resume(gym
     assert record_of(gym, killed) == record_of(gym, unbroken["id"])
 
 
+def test_what_is_scored_changes_nothing_else_under_churn(gym):
+    live = LIVE | {"network": LIVE["network"] + ",churn.mttf=2s,churn.mttr=500ms", "nodes": 4, "steps": 30}
+    usual, outer = (gym.run(strategy=f"diloco:H=4,score={score}", **live) for score in ("replicas", "outer"))
+    assert min(usual["steps_by_node"]) < 30
+    assert all(outer[key] == usual[key] for key in ("weights_hash", "wire_bytes", "sim_seconds"))
+    assert outer["merge_bytes"] == 0 and outer["val_loss"] != usual["val_loss"]
+
+
 @pytest.mark.parametrize(("naming", "mean"), [(2, 0.005), (1, 0.75)])
 def test_named_weights_that_differ_are_averaged_and_cost_a_merge(gym, naming, mean):
     (gym.folder / "naming.py").write_text(NAMING)

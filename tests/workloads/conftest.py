@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def offline(gym):
-    """An empty cache, and a mirror and a hub at a port where nothing listens: no test can reach a real host."""
+    """Empty caches, and a mirror and a hub at a port where nothing listens: no test reaches a real host."""
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         gym.environment |= {

@@ -87,6 +87,12 @@ def test_a_saved_folder_has_a_tokenizer_of_bytes_and_is_not_overwritten(gym):
     assert_refused(gym, small_run(model="gpt-tiny:documents=2", save="new/"), "documents")
 
 
+def test_a_runs_own_config_beside_the_weights_is_not_taken_for_a_models(gym):
+    saved = gym.run(save="model.safetensors")
+    (gym.folder / "config.json").write_text(json.dumps(saved["config"]))
+    assert gym.run(init="model.safetensors", strategy="local:optimizer.lr=0")["val_loss"] == saved["val_loss"]
+
+
 def test_a_lone_file_of_gpt2_has_short_names_masks_and_more_positions(gym):
     theirs = shaken(gpt2())
     tensors = {name: tensor.bfloat16() for name, tensor in theirs.transformer.state_dict().items()}

@@ -71,6 +71,35 @@ def test_a_configuration_alone_trains_on_domains_of_bytes_as_the_built_in_model_
     assert run["val_loss_by_domain"] == pytest.approx(expected["val_loss_by_domain"], abs=0.02)
 
 
+def test_a_saved_tokenizer_stays_apart_where_transformers_would_replace_it(gym):
+    config = transformers.Qwen2Config(
+        vocab_size=256, num_key_value_heads=1, **SIZES | {"num_hidden_layers": 2}
+    )
+    config.save_pretrained(gym.folder / "qwen")
+    transformers.GenerationConfig(eos_token_id=[0, 7]).save_pretrained(gym.folder / "qwen")
+    changes = "config.num_hidden_layers=1,config.tie_word_embeddings=True"
+    told = gym(*small_run(model=f"hf:qwen:context=8,{changes}", cores=1, save="end/")).stderr
+    assert "end/tokenizer'" in told and not (gym.folder / "end/tokenizer.json").exists()
+    assert transformers.AutoTokenizer.from_pretrained(gym.folder / "end/tokenizer").encode("a b") == [
+        97,
+        32,
+        98,
+    ]
+    saved = load(gym.folder / "end")
+    assert len(saved.model.layers) == 1 and saved.lm_head.weight is saved.model.embed_tokens.weight
+    assert saved.generation_config.eos_token_id == [0, 7]
+
+
+def test_a_change_that_another_value_overrides_is_refused(gym):
+    stored = {
+        "model_type": "llama",
+        "rope_theta": 5e5,
+        "rope_scaling": {"rope_type": "linear", "factor": 2.0},
+    }
+    write(gym.folder, {"old/config.json": json.dumps(stored | SIZES)})
+    assert_refused(gym, small_run(model='hf:old:config.rope_parameters={"rope_theta":100.0}'), "stays")
+
+
 def test_an_encoder_is_refused_since_it_sees_its_targets(gym):
     transformers.BertConfig(vocab_size=256, **SIZES).save_pretrained(gym.folder / "bert")
     assert_refused(gym, small_run(model="hf:bert"), "depend on later tokens", "config.is_decoder=true")

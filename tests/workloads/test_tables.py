@@ -108,6 +108,7 @@ def test_a_saved_dataset_gives_its_splits_and_not_what_map_has_left_there(gym):
     )
     assert sum("/cache-" in path for path in left_out(found)) == 1
     assert show(gym, "set/validation")["data_hash"] == sha256("".join(text + "\n" for text in TEXTS[500:]))
+    assert show(gym, "set:split=tail")["data_hash"] == sha256(JOINED)
     (gym.folder / "set/train/data-00001-of-00002.arrow").unlink()
     assert_refused(gym, ["data", "show", "set"], "data-00001-of-00002.arrow", "missing")
 

@@ -1,7 +1,8 @@
-"""A causal language model of transformers, as a Task on the run's data. harness/host/hub_workload.cpp runs this
-as the PyTorch file of `--model hf:NAME`, so its imports are not relative.
+"""A causal language model of transformers, as a Task on the run's data. harness/host/hub_workload.cpp runs
+this as the PyTorch file of `--model hf:NAME`, so its imports are not relative.
 """
 
+import copy
 import json
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,8 @@ def task(
         raise UsageError(f"context={tokens} is beyond its {most} positions; lower it")
     if text.vocab_size < vocabulary:
         raise UsageError(
-            f"it has {text.vocab_size} tokens, and the data {vocabulary}. Give the data the model's tokenizer; "
-            f"or start anew, with pretrained=false,config.vocab_size={vocabulary}."
+            f"it has {text.vocab_size} tokens, and the data {vocabulary}. Give the data its tokenizer; or "
+            f"start anew, with pretrained=false,config.vocab_size={vocabulary}."
         )
     model = _pretrained(folder, config) if pretrained else untrained(config)
     _require_causal(model, tokens)
@@ -49,17 +50,37 @@ def configuration(folder: Path, changes: str) -> Any:
     if type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
         raise UsageError(f"a {config.model_type} is no causal language model; write a PyTorch file for it")
     typed = json.loads(changes)
+    return _changed(config, json.loads((folder / "config.json").read_bytes()), typed) if typed else config
+
+
+def _changed(config: Any, stored: dict[str, Any], typed: dict[str, str]) -> Any:
+    """It is made anew, so that it checks the values and works out those that follow from them."""
     for key in typed:
-        if not hasattr(config, key):
+        if key not in stored and not hasattr(config, key):
             raise UsageError(
-                f"config.{key} is not in its configuration; it has {', '.join(config.to_dict())}"
+                f"config.{key} is not in its configuration, which has {', '.join(config.to_dict())}"
             )
-    if not typed:
-        return config
-    # Made anew, so that it checks the values and works out those that follow from them.
-    stored = json.loads((folder / "config.json").read_bytes())
     values = {config.attribute_map.get(key, key): _value_of(text) for key, text in typed.items()}
-    return type(config).from_dict(stored | values)
+    if "num_hidden_layers" in values:
+        stored.pop("layer_types", None)
+    try:
+        changed = type(config).from_dict(stored | copy.deepcopy(values))
+    except Exception as error:
+        raise UsageError(f"transformers refuses that configuration: {' '.join(str(error).split())}") from None
+    for key, value in values.items():
+        found = getattr(changed, key, None)
+        if key == "rope_theta" and found is None:  # which transformers 5 has moved
+            found = changed.rope_parameters.get(key)
+        if not (
+            value.items() <= found.items()
+            if isinstance(value, dict) and isinstance(found, dict)
+            else value == found
+        ):
+            raise UsageError(
+                f"config.{key} stays {found!r}, since another value decides it; "
+                "edit config.json in a copy of the folder"
+            )
+    return changed
 
 
 def untrained(config: Any) -> nn.Module:
@@ -70,7 +91,7 @@ def untrained(config: Any) -> nn.Module:
 
 def _value_of(text: str) -> object:
     try:
-        return json.loads(text)
+        return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
     except ValueError:
         return text
 

@@ -14,7 +14,7 @@ _WEIGHTS = (["model*.safetensors"], ["pytorch_model*.bin"])
 
 
 def locate(name: str, parts: str) -> str:
-    """`name` may end in @REVISION. `parts` is "weights", or "settings" for the configuration and tokenizer."""
+    """`name` may end in @REVISION. `parts` is "weights", or "settings" for all but those."""
     if parts == "settings":
         return str(_snapshot(name, _SMALL_FILES))
     for patterns in _WEIGHTS:
@@ -58,4 +58,4 @@ def _remedy(name: str) -> str:
     repository, _, revision = name.partition("@")
     folder = repository.rpartition("/")[2]
     command = f"hf download {repository}{f' --revision {revision}' if revision else ''} --local-dir {folder}"
-    return f"Offline, run `{command}` elsewhere, copy that folder here, and give ./{folder} in place of the name."
+    return f"Offline, run `{command}` elsewhere, copy the folder here, and give ./{folder} for the name."

@@ -12,6 +12,7 @@ from ..errors import UsageError
 from ..helper import first_line
 
 _END_OF_TEXT = "<|endoftext|>"
+SAMPLE = "The naïve clerk's 12345 things:\n\n  ACGT, 日本 (x += 1).\n"
 
 
 @dataclass
@@ -27,6 +28,13 @@ def vocabulary(path: str) -> int:
 
 
 def load(path: Path) -> Tokenizer:
+    tokenizer = _loaded(path)
+    if not any(tokenizer.encode([SAMPLE])):
+        raise UsageError(f"tokenizer '{path}' turns text into no tokens; copy it again, or name another")
+    return tokenizer
+
+
+def _loaded(path: Path) -> Tokenizer:
     if not is_for_transformers(path):
         return _wrapped(*standalone(path))
     loaded = by_transformers(path)
@@ -43,7 +51,7 @@ def is_for_transformers(path: Path) -> bool:
 
 
 def by_transformers(folder: Path) -> Any:
-    from transformers import AutoTokenizer  # noqa: PLC0415, as it takes seconds
+    from transformers import AutoTokenizer  # here, as it takes seconds
 
     try:
         loaded = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)

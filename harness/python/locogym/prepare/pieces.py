@@ -68,7 +68,7 @@ def _cut_anew(pieces: Iterable[Piece], tokenizer: Tokenizer) -> Iterator[Piece]:
 
 
 def _harmless_cut(text: str, tokenizer: Tokenizer) -> tuple[int, int] | None:
-    """A place near the start where what follows changes no token before it, and its neighbourhood's tokens."""
+    """A place near the start where what follows changes no token before it, and the tokens to repeat."""
     for gap in _BEFORE_A_WORD.finditer(
         text, _NEIGHBOURHOOD, min(16 * _NEIGHBOURHOOD, len(text) - _NEIGHBOURHOOD)
     ):

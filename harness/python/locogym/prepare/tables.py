@@ -44,7 +44,11 @@ class _Columns:
         names = [name if name in schema.names else name.partition(".")[0] for name in self._others]
         for name in (self._text, *names):
             if schema.names.count(name) != 1:
-                remedy = f"set {self._field_option}" if name == self._text else "name another as the domain"
+                remedy = (
+                    f"set {self._field_option}"
+                    if name == self._text
+                    else "name another, or try --sharding by-file"
+                )
                 raise UsageError(
                     f"data file '{self._path}' has no column '{name}'; {remedy}. "
                     f"Choose from: {', '.join(schema.names)}."
