@@ -1,5 +1,5 @@
 # The installed texts are parts of one version of CMake: real English and code, which `make` has at hand. The
-# default corpus is its manual, and the data set `domains` has equal amounts of eight kinds of its files.
+# default corpus is its manual, and the data set `cmake-domains` has equal amounts of eight kinds of its files.
 
 set(corpus ${PROJECT_BINARY_DIR}/share/locogym/corpus.txt)
 set(domains ${PROJECT_BINARY_DIR}/share/locogym/domains)

@@ -233,7 +233,7 @@ std::unique_ptr<Dataset> open_fineweb(Options& options) {
 }  // namespace
 
 LOCOGYM_DATASET("corpus", open_installed_corpus, "CMake's manual, installed with locogym; the default")
-LOCOGYM_DATASET("domains", open_installed_domains,
+LOCOGYM_DATASET("cmake-domains", open_installed_domains,
                 "eight kinds of text and code from CMake, installed with locogym")
 LOCOGYM_DATASET("files", open_files,
                 "text, JSON Lines, Parquet, Arrow, tokens or images of your own; --data PATH is short for it")

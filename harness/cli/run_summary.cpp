@@ -104,9 +104,12 @@ std::string run_summary(const Json& run) {
   if (!run["val_loss"].is_null()) {
     // A server's weights differ from the nodes', and need no merge.
     const bool is_servers = run["merge_bytes"] == 0 && run["val_loss"] != run["node0_loss"];
+    const bool is_outer = run["config"].value("/strategy/options/score"_json_pointer, Json()) == "outer";
+    const char* scored = is_servers ? "the server's weights"
+                         : is_outer ? "the outer weights"
+                                    : "the mean replica";
     text += field("validation loss", fmt::format("{} for {}, {} for node 0", format_fixed(run["val_loss"], 4),
-                                                 is_servers ? "the server's weights" : "the mean replica",
-                                                 format_fixed(run["node0_loss"], 4)));
+                                                 scored, format_fixed(run["node0_loss"], 4)));
   }
   if (run.contains("val_loss_by_domain"))
     text += field("by domain", losses_by_domain(run["val_loss_by_domain"]));

@@ -116,7 +116,7 @@ void Sampler::deal_domains(const Sharding& sharding, const std::vector<Domain>& 
     throw UsageError(fmt::format(
         "sharding '{}' gives each node its own domains, and this data has {}. Give text in several files or "
         "with "
-        "several values of a field, or try --data domains.",
+        "several values of a field, or try --data cmake-domains.",
         sharding.name(), domains.empty() ? "none" : fmt::format("only '{}'", domains.front().name)));
   }
   std::vector<int64_t> sizes(domains.size());

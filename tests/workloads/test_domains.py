@@ -98,13 +98,13 @@ def test_a_recorded_run_repeats_and_its_report_shows_the_domains(gym):
 
 
 def test_the_installed_domains_are_eight_of_one_size(gym):
-    assert [each["size"] for each in show(gym, "domains")["domains"]] == [math.floor(0.9 * 196608)] * 8
+    assert [each["size"] for each in show(gym, "cmake-domains")["domains"]] == [math.floor(0.9 * 196608)] * 8
 
 
 @pytest.mark.parametrize(
     ("settings", "phrases"),
     [
-        ({"sharding": "by-file"}, ["has none", "--data domains"]),
+        ({"sharding": "by-file"}, ["has none", "--data cmake-domains"]),
         ({"sharding": "by-field"}, ["'source'", "'corpus' has none"]),
         ({"sharding": "by-label"}, ["try by-file"]),
         ({"sharding": "by-file", "data": "texts/a"}, ["only 'a'"]),

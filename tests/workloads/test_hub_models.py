@@ -61,7 +61,13 @@ def test_a_configuration_alone_trains_on_domains_of_bytes_as_the_built_in_model_
         f"llama-tiny:layers=1,width=16,hidden=24,kv_heads=2,context={CONTEXT},tied=false,norm_epsilon=1e-6"
     )
     gym.run(model=built_in, save="start.safetensors")
-    settings = {"data": "domains", "sharding": "by-file", "init": "start.safetensors", "seed": 3, "cores": 1}
+    settings = {
+        "data": "cmake-domains",
+        "sharding": "by-file",
+        "init": "start.safetensors",
+        "seed": 3,
+        "cores": 1,
+    }
     settings["strategy"] = "powersgd:rank=2,optimizer=muon"
     result = gym(*small_run(model="hf:bare:config.num_hidden_layers=1", **settings), "--json")
     assert "starts from its configuration" in result.stderr and "reads text as bytes" in result.stderr
