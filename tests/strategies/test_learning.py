@@ -42,8 +42,10 @@ CHANGES = {
     "island_size": 3,
     "query_init": "eye",
     "rule": "locogym-1.0",
+    "score": "outer",
     "selector": "sequential",
     "ties": "coin",
+    "wire": "bf16",
     "Ku": 2,
     "Kv": 2,
     "start_step": 3,
@@ -70,7 +72,8 @@ def test_each_option_changes_the_result(gym, spec):
         run = gym.run(
             strategy=strategy.rstrip(":"), model=f"{SMALL_MODEL},documents=4", nodes=4, steps=16, seed=1
         )
-        return run, (run["weights_hash"], gym.query("SELECT value FROM curves WHERE run_id = ?", run["id"]))
+        curves = gym.query("SELECT value FROM curves WHERE run_id = ?", run["id"])
+        return run, (run["weights_hash"], run["val_loss"], curves)
 
     run, usual = outcome(settings)
     for option in gym.json("list", spec if typed else name)[0]["options"]:
@@ -81,6 +84,8 @@ def test_each_option_changes_the_result(gym, spec):
             continue
         base = settings | ({"delay": 1} if key == "eager" else {})  # which it needs
         current = run["config"]["strategy"]["options"]
+        if key == "wire" and current.get("codec", "none") != "none":
+            base = settings | {"codec": "none"}
         for part in key.split("."):
             current = current[part]
         changed = outcome(base | {key: another_value(option, current)})[1]
