@@ -8,6 +8,7 @@
 #include "harness/base/json_input.hpp"
 #include "harness/base/messages.hpp"
 #include "harness/checkpoint/safetensors.hpp"
+#include "harness/plugins/compiler.hpp"
 #include "locogym/files.hpp"
 #include "locogym/hash.hpp"
 
@@ -90,8 +91,7 @@ std::string hash_of_start_weights(const std::filesystem::path& init) {
 }
 
 std::string load_start_weights(const RunConfig& config, const OpenWorkload& opened, const Weights& weights) {
-  std::error_code absent;
-  const bool is_on_hub = config.init.starts_with(kHubPrefix) && !std::filesystem::exists(config.init, absent);
+  const bool is_on_hub = form_of(config.init) == Form::hub;
   const std::string source = config.init.substr(is_on_hub ? kHubPrefix.size() : 0);
   const std::filesystem::path init = is_on_hub ? datasets::locate_on_hub(source, datasets::HubParts::weights)
                                                : std::filesystem::path(source);

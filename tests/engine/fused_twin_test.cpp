@@ -1,6 +1,7 @@
 // The fused CPU pass against the plain ATen model that defines it.
 
 #include <ATen/Parallel.h>
+#include <fmt/format.h>
 
 #include "harness/engine/model_workload.hpp"
 #include "harness/plugins/catalogue.hpp"
@@ -32,33 +33,30 @@ void expect_same(const PassResult& got, const PassResult& expected) {
   EXPECT_TRUE(close(got.gradients, expected.gradients, 2e-5 * expected.gradients.abs().max().item<double>()));
 }
 
-TEST(FusedGpt, MatchesAutograd) {
+void expect_fused_matches_plain(const std::string& preset, const std::vector<std::string>& shapes) {
   at::set_num_threads(1);
-  for (const char* shape :
-       {"layers=2", "layers=1,heads=3,width=21,context=37", "heads=1,width=5,context=1",
-        "layers=1,width=16,context=300,gelu=tanh", "documents=8,document_rows=11,context=100,width=32"}) {
+  for (const std::string& shape : shapes) {
     SCOPED_TRACE(shape);
-    const PassResult fused = run_pass(std::string("gpt-tiny:") + shape, 5, 5);
-    const PassResult plain = run_pass(std::string("gpt-tiny:kernels=aten,") + shape, 5, 5);
+    const PassResult fused = run_pass(fmt::format("{}:{}", preset, shape), 5, 5);
+    const PassResult plain = run_pass(fmt::format("{}:kernels=aten,{}", preset, shape), 5, 5);
     expect_same(fused, plain);
     EXPECT_NEAR(fused.validation_loss, plain.validation_loss, 2e-5);
     EXPECT_FALSE(fused.gradients.equal(plain.gradients)) << "both ran the same code";
   }
 }
 
+TEST(FusedGpt, MatchesAutograd) {
+  expect_fused_matches_plain(
+      "gpt-tiny",
+      {"layers=2", "layers=1,heads=3,width=21,context=37", "heads=1,width=5,context=1",
+       "layers=1,width=16,context=300,gelu=tanh", "documents=8,document_rows=11,context=100,width=32"});
+}
+
 TEST(FusedLlama, MatchesAutograd) {
-  at::set_num_threads(1);
-  for (const char* shape :
-       {"layers=2", "layers=1,heads=6,kv_heads=2,width=21,head_width=10,hidden=19,context=37",
-        "heads=1,width=2,context=1", "layers=1,width=16,context=300,tied=false,rope_factor=8",
-        "heads=2,kv_heads=2,width=80,context=40,norm_epsilon=0.1"}) {
-    SCOPED_TRACE(shape);
-    const PassResult fused = run_pass(std::string("llama-tiny:") + shape, 5, 5);
-    const PassResult plain = run_pass(std::string("llama-tiny:kernels=aten,") + shape, 5, 5);
-    expect_same(fused, plain);
-    EXPECT_NEAR(fused.validation_loss, plain.validation_loss, 2e-5);
-    EXPECT_FALSE(fused.gradients.equal(plain.gradients)) << "both ran the same code";
-  }
+  expect_fused_matches_plain(
+      "llama-tiny", {"layers=2", "layers=1,heads=6,kv_heads=2,width=21,head_width=10,hidden=19,context=37",
+                     "heads=1,width=2,context=1", "layers=1,width=16,context=300,tied=false,rope_factor=8",
+                     "heads=2,kv_heads=2,width=80,context=40,norm_epsilon=0.1"});
 }
 
 TEST(FusedGpt, MatchesAutogradWhenTheLogitsComeInTiles) {
