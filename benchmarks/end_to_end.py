@@ -1,4 +1,4 @@
-"""Alternates locogym with the PyTorch baseline, and prints the median ratios of their step times."""
+"""Alternates locogym with the PyTorch baselines, and prints the median ratios of their step times."""
 
 import argparse
 import sys
@@ -8,6 +8,11 @@ from statistics import median
 from measure import CORPUS, Measured, flags, locogym_run, measure
 
 OWN_BASELINE = Path(__file__).with_name("pytorch_baseline.py")
+COMPILED_BASELINE = Path(__file__).with_name("compiled_baseline.py")
+
+# Model, nodes, timed steps, and the ratio aimed at. The steps are whole rounds, so no outer step is spared.
+COMPILED_WORKLOADS = [("gpt-small", 4, 30, 2.0), ("gpt-tiny", 16, 60, 3.5)]
+COMPILED_STRATEGY = "diloco:H=10"
 
 # Model, nodes, the baseline's strategy, locogym's, and steps. The first step is not timed.
 WORKLOADS = [
@@ -19,12 +24,37 @@ WORKLOADS = [
 ]
 
 
+def spread(values: list[float], digits: int, unit: str = "") -> str:
+    return f"{median(values):.{digits}f}{unit} ({min(values):.{digits}f}–{max(values):.{digits}f})"
+
+
+def against_compiled(pairs: int, data: Path) -> None:
+    print("| workload | locogym ms | compiled PyTorch ms | ratio | aim |\n" + "| --- " * 5 + "|")
+    for model, nodes, steps, aim in COMPILED_WORKLOADS:
+        shared = {"model": model, "nodes": nodes, "data": data}
+        ours, theirs = [], []
+        for _ in range(pairs):
+            theirs.append(measure([sys.executable, COMPILED_BASELINE, *flags(steps=steps, **shared)]).step_ms)
+            ours.append(locogym_run(strategy=COMPILED_STRATEGY, steps=1 + steps, **shared).step_ms)
+        ratios = [their / our for our, their in zip(ours, theirs, strict=True)]
+        cells = [spread(ours, 1), spread(theirs, 1), spread(ratios, 2, "×"), f"{aim:g}×"]
+        print(f"| {model}, {nodes} nodes, {COMPILED_STRATEGY} | {' | '.join(cells)} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=3, help="back-to-back pairs a workload")
     parser.add_argument("--data", type=Path, default=CORPUS)
     parser.add_argument("--baseline", type=Path, default=OWN_BASELINE, help="a script with the same flags")
+    parser.add_argument("--compiled-only", action="store_true", help="only the table against torch.compile")
     args = parser.parse_args()
+    if args.pairs < 1:
+        parser.error("--pairs must be 1 or more")
+
+    against_compiled(args.pairs, args.data)
+    if args.compiled_only:
+        return
+    print()
 
     def pytorch(script: Path, *extra: str, **settings: object) -> Measured:
         return measure([sys.executable, script, *extra, *flags(data=args.data, **settings)])
