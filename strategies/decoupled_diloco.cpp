@@ -152,16 +152,24 @@ class DecoupledDiloco final : public Strategy, public Server {
         if (turn == server.local_step() && answers.emplace(*learner, fragment).second)
           step_time = std::min(step_time, pace);
       }
-      const bool has_all = std::ranges::all_of(
-          server.nodes_up(), [&](int each) { return answers.contains(each) || is_finished_[each]; });
       if (std::ssize(answers) >= quorum_) {
         quorum_at = std::min(quorum_at, server.now());
         const double slack = tau_ * step_time - (quorum_at - began) - seconds_to_synchronise_;
         deadline = quorum_at + gamma_ * std::max(0.0, slack);
       }
-      if (has_all && !answers.empty()) deadline = server.now();
+      if (!answers.empty() && has_heard_all(server, answers)) deadline = server.now();
     }
     return answers;
+  }
+
+  // It first asks after the highest learner that it last missed, which mostly saves listing them all.
+  bool has_heard_all(Node& server, const std::map<int, Work>& answers) {
+    const auto is_missed = [&](int learner) { return !answers.contains(learner) && !is_finished_[learner]; };
+    if (is_missed(missed_) && server.is_up(missed_)) return false;
+    const std::vector<int> learners = server.nodes_up();
+    const auto missed = std::find_if(learners.rbegin(), learners.rend(), is_missed);
+    if (missed != learners.rend()) missed_ = *missed;
+    return missed == learners.rend();
   }
 
   // [learners, size + 1]; undefined if all were lost on the way.
@@ -209,6 +217,7 @@ class DecoupledDiloco final : public Strategy, public Server {
   int64_t updates_ = 0;
   double seconds_to_synchronise_ = 0;
   std::map<int, bool> is_finished_;
+  int missed_ = 0;
 };
 
 }  // namespace

@@ -50,11 +50,13 @@ class Demo final : public Strategy {
     const at::Tensor message = codec_->encode(momentum_, node.random());
     codec_->add_decoded(message, momentum_, -1);
 
-    const at::Tensor messages = node.comm().all_gather(message);
-    const at::Tensor merged = at::empty_like(momentum_);
-    codec_->decode_mean_of_senders(messages, merged);
-    tiling_.inverse_dct(merged, gradients);
-    weights.add_(gradients.sign_(), -lr);
+    node.comm().all_gather_fold(message, gradients, [&](const at::Tensor& messages, const at::Tensor& signs) {
+      const at::Tensor merged = at::empty_like(signs);
+      codec_->decode_mean_of_senders(messages, merged);
+      tiling_.inverse_dct(merged, signs);
+      signs.sign_();
+    });
+    weights.add_(gradients, -lr);
     node.report_learning_rate(lr);
   }
 

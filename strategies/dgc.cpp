@@ -92,7 +92,7 @@ class Dgc final : public Strategy {
     const at::Tensor sent = codec_->decode(message).positions;
     momentum_.scatter_(0, sent, 0);
     unsent_.scatter_(0, sent, 0);
-    decode_mean(*codec_, node.comm().all_gather(message), g);
+    node.comm().all_gather_fold(message, g, mean_of_decoded(*codec_));
   }
 
   [[nodiscard]] double density_at(int64_t step) const {

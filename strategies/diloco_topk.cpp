@@ -29,7 +29,8 @@ class DilocoTopK final : public CommunicationModule {
   void communicate(Node& node) override {
     if (!node.ends_round(period_.at(node.local_step()))) return;
     outer_.synchronise(node, [&](const at::Tensor& delta) {
-      decode_mean(*codec_, node.comm().all_gather(feedback_.encode(*codec_, delta, node.random())), delta);
+      node.comm().all_gather_fold(feedback_.encode(*codec_, delta, node.random()), delta,
+                                  mean_of_decoded(*codec_));
     });
   }
 

@@ -46,7 +46,12 @@ class AverageWeights final : public CommunicationModule {
           fmt::format("fedavg: island_size={} exceeds the {} nodes; lower it, or leave it out for all",
                       *island_size_, node.num_nodes()));
     }
-    if (by_samples_) shard_sizes_ = node.comm().all_gather(at::scalar_tensor(node.shard_size(), at::kLong));
+    if (by_samples_) {
+      shard_sizes_ = at::empty({node.num_nodes()}, at::kLong);
+      node.comm().all_gather_fold(
+          at::scalar_tensor(node.shard_size(), at::kLong), shard_sizes_,
+          [](const at::Tensor& sizes, const at::Tensor& kept) { kept.resize_(sizes.sizes()).copy_(sizes); });
+    }
     if (!has_islands(node)) change_.init_node(node, wire_);
   }
 
@@ -71,8 +76,8 @@ class AverageWeights final : public CommunicationModule {
       });
       return true;
     }
-    const at::Tensor shuffled = node.shared_random().permutation(node.num_nodes());
-    std::vector<int> members(shuffled.const_data_ptr<int64_t>(), shuffled.const_data_ptr<int64_t>() + drawn);
+    const std::shared_ptr<const ShuffledNodes> shuffled = shuffled_nodes(node);
+    std::vector<int> members(shuffled->order.begin(), shuffled->order.begin() + drawn);
     while (!members.empty() && !average_at_first(node, values, members)) members.erase(members.begin());
     return !members.empty();
   }
@@ -105,13 +110,11 @@ class AverageWeights final : public CommunicationModule {
   void average(const at::Tensor& weights, const Communicator& group,
                const std::function<void(const at::Tensor&)>& take_mean) const {
     if (!by_samples_) return take_mean(weights);
-    const auto size_of = [&](int rank) {
-      return shard_sizes_.const_data_ptr<int64_t>()[group.members()[rank]];
-    };
+    const auto* sizes = shard_sizes_.const_data_ptr<int64_t>();
     int64_t total = 0;
-    for (int rank = 0; rank < group.size(); ++rank) total += size_of(rank);
+    for (const int member : group.members()) total += sizes[member];
     const auto scale_of = [&](int rank) {
-      return static_cast<double>(size_of(rank) * group.size()) / static_cast<double>(total);
+      return static_cast<double>(sizes[group.members()[rank]] * group.size()) / static_cast<double>(total);
     };
     take_mean(weights.mul_(scale_of(group.rank())));
 

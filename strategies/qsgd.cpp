@@ -22,7 +22,7 @@ class QuantisedGradients final : public CommunicationModule {
 
   void exchange_gradients(Node& node) override {
     const at::Tensor message = codec_.encode(node.flat_gradients(), node.random());
-    decode_mean(codec_, node.comm().all_gather(message), node.flat_gradients());
+    node.comm().all_gather_fold(message, node.flat_gradients(), mean_of_decoded(codec_));
   }
 
  private:

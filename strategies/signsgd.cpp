@@ -41,38 +41,40 @@ class SignSgd final : public Strategy {
     momentum_.lerp_(node.flat_gradients(), 1 - beta_);
     Communicator voters = node.comm();
     const at::Tensor tally = count_votes(node, voters);
-    const std::vector<at::Tensor> verdicts = voters.all_gather_unequal(codec_.encode(tally, node.random()));
+    const at::Tensor direction = at::empty_like(momentum_);
+    voters.start_all_gather_unequal(codec_.encode(tally, node.random()))
+        .wait_pieces_folded(direction, std::bind_front(&SignSgd::read_verdicts, this, std::cref(voters)));
 
     const double lr = lr_ * schedule_.factor(node);
     if (weight_decay_ != 0) node.flat_parameters().mul_(1 - lr * weight_decay_);
-    const std::vector<at::Tensor> weights = slices_of(node.flat_parameters(), voters.size());
-    const std::vector<int> counters = voters.took_part();  // the slice of one that has just failed rests
-    for (size_t i = 0; i < counters.size(); ++i) codec_.add_decoded(verdicts[i], weights[counters[i]], -lr);
+    node.flat_parameters().add_(direction, -lr);
     node.report_learning_rate(lr);
   }
 
  private:
-  // In whole bytes of votes.
-  static std::vector<at::Tensor> slices_of(const at::Tensor& values, int parts) {
-    const int64_t slice = 8 * ((packed_size(values.numel(), 1) + parts - 1) / parts);
-    std::vector<int64_t> sizes;
-    sizes.reserve(parts);
-    for (int rank = 0; rank < parts; ++rank)
-      sizes.push_back(std::clamp<int64_t>(values.numel() - rank * slice, 0, slice));
-    return values.split_with_sizes(sizes);
+  // In whole bytes of votes. The last slices are shorter, or empty.
+  [[nodiscard]] int64_t slice_length(const Communicator& voters) const {
+    return 8 * ((packed_size(momentum_.numel(), 1) + voters.size() - 1) / voters.size());
+  }
+  [[nodiscard]] at::Tensor slice_of(const at::Tensor& values, const Communicator& voters, int rank) const {
+    return values.slice(0, rank * slice_length(voters), (rank + 1) * slice_length(voters));
+  }
+
+  void read_verdicts(const Communicator& voters, const std::vector<at::Tensor>& verdicts,
+                     const at::Tensor& direction) const {
+    direction.zero_();
+    const std::vector<int> counters = voters.took_part();  // the slice of one that has just failed rests
+    for (size_t i = 0; i < counters.size(); ++i)
+      codec_.add_decoded(verdicts[i], slice_of(direction, voters, counters[i]), 1);
   }
 
   // Of this node's slice. Nodes that are down leave `voters`.
   at::Tensor count_votes(Node& node, Communicator& voters) const {
     while (true) {
-      const std::vector<at::Tensor> slices = slices_of(momentum_, voters.size());
-      std::vector<at::Tensor> votes;
-      votes.reserve(slices.size());
-      for (const at::Tensor& slice : slices) votes.push_back(codec_.encode(slice, node.random()));
       try {
-        at::Tensor tally = at::zeros_like(slices[voters.rank()]);
-        for (const at::Tensor& vote : voters.all_to_all(votes)) codec_.add_decoded(vote, tally, 1);
-        return tally;
+        const JoinedPieces votes = voters.all_to_all_joined(
+            codec_.encode_slices(momentum_, slice_length(voters), voters.size(), node.random()));
+        return codec_.sum_of_decoded(votes, slice_of(momentum_, voters, voters.rank()).numel());
       } catch (const PeerLost& loss) {
         voters = voters.without(loss.absent());
       }

@@ -48,22 +48,36 @@ class SparseSignSgd final : public Strategy {
   void step_table(Node& node, const Parameter& table, double lr) const {
     const int64_t width = table.value.size(1);
     const at::Tensor touched = node.touched_rows(table);
-    std::vector<at::Tensor> ids;
-    std::vector<at::Tensor> gradients;
-    for (const at::Tensor& message : node.comm().all_gather_unequal(
-             join_bytes({touched.to(at::kInt), table.grad.index_select(0, touched)}))) {
-      const int64_t count = message.numel() / (4 + 4 * width);
-      MessageReader reader(message);
-      ids.push_back(reader.take(count, at::kInt).to(at::kLong));
-      gradients.push_back(reader.take(count * width, at::kFloat).view({count, width}));
-    }
+    const at::Tensor merged = at::empty({0}, table.value.options().dtype(at::kByte));
+    node.comm()
+        .start_all_gather_unequal(join_bytes({touched.to(at::kInt), table.grad.index_select(0, touched)}))
+        .wait_pieces_folded(merged, std::bind_front(merge_signs, width));
+    const auto [rows, signs] = read_rows(merged, width);
+    table.value.index_copy_(0, rows,
+                            table.value.index_select(0, rows).mul_(1 - lr * weight_decay_).add_(signs, -lr));
+  }
+
+  // The ids of a message, and their values.
+  static std::pair<at::Tensor, at::Tensor> read_rows(const at::Tensor& message, int64_t width) {
+    const int64_t count = message.numel() / (4 + 4 * width);
+    MessageReader reader(message);
+    return {reader.take(count, at::kInt).to(at::kLong),
+            reader.take(count * width, at::kFloat).view({count, width})};
+  }
+
+  // Makes `merged` a message of every row that was sent, with the sign of its sum.
+  static void merge_signs(int64_t width, const std::vector<at::Tensor>& messages, const at::Tensor& merged) {
+    std::vector<at::Tensor> ids(messages.size());
+    std::vector<at::Tensor> gradients(messages.size());
+    for (size_t sender = 0; sender < ids.size(); ++sender)
+      std::tie(ids[sender], gradients[sender]) = read_rows(messages[sender], width);
     const at::Tensor rows = std::get<0>(at::_unique(at::cat(ids)));
-    const at::Tensor sums = at::zeros({rows.numel(), width}, table.value.options());
+    const at::Tensor sums = at::zeros({rows.numel(), width}, gradients.front().options());
     for (size_t sender = 0; sender < ids.size(); ++sender) {
       sums.index_add_(0, at::searchsorted(rows, ids[sender]), gradients[sender]);
     }
-    table.value.index_copy_(
-        0, rows, table.value.index_select(0, rows).mul_(1 - lr * weight_decay_).add_(sums.sign_(), -lr));
+    const at::Tensor message = join_bytes({rows.to(at::kInt), sums.sign_()});
+    merged.resize_(message.sizes()).copy_(message);
   }
 
   static constexpr double kLr = 1e-3;

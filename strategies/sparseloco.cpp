@@ -47,10 +47,11 @@ class SparseLoco final : public CommunicationModule {
     if (!node.ends_round(period_)) return;
     outer_.synchronise(node, [&](const at::Tensor& delta) {
       const at::Tensor message = feedback_.encode(*codec_, tiling_.to_tiled(delta), node.random());
-      const at::Tensor messages = node.comm().all_gather(message);
-      by_senders_ ? codec_->decode_mean_of_senders(messages, delta)
-                  : codec_->decode_mean_of_all(messages, delta);
-      delta.copy_(tiling_.from_tiled(delta));
+      node.comm().all_gather_fold(message, delta, [&](const at::Tensor& messages, const at::Tensor& mean) {
+        by_senders_ ? codec_->decode_mean_of_senders(messages, mean)
+                    : codec_->decode_mean_of_all(messages, mean);
+        mean.copy_(tiling_.from_tiled(mean));
+      });
     });
   }
 

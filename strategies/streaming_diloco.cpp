@@ -62,7 +62,7 @@ class StreamingDiloco final : public CommunicationModule {
                              : wire_.start_average(node.comm(), delta);
     }
     if (const Stream* due = due_after(node.local_step() + 1 - delay_)) {
-      merge(*due, in_flight.wait());
+      merge(*due, in_flight);
       score_anchors(node);
     }
   }
@@ -80,9 +80,9 @@ class StreamingDiloco final : public CommunicationModule {
     return steps >= period_ && steps % spacing == 0 && found != fragments_.end() ? &found->second : nullptr;
   }
 
-  void merge(const Stream& fragment, const at::Tensor& received) const {
-    const at::Tensor delta = quantised_ ? at::empty_like(fragment.anchor) : wire_.unpack(received);
-    if (quantised_) decode_mean(E3m0(), received, delta);
+  void merge(const Stream& fragment, Work& in_flight) const {
+    const at::Tensor delta = quantised_ ? at::empty_like(fragment.anchor) : wire_.unpack(in_flight.wait());
+    if (quantised_) in_flight.wait_folded(delta, mean_of_decoded(E3m0()));
     fragment.optimizer->step(fragment.anchor, delta, 1);
     const std::vector<at::Tensor> anchors = fragment.split(fragment.anchor);
     for (size_t i = 0; i < anchors.size(); ++i) {

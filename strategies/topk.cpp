@@ -24,7 +24,7 @@ class TopKGradients final : public CommunicationModule {
 
   void exchange_gradients(Node& node) override {
     const at::Tensor message = feedback_.encode(*codec_, node.flat_gradients(), node.random());
-    decode_mean(*codec_, node.comm().all_gather(message), node.flat_gradients());
+    node.comm().all_gather_fold(message, node.flat_gradients(), mean_of_decoded(*codec_));
   }
 
  private:

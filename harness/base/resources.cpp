@@ -2,10 +2,12 @@
 
 #include <malloc.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
+#include <ctime>
 #include <fstream>
 #include <thread>
 #include <vector>
@@ -71,9 +73,27 @@ int64_t memory_bytes() {
   return std::min(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE), control_group_limits("/").bytes);
 }
 
+std::optional<int64_t> address_space_left() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
+  int64_t mapped_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages;
+  return std::max<int64_t>(0, static_cast<int64_t>(limit.rlim_cur) - mapped_pages * sysconf(_SC_PAGE_SIZE));
+}
+
+int64_t ThreadClock::nanoseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
 void keep_freed_memory() {
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 1 << 30);
+  constexpr int64_t kArenaBytes = 64 << 20;
+  if (const std::optional<int64_t> left = address_space_left())
+    mallopt(M_ARENA_MAX,
+            static_cast<int>(std::clamp<int64_t>(*left / 16 / kArenaBytes, 1, int64_t{8} * machine_cores())));
 }
 
 }  // namespace locogym

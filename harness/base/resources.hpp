@@ -5,6 +5,7 @@
 #include <climits>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 
 namespace locogym {
 
@@ -24,7 +25,16 @@ int available_cores();
 // Physical memory, cut to the control group's limit.
 int64_t memory_bytes();
 
-// Tells the allocator to keep freed memory, so that a steady step causes no page faults.
+// What `ulimit -v` leaves of the address space, if it is set.
+std::optional<int64_t> address_space_left();
+
+// The CPU time that the calling thread has used.
+struct ThreadClock {
+  static int64_t nanoseconds();
+};
+
+// Tells the allocator to keep freed memory, so that a steady step causes no page faults. Under `ulimit -v`,
+// it also keeps what the allocator reserves for threads to a sixteenth of the address space.
 void keep_freed_memory();
 
 }  // namespace locogym

@@ -71,8 +71,14 @@ std::vector<at::Tensor> regions_of(const Replica& replica) {
 
 SavedCall save_call(const PostedCall& call) {
   const Request& request = call.request;
-  return {request.signature,     request.group->members, request.rank, request.inputs,
-          call.number,           call.completed.fired,   call.reply,   call.source_number,
+  return {request.signature,
+          request.group->members,
+          request.rank,
+          request.pieces(),
+          call.number,
+          call.completed.fired,
+          {pieces_of(call.reply), call.reply.source},
+          call.source_number,
           request.group->context};
 }
 
@@ -120,6 +126,12 @@ std::shared_ptr<PostedCall> load_call(SavedCall saved, int nodes, at::Device dev
   auto call = std::make_shared<PostedCall>();
   call->request = {saved.signature, Group::of(std::move(saved.members), /*harness=*/false, saved.context),
                    saved.rank, std::move(saved.inputs)};
+  if (Request& request = call->request;
+      request.signature.operation == Operation::all_to_all && !saved.completed) {
+    auto [joined, starts] = JoinedPieces::of(request.inputs);
+    request.inputs = {joined};
+    request.starts = std::move(starts);
+  }
   call->number = saved.number;
   call->completed.fired = saved.completed;
   call->reply = std::move(saved.reply);

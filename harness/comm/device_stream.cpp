@@ -4,7 +4,6 @@
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <cmath>
-#include <ctime>
 #include <map>
 
 namespace locogym {
@@ -89,12 +88,6 @@ std::vector<int64_t> Stopwatch::take_laps() {
                               : end.nanoseconds - start.nanoseconds);
   }
   return lengths;
-}
-
-int64_t ThreadClock::nanoseconds() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
 }  // namespace locogym

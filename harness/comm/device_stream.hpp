@@ -8,6 +8,8 @@
 #include <span>
 #include <vector>
 
+#include "harness/base/resources.hpp"
+
 namespace locogym {
 
 // A node's queue of work on a GPU, through LibTorch's device-generic calls. On a CPU it does nothing.
@@ -58,7 +60,8 @@ class Stopwatch {
   void restart() { lap_start_ = mark(stream_); }
   // Ends a lap and starts the next.
   void lap();
-  // A lap that another stream has run for this node.
+  [[nodiscard]] const Lap& last_lap() const { return laps_.back(); }
+  // A lap that another thread or stream has run for this node.
   void add(Lap lap) { laps_.push_back(std::move(lap)); }
   // The nanoseconds of each lap since the last call. The stream must be idle.
   std::vector<int64_t> take_laps();
@@ -67,11 +70,6 @@ class Stopwatch {
   std::optional<c10::Stream> stream_;
   Moment lap_start_;
   std::vector<Lap> laps_;
-};
-
-// The CPU time that the calling thread has used.
-struct ThreadClock {
-  static int64_t nanoseconds();
 };
 
 }  // namespace locogym

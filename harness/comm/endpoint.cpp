@@ -1,6 +1,9 @@
 #include "harness/comm/endpoint.hpp"
 
+#include <ATen/ATen.h>
+
 #include <algorithm>
+#include <cstring>
 
 namespace locogym {
 namespace {
@@ -10,13 +13,19 @@ struct CallTicket final : Ticket {
   std::shared_ptr<PostedCall> call;
 };
 
+bool have_same_bits_on_cpu(const at::Tensor& a, const at::Tensor& b) {
+  return a.sizes() == b.sizes() && a.dtype() == b.dtype() &&
+         (a.numel() == 0 ||
+          std::memcmp(a.contiguous().const_data_ptr(), b.contiguous().const_data_ptr(), a.nbytes()) == 0);
+}
+
 }  // namespace
 
 std::shared_ptr<Ticket> Endpoint::issue(Request request) {
+  require_no_fold();
   lap(/*in_model=*/false);
   Issued issued{call_of(request), {}, request.group->context};
-  const std::vector<int>& members = request.group->members;
-  if (std::ssize(members) < carrier_.nodes() || !std::ranges::is_sorted(members)) issued.members = members;
+  if (!request.group->is_all_in_order(carrier_.nodes())) issued.members = request.group->members;
   results::Traffic& traffic = meter_.traffic[static_cast<size_t>(issued.call.operation)];
   ++traffic.calls;
   traffic.bytes += bytes_sent(issued.call);
@@ -44,25 +53,84 @@ std::shared_ptr<Ticket> Endpoint::reopen(const std::shared_ptr<PostedCall>& call
   return ticket;
 }
 
-Reply Endpoint::wait(Ticket& ticket) {
+PostedCall& Endpoint::await(Ticket& ticket) {
+  require_no_fold();
   lap(/*in_model=*/false);
   const std::shared_ptr<PostedCall>& posted = dynamic_cast<CallTicket&>(ticket).call;
   PostedCall& call = *posted;
   if (before_wait_) before_wait_();
   carrier_.wait(node_, posted);
   open_calls_.erase(call.number);
-  stream_.take_over(call.reply.pieces);
   Awaited awaited{.call = call.number};
   if (call.request.signature.operation == Operation::recv) {
     awaited.source = call.request.group->node_at(call.reply.source);
     awaited.source_call = call.source_number;
   }
   events_.emplace_back(awaited);
+  return call;
+}
+
+Reply Endpoint::hand_over(Reply reply) {
+  if (reply.gathered) reply.pieces = std::exchange(reply.gathered, nullptr)->pieces;
+  stream_.take_over(reply.pieces);
   restart_clock();
-  return std::move(call.reply);
+  return reply;
+}
+
+Reply Endpoint::wait(Ticket& ticket) { return hand_over(std::move(await(ticket).reply)); }
+
+Reply Endpoint::wait_to_fold(Ticket& ticket) {
+  PostedCall& call = await(ticket);
+  Reply reply = std::move(call.reply);
+  if (!reply.gathered) return hand_over(std::move(reply));
+  const std::shared_ptr<Gathered> gathered = reply.gathered;
+  std::unique_lock lock(gathered->mutex);
+
+  // A fold that differs between members would give the result of whichever came first. So the first and the
+  // last rank make their first fold in any case, for end_fold to compare. A GPU need not repeat its bits.
+  const bool is_outermost = call.request.rank == 0 || call.request.rank == call.request.group->size() - 1;
+  const bool checks = !std::exchange(has_folded_, true) && is_outermost && stream_.device().is_cpu();
+  const auto folded = gathered->folded.find(stream_.device());
+  if (folded == gathered->folded.end() || checks) {
+    reply = hand_over(std::move(reply));
+    folding_ = gathered;
+    fold_lock_ = std::move(lock);
+    return reply;
+  }
+  reply.gathered.reset();
+  reply.folded = folded->second.result;
+  stream_.take_over({&reply.folded, 1});
+  stopwatch_.add(folded->second.lap);
+  events_.emplace_back(Computed{});
+  restart_clock();
+  return reply;
+}
+
+void Endpoint::end_fold(const at::Tensor& result) {
+  const std::shared_ptr<Gathered> gathered = std::exchange(folding_, nullptr);
+  const std::unique_lock lock = std::move(fold_lock_);
+  if (!gathered || !result.defined()) return;
+  lap(/*in_model=*/false);
+  const auto earlier = gathered->folded.find(stream_.device());
+  if (earlier == gathered->folded.end()) {
+    const at::Tensor kept = result.detach().clone();
+    stream_.hand_over({&kept, 1});
+    gathered->folded[stream_.device()] = {kept, stopwatch_.last_lap()};
+  } else if (!have_same_bits_on_cpu(result, earlier->second.result)) {
+    throw std::logic_error(
+        "the fold of an all-gather gave another result on another member. It must write all of its result, "
+        "from the messages alone; for work that differs between nodes, use all_gather.");
+  }
+  restart_clock();
+}
+
+void Endpoint::require_no_fold() const {
+  if (folding_)
+    throw std::logic_error("the fold of an all-gather must not communicate or wait; do that after it");
 }
 
 Answer Endpoint::ask(const Question& question) {
+  require_no_fold();
   if (question.about == Question::About::score && take_scored_) {
     take_scored_(question.weights);
     return {};

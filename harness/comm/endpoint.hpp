@@ -7,6 +7,7 @@
 
 #include "harness/comm/carrier.hpp"
 #include "harness/comm/device_stream.hpp"
+#include "harness/comm/gathered.hpp"
 #include "harness/network/trace.hpp"
 #include "results/store/records.hpp"
 
@@ -22,6 +23,10 @@ class Endpoint final : public Channel {
   std::shared_ptr<Ticket> issue(Request request) override;
   Reply wait(Ticket& ticket) override;
   Answer ask(const Question& question) override;
+  // Throws std::logic_error if a fold communicates, or is seen to differ between members.
+  Reply wait_to_fold(Ticket& ticket) override;
+  void end_fold(const at::Tensor& result) override;
+  void charge_shared_work(int64_t nanoseconds) override { charge(stream_.own() ? 0 : nanoseconds); }
 
   // The trace's compute events. Each lap covers the time since the last lap or restart.
   void begin_step();
@@ -62,6 +67,11 @@ class Endpoint final : public Channel {
   std::shared_ptr<Ticket> adopt(const std::shared_ptr<PostedCall>& call);
 
  private:
+  // Up to the reply, with the node's clock stopped.
+  PostedCall& await(Ticket& ticket);
+  Reply hand_over(Reply reply);
+  void require_no_fold() const;
+
   Carrier& carrier_;
   int node_;
   DeviceStream stream_;
@@ -70,6 +80,9 @@ class Endpoint final : public Channel {
   std::vector<TraceEvent> events_;
   std::map<int64_t, OpenCall> open_calls_;
   int64_t charged_ = 0;
+  std::shared_ptr<Gathered> folding_;  // between wait_to_fold and end_fold
+  std::unique_lock<std::mutex> fold_lock_;
+  bool has_folded_ = false;
   std::function<void()> before_wait_;
   std::function<void(const at::Tensor&)> take_scored_;
 };

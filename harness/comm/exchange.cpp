@@ -65,7 +65,12 @@ void Exchange::post_collective(const std::shared_ptr<PostedCall>& call) {
   lock.unlock();
   require_agreement(meeting, nodes_);
   complete(meeting, [&](int64_t count, const auto& task) { scheduler_.parallel_for(count, task); });
-  for (const auto& member : meeting.calls) release(*member);
+  std::vector<Signal*> signals;
+  for (const auto& member : meeting.calls) {
+    member->request.drop_inputs();
+    signals.push_back(&member->completed);
+  }
+  scheduler_.fire_all(signals);
 }
 
 void Exchange::wait(int node, const std::shared_ptr<PostedCall>& call) {
@@ -76,7 +81,8 @@ void Exchange::wait(int node, const std::shared_ptr<PostedCall>& call) {
 
 Answer Exchange::answer(const Question& question, const Calls& /*calls*/) {
   if (question.about == Question::About::done) return {};
-  if (question.about == Question::About::in_step) return {{question.node}};
+  if (question.about == Question::About::in_step || question.about == Question::About::up)
+    return {{question.node}};
   if (question.about != Question::About::nodes_up)
     throw UsageError(fmt::format("a strategy that uses time, deadlines or servers {}", kNeedsLiveClock));
   std::vector<int> all(nodes_);
@@ -85,7 +91,7 @@ Answer Exchange::answer(const Question& question, const Calls& /*calls*/) {
 }
 
 void Exchange::release(PostedCall& call) {
-  call.request.inputs.clear();
+  call.request.drop_inputs();
   scheduler_.fire(call.completed);
 }
 

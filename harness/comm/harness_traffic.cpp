@@ -21,9 +21,14 @@ HarnessTraffic::HarnessTraffic(Exchange& exchange, Placement placement)
 }
 
 std::shared_ptr<PostedCall> HarnessTraffic::post(const std::shared_ptr<const Group>& group, int rank,
-                                                 const Signature& signature, std::vector<at::Tensor> inputs) {
+                                                 const Signature& signature, std::vector<at::Tensor> inputs,
+                                                 std::vector<int64_t> starts) {
   auto call = std::make_shared<PostedCall>();
-  call->request = {.signature = signature, .group = group, .rank = rank, .inputs = std::move(inputs)};
+  call->request = {.signature = signature,
+                   .group = group,
+                   .rank = rank,
+                   .inputs = std::move(inputs),
+                   .starts = std::move(starts)};
   exchange_.post(call);
   return call;
 }
@@ -61,14 +66,14 @@ at::Tensor HarnessTraffic::from_node0(const at::Tensor& first_local) {
 
 std::vector<std::string> HarnessTraffic::all_to_all(std::vector<std::string> outgoing) {
   if (processes() == 1) return outgoing;
-  std::vector<at::Tensor> pieces;
-  for (std::string& bytes : outgoing) {
-    pieces.push_back(at::empty({std::ssize(bytes)}, at::kByte));
-    std::ranges::copy(std::exchange(bytes, {}), static_cast<char*>(pieces.back().data_ptr()));
-  }
+  std::vector<int64_t> starts{0};
+  for (const std::string& bytes : outgoing) starts.push_back(starts.back() + std::ssize(bytes));
+  const at::Tensor joined = at::empty({starts.back()}, at::kByte);
+  auto* next = static_cast<char*>(joined.data_ptr());
+  for (std::string& bytes : outgoing) next = std::ranges::copy(std::exchange(bytes, {}), next).out;
   std::vector<std::string> incoming;
   for (const at::Tensor& piece :
-       result_of(post(leaders_, process_, {Operation::all_to_all}, std::move(pieces)))) {
+       result_of(post(leaders_, process_, {Operation::all_to_all}, {joined}, std::move(starts)))) {
     incoming.emplace_back(static_cast<const char*>(piece.const_data_ptr()), piece.nbytes());
   }
   return incoming;

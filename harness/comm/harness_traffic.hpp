@@ -40,7 +40,8 @@ class HarnessTraffic {
 
  private:
   std::shared_ptr<PostedCall> post(const std::shared_ptr<const Group>& group, int rank,
-                                   const Signature& signature, std::vector<at::Tensor> inputs);
+                                   const Signature& signature, std::vector<at::Tensor> inputs,
+                                   std::vector<int64_t> starts = {});
   at::Tensor reduce_here(const std::vector<at::Tensor>& local, Reduce reduce);
   std::vector<at::Tensor> result_of(const std::shared_ptr<PostedCall>& call);
 

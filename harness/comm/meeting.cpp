@@ -6,6 +6,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
+
+#include "harness/comm/gathered.hpp"
+#include "locogym/fast_path.hpp"
 
 namespace locogym {
 namespace {
@@ -33,6 +37,35 @@ void complete_reduction(const Meeting& meeting, const ParallelFor& parallel_for)
   }
 }
 
+// An all_to_all on the CPU, without a tensor for each pair of members.
+void exchange_joined(const Meeting& meeting, const ParallelFor& parallel_for) {
+  constexpr int64_t kReceivers = 32;  // a task's, so that it uses the cache lines that it reads of a sender
+  const int64_t size = meeting.group->size();
+  const at::Tensor& first = meeting.calls.front()->request.inputs.front();
+  const int64_t width = first.element_size();
+  std::vector<const int64_t*> starts;
+  std::vector<const char*> sent;
+  for (const auto& call : meeting.calls) {
+    starts.push_back(call->request.starts.data());
+    sent.push_back(static_cast<const char*>(call->request.inputs.front().const_data_ptr()));
+  }
+  parallel_for((size + kReceivers - 1) / kReceivers, [&](int64_t task) {
+    for (int64_t to = task * kReceivers; to < std::min(size, (task + 1) * kReceivers); ++to) {
+      Reply& reply = meeting.calls[to]->reply;
+      reply.starts.resize(size + 1);
+      for (int64_t from = 0; from < size; ++from)
+        reply.starts[from + 1] = reply.starts[from] + starts[from][to + 1] - starts[from][to];
+      reply.pieces = {at::empty({reply.starts.back()}, first.options())};
+      auto* received = static_cast<char*>(reply.pieces.front().data_ptr());
+      for (int64_t from = 0; from < size; ++from) {
+        if (const int64_t count = reply.starts[from + 1] - reply.starts[from]; count > 0)
+          std::memcpy(received + reply.starts[from] * width, sent[from] + starts[from][to] * width,
+                      count * width);
+      }
+    }
+  });
+}
+
 // Empty for the nodes that have no call in it.
 std::vector<std::string> calls_by_node(const Meeting& meeting, const std::string& opening, int nodes) {
   std::vector<std::string> phrases(nodes);
@@ -56,8 +89,10 @@ Call call_of(const Request& request) {
   if (signature.operation == Operation::all_gather_unequal) {
     call.bytes = static_cast<int64_t>(request.inputs.front().nbytes());
   } else if (signature.operation == Operation::all_to_all) {
-    for (const at::Tensor& piece : request.inputs)
-      call.piece_bytes.push_back(static_cast<int64_t>(piece.nbytes()));
+    const int64_t width = request.inputs.front().element_size();
+    call.piece_bytes.resize(call.group_size);
+    for (int to = 0; to < call.group_size; ++to)
+      call.piece_bytes[to] = (request.starts[to + 1] - request.starts[to]) * width;
   }
   return call;
 }
@@ -85,7 +120,7 @@ std::string describe(const Signature& signature, const Group& group, int nodes) 
     text += " to " + peer;
   }
   if (signature.tag != 0) text += fmt::format(" with tag {}", signature.tag);
-  if (group.size() < nodes || !std::ranges::is_sorted(group.members)) {
+  if (!group.is_all_in_order(nodes)) {
     text += fmt::format(" in the group [{}]", fmt::join(group.members, ", "));
   }
   if (group.context != 0) text += fmt::format(" in further group {} of the same nodes", group.context);
@@ -137,8 +172,15 @@ bool is_reduction(Operation operation) {
          operation == Operation::reduce_scatter;
 }
 
-at::Tensor piece_for(const Signature& signature, std::span<const at::Tensor> inputs, int from, int to,
-                     int size) {
+bool is_all_gather(Operation operation) {
+  return operation == Operation::all_gather || operation == Operation::all_gather_unequal;
+}
+
+at::Tensor piece_for(const Request& request, int to) {
+  const Signature& signature = request.signature;
+  const std::vector<at::Tensor>& inputs = request.inputs;
+  const int from = request.rank;
+  const int size = request.group->size();
   switch (signature.operation) {
     case Operation::all_gather:
     case Operation::all_gather_unequal:
@@ -150,7 +192,7 @@ at::Tensor piece_for(const Signature& signature, std::span<const at::Tensor> inp
     case Operation::scatter:
       return from == signature.peer ? inputs.front().view({size, signature.elements})[to] : at::Tensor();
     case Operation::all_to_all:
-      return inputs[to];
+      return inputs.front().slice(0, request.starts[to], request.starts[to + 1]);
     default:
       return {};
   }
@@ -158,16 +200,27 @@ at::Tensor piece_for(const Signature& signature, std::span<const at::Tensor> inp
 
 void complete(const Meeting& meeting, const ParallelFor& parallel_for) {
   const Signature& signature = meeting.calls.front()->request.signature;
-  if (is_reduction(signature.operation)) {
+  const Operation operation = signature.operation;
+  const auto suits_memcpy = [](const auto& call) { return takes_fast_path(call->request.inputs.front()); };
+  const auto pieces_for = [&](int to) {
+    std::vector<at::Tensor> pieces(meeting.calls.size());
+    for (const auto& sender : meeting.calls) pieces[sender->request.rank] = piece_for(sender->request, to);
+    return pieces;
+  };
+  if (is_reduction(operation)) {
     complete_reduction(meeting, parallel_for);
-    return;
-  }
-  for (const auto& receiver : meeting.calls) {
-    for (const auto& sender : meeting.calls) {
-      at::Tensor piece = piece_for(signature, sender->request.inputs, sender->request.rank,
-                                   receiver->request.rank, meeting.group->size());
-      if (piece.defined()) receiver->reply.pieces.push_back(std::move(piece));
-    }
+  } else if (is_all_gather(operation)) {
+    const auto gathered = std::make_shared<Gathered>(pieces_for(0));
+    for (const auto& call : meeting.calls) call->reply.gathered = gathered;
+  } else if (operation == Operation::gather) {
+    meeting.calls[signature.peer]->reply.pieces = pieces_for(signature.peer);
+  } else if (operation == Operation::broadcast || operation == Operation::scatter) {
+    for (const auto& call : meeting.calls)
+      call->reply.pieces = {piece_for(meeting.calls[signature.peer]->request, call->request.rank)};
+  } else if (operation == Operation::all_to_all && std::ranges::all_of(meeting.calls, suits_memcpy)) {
+    exchange_joined(meeting, parallel_for);
+  } else if (operation == Operation::all_to_all) {
+    for (const auto& call : meeting.calls) call->reply.pieces = pieces_for(call->request.rank);
   }
 }
 

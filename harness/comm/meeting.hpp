@@ -65,10 +65,10 @@ CommunicationError left_unfinished(const Meeting& meeting, NodeShare here, int n
 
 bool is_reduction(Operation operation);
 
-// For an operation that only moves data: the piece that rank `from`, which gave `inputs`, sends to
-// rank `to`. Undefined if it sends none.
-at::Tensor piece_for(const Signature& signature, std::span<const at::Tensor> inputs, int from, int to,
-                     int size);
+// For an operation that only moves data: the piece that the maker of `request` sends to rank `to`.
+// Undefined if it sends none.
+at::Tensor piece_for(const Request& request, int to);
+bool is_all_gather(Operation operation);
 
 // Fills in the replies of a meeting whose members are all in this process.
 void complete(const Meeting& meeting, const ParallelFor& parallel_for);

@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <memory>
 #include <unordered_map>
 
 #include "harness/toolkit/int8_blocks.hpp"
@@ -175,14 +176,15 @@ void reduce_subtrees(std::span<const Subtree> parts, Reduce reduce, std::span<co
   // A task reads about a megabyte: enough to be worth waking a helper.
   const int64_t task_size = kBlock * std::max<int64_t>(1, 128 / std::ssize(parts));
   parallel_for((elements + task_size - 1) / task_size, [&](int64_t task) {
-    std::array<float, kBlock * BlockSum::kMostLevels> scratch;  // NOLINT(*-member-init)
+    // Not on the stack, which the thread of every node would come to keep.
+    const auto scratch = std::make_unique_for_overwrite<float[]>(kBlock * BlockSum::kMostLevels);
     for (int64_t at = task * task_size; at < std::min(elements, (task + 1) * task_size); at += kBlock) {
       const int64_t length = std::min(kBlock, elements - at);
-      block_sum(at, length, scratch.data());
+      block_sum(at, length, scratch.get());
       if (reduce == Reduce::mean) {
         for (int64_t i = 0; i < length; ++i) scratch[i] /= divisor;
       }
-      for (float* target : targets) std::memcpy(target + at, scratch.data(), length * sizeof(float));
+      for (float* target : targets) std::memcpy(target + at, scratch.get(), length * sizeof(float));
     }
   });
 }

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "locogym/error.hpp"
+
 namespace locogym {
 
 Scheduler::Scheduler(NodeShare share, int cores, std::function<void()> prepare_thread)
@@ -14,24 +16,25 @@ Scheduler::Scheduler(NodeShare share, int cores, std::function<void()> prepare_t
       seats_(share.count),
       helpers_(std::move(prepare_thread)) {}
 
-Scheduler::~Scheduler() {
-  for (std::thread& thread : threads_) thread.join();
-}
+Scheduler::~Scheduler() { dismiss_threads(); }
 
-void Scheduler::start(std::function<void(int)> body, std::function<void()> on_stall) {
+void Scheduler::start(std::function<void(int)> body, std::function<void()> on_stall, size_t stack_bytes) {
   body_ = std::move(body);
   on_stall_ = std::move(on_stall);
   const std::scoped_lock lock(mutex_);
-  for (int node = share_.first; node < share_.end(); ++node) {
-    try {
-      threads_.emplace_back([this, node] { run_node(node); });
+  int node = share_.first;
+  try {
+    for (threads_.emplace(share_.count, stack_bytes); node < share_.end(); ++node) {
+      threads_->start([this, node] { run_node(node); });
       ready_.push_back(node);
-    } catch (const std::system_error& error) {
-      stop_cause_ = std::make_exception_ptr(std::runtime_error(fmt::format(
-          "cannot start a thread for node {} ({}); lower --nodes or raise `ulimit -u`", node, error.what())));
-      ended_ = share_.end() - node;
-      break;
     }
+  } catch (const std::system_error& error) {
+    const bool lacks_memory = error.code() == std::errc::not_enough_memory;
+    stop_cause_ = std::make_exception_ptr(UsageError(fmt::format(
+        "cannot start a thread for node {} ({}). Lower --nodes, or {}.", node, error.what(),
+        lacks_memory ? "`ulimit -s`, the size of each one's stack; or raise `ulimit -v` and `ulimit -d`"
+                     : "raise `ulimit -u` or the control group's pids.max")));
+    ended_ = share_.end() - node;
   }
   has_started_ = true;
   hand_out_cores();
@@ -41,8 +44,20 @@ bool Scheduler::join(std::chrono::milliseconds patience) {
   std::unique_lock lock(mutex_);
   if (!all_ended_.wait_for(lock, patience, [&] { return ended_ == share_.count; })) return false;
   lock.unlock();
-  for (std::thread& thread : std::exchange(threads_, {})) thread.join();
+  dismiss_threads();
   return true;
+}
+
+// One at a time. LLVM's OpenMP takes a spinning lock as a thread exits, and thousands at once take a minute.
+void Scheduler::dismiss_threads() {
+  for (int index = 0; threads_ && index < threads_->started(); ++index) {
+    std::unique_lock lock(mutex_);
+    seats_[index].is_dismissed = true;
+    lock.unlock();
+    seats_[index].woken.notify_one();
+    threads_->join(index);
+  }
+  threads_.reset();
 }
 
 void Scheduler::run_node(int node) {
@@ -61,6 +76,7 @@ void Scheduler::run_node(int node) {
   ++ended_;
   leave_core(lock, node, State::ended);
   if (ended_ == share_.count) all_ended_.notify_all();
+  seat_of(node).woken.wait(lock, [&] { return seat_of(node).is_dismissed; });
 }
 
 void Scheduler::wait(int node, Signal& signal, const Describe& describe) {

@@ -9,12 +9,14 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "harness/comm/helper_pool.hpp"
+#include "harness/comm/node_threads.hpp"
 #include "harness/comm/placement.hpp"
 
 namespace locogym {
@@ -45,7 +47,8 @@ class Scheduler {
 
   // Runs body(node) for every node. What a body throws stops the run. `on_stall` is called, without
   // the lock, whenever every unfinished node waits.
-  void start(std::function<void(int node)> body, std::function<void()> on_stall);
+  void start(std::function<void(int node)> body, std::function<void()> on_stall,
+             size_t stack_bytes = NodeThreads::usual_stack_bytes());
   // True once every node has ended.
   bool join(std::chrono::milliseconds patience);
 
@@ -75,6 +78,7 @@ class Scheduler {
   struct Seat {
     std::atomic<State> state = State::ready;  // written under the lock
     bool last_wait_was_short = false;
+    bool is_dismissed = false;
     std::condition_variable woken;
     const Describe* describe = nullptr;
     Signal met;
@@ -82,6 +86,7 @@ class Scheduler {
 
   Seat& seat_of(int node) { return seats_[node - share_.first]; }
   void run_node(int node);
+  void dismiss_threads();
   void await_core(std::unique_lock<std::mutex>& lock, Seat& seat) const;
   void leave_core(std::unique_lock<std::mutex>& lock, int node, State state);
   void make_ready(int node);
@@ -102,7 +107,7 @@ class Scheduler {
   int ended_ = 0;
   int arrived_ = 0;
   std::exception_ptr stop_cause_;
-  std::vector<std::thread> threads_;
+  std::optional<NodeThreads> threads_;
   HelperPool helpers_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/comm/gathered.hpp"
 #include "harness/toolkit/int8_blocks.hpp"
 
 namespace locogym {
@@ -85,8 +86,7 @@ Contribution SpanningMeeting::contribution_for(int peer) const {
   }
   for (const int receiver : distinct_receivers(peer)) {
     for (const int sender : ranks_.at(process_)) {
-      contribution.pieces.push_back(piece_for(signature(), meeting_.calls[sender]->request.inputs, sender,
-                                              receiver, meeting_.group->size()));
+      contribution.pieces.push_back(piece_for(meeting_.calls[sender]->request, receiver));
     }
   }
   return contribution;
@@ -134,17 +134,22 @@ at::Tensor SpanningMeeting::finish_reduction(const std::map<int, Contribution>& 
 
 void SpanningMeeting::hand_out_pieces(const std::map<int, Contribution>& contributions) {
   const std::vector<int>& receivers = ranks_.at(process_);
-  const bool all_alike = distinct_receivers(process_).size() == 1;
-  for (size_t index = 0; index < receivers.size(); ++index) {
+  const size_t distinct = distinct_receivers(process_).size();
+  const auto reply_of = [&](size_t index) -> Reply& { return meeting_.calls[receivers[index]]->reply; };
+  for (size_t index = 0; index < distinct; ++index) {
     std::vector<at::Tensor> by_sender(meeting_.group->size());
     for (const auto& [process, senders] : ranks_) {
-      const size_t first = all_alike ? 0 : index * senders.size();
       for (size_t i = 0; i < senders.size(); ++i)
-        by_sender[senders[i]] = contributions.at(process).pieces.at(first + i);
+        by_sender[senders[i]] = contributions.at(process).pieces.at(index * senders.size() + i);
     }
     std::erase_if(by_sender, [](const at::Tensor& piece) { return !piece.defined(); });
-    meeting_.calls[receivers[index]]->reply.pieces = std::move(by_sender);
+    if (is_all_gather(signature().operation)) {
+      reply_of(index).gathered = std::make_shared<Gathered>(std::move(by_sender));
+    } else {
+      reply_of(index).pieces = std::move(by_sender);
+    }
   }
+  for (size_t index = distinct; index < receivers.size(); ++index) reply_of(index) = reply_of(0);
 }
 
 bool SpanningMeeting::accept_part(int process, at::Tensor part) {

@@ -7,6 +7,7 @@
 
 #include <cstring>
 
+#include "harness/base/resources.hpp"
 #include "harness/comm/mpi_transport.hpp"
 
 namespace locogym {
@@ -22,15 +23,25 @@ struct NodeFailure {
   std::optional<Whereabouts> where{};
 };
 
+std::string out_of_cpu_memory() {
+  return fmt::format(
+      "out of memory. {}Lower --nodes, or --micro-batch.",
+      address_space_left() ? "`ulimit -v` limits the address space, so raise it if you can. " : "");
+}
+
 std::string message_of(const std::exception_ptr& cause) {
   try {
     std::rethrow_exception(cause);
   } catch (const c10::OutOfMemoryError& error) {
     return fmt::format("out of memory. {} ({})", kMemoryAdvice, error.what_without_backtrace());
   } catch (const std::bad_alloc&) {
-    return fmt::format("out of memory. {}", kMemoryAdvice);
+    return out_of_cpu_memory();
   } catch (const c10::Error& error) {
-    return error.what_without_backtrace();
+    const std::string_view what = error.what_without_backtrace();
+    // The CPU's allocator has no exception of its own.
+    const size_t lack = what.find("DefaultCPUAllocator: ");
+    return lack == std::string_view::npos ? std::string(what)
+                                          : fmt::format("{} ({})", out_of_cpu_memory(), what.substr(lack));
   } catch (const std::exception& error) {
     return error.what();
   } catch (...) {

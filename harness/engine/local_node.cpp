@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "harness/base/text.hpp"
 #include "harness/engine/streams.hpp"
 
 namespace locogym {
@@ -37,7 +36,7 @@ LocalNode::LocalNode(Place place, Replica& replica, std::shared_ptr<Channel> cha
 
   // Bindings point into these.
   parameters_.reserve(layout.entries().size());
-  buffers_.reserve(layout.entries().size());
+  buffers_.reserve(layout.slots(TensorKind::buffer).size() + layout.slots(TensorKind::counter).size());
   for (const TensorKind kind :
        {TensorKind::parameter, TensorKind::row_sparse, TensorKind::buffer, TensorKind::counter}) {
     for (const int slot : layout.slots(kind)) {
@@ -55,13 +54,14 @@ LocalNode::LocalNode(Place place, Replica& replica, std::shared_ptr<Channel> cha
                                                                 spec.block,
                                                                 entry.offset,
                                                                 kind == TensorKind::row_sparse});
-      bind(parameter.value, weights.view(slot), spec.name);
+      bind(parameter.value, replica.leaf(slot), spec.name);
       bind(parameter.grad, replica.gradient(slot), spec.name, /*is_gradient=*/true);
     }
   }
 }
 
 void LocalNode::bind(at::Tensor& handle, at::Tensor home, std::string_view name, bool is_gradient) {
+  if (home.is_view()) home = home.variable_data();  // which is smaller
   handle = home.variable_data();
   bindings_.push_back({&handle, std::move(home), name, is_gradient});
 }
@@ -123,7 +123,7 @@ void LocalNode::adopt_rebound() {
     }
   }
   for (const auto& [binding, values] : rebound) {
-    binding->home.copy_(values);
+    binding->home.variable_data().copy_(values);
     *binding->handle = binding->home.variable_data();
   }
 }
@@ -131,12 +131,11 @@ void LocalNode::adopt_rebound() {
 void LocalNode::require_room_for(std::string_view name, const at::Tensor& initial) {
   state_bytes_ += static_cast<double>(initial.numel()) * static_cast<double>(initial.element_size());
   const double needed =
-      room_.nodes * (state_bytes_ + 2.0 * static_cast<double>(replica_.gradients().nbytes()));
-  if (needed <= static_cast<double>(room_.bytes)) return;
-  throw UsageError(
-      fmt::format("with the strategy's state '{}', {} nodes need at least {}, and this machine has {}. "
-                  "Lower --nodes or choose a smaller model.",
-                  name, room_.nodes, format_bytes(needed), format_bytes(static_cast<double>(room_.bytes))));
+      limit_.nodes * (state_bytes_ + 2.0 * static_cast<double>(replica_.gradients().nbytes()));
+  if (limit_.room == nullptr || needed <= limit_.room->bytes()) return;
+  throw UsageError(fmt::format("with the strategy's state '{}', {} nodes need at least {}", name,
+                               limit_.nodes,
+                               limit_.room->shortfall(needed, "Lower --nodes or choose a smaller model.")));
 }
 
 at::Tensor LocalNode::state(std::string_view name, const at::Tensor& initial) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "harness/engine/memory_room.hpp"
 #include "harness/engine/replica.hpp"
 #include "harness/toolkit/channel.hpp"
 #include "locogym/node.hpp"
@@ -40,9 +41,9 @@ class LocalNode final : public Node {
   LocalNode& operator=(const LocalNode&) = delete;
   ~LocalNode() override = default;
 
-  // Makes state() throw UsageError, before it allocates, if `nodes` nodes like this one would outgrow
-  // `bytes`.
-  void limit_state(int nodes, int64_t bytes) { room_ = {nodes, bytes}; }
+  // Makes state() throw UsageError, before it allocates, if `nodes` nodes like this one would outgrow the
+  // room, which outlives it.
+  void limit_state(int nodes, const MemoryRoom& room) { limit_ = {nodes, &room}; }
   // Sets local_step() and restarts the random streams.
   void begin_step(int64_t step);
   [[nodiscard]] const Place& place() const { return place_; }
@@ -98,9 +99,9 @@ class LocalNode final : public Node {
     bool is_gradient;
   };
 
-  struct Room {
+  struct Limit {
     int nodes = 1;
-    int64_t bytes = INT64_MAX;
+    const MemoryRoom* room = nullptr;
   };
 
   void require_room_for(std::string_view name, const at::Tensor& initial);
@@ -119,7 +120,7 @@ class LocalNode final : public Node {
   std::vector<Buffer> buffers_;
   std::vector<Binding> bindings_;
   NodeState state_;
-  Room room_;
+  Limit limit_;
   double state_bytes_ = 0;
   results::NodeReport news_;
   std::map<size_t, at::Tensor> unread_;  // by place among the curves of news_

@@ -5,11 +5,11 @@
 #include <fmt/format.h>
 #include <malloc.h>
 
-#include "harness/base/resources.hpp"
 #include "harness/base/text.hpp"
 #include "harness/comm/cluster.hpp"
 #include "harness/engine/arena.hpp"
 #include "harness/engine/devices.hpp"
+#include "harness/engine/memory_room.hpp"
 
 namespace locogym {
 namespace {
@@ -113,7 +113,8 @@ int64_t halve_until(const RunConfig& config, at::Device device, const std::funct
 
 int64_t fit_on_cpu(const Workload& workload, const RunConfig& config, const TrialPass& trial) {
   require_room_for_replicas(workload.layout(), config);
-  const auto memory = static_cast<double>(memory_bytes());
+  const MemoryRoom machine(nodes_here(config));
+  const double memory = machine.bytes();
   PassMemory passes(workload, config, trial);
   if (config.fits_micro_batch) {
     const double room = 0.8 * memory - replica_bytes(workload.layout(), nodes_here(config), kAmpleCopies);
@@ -123,9 +124,8 @@ int64_t fit_on_cpu(const Workload& workload, const RunConfig& config, const Tria
   const double replicas = replica_bytes(workload.layout(), nodes_here(config), kLeastCopies);
   const double needed = replicas + passes.estimate(config.micro_batch, memory - replicas);
   if (needed <= memory) return config.micro_batch;
-  throw UsageError(fmt::format(
-      "passes of {} samples need about {}, and this machine has {}. Lower --micro-batch, or set it to auto.",
-      config.micro_batch, format_bytes(needed), format_bytes(memory)));
+  throw UsageError(fmt::format("passes of {} samples need about {}", config.micro_batch,
+                               machine.shortfall(needed, "Lower --micro-batch, or set it to auto.")));
 }
 
 // Null for a device that a library adds without one. Its passes are then sized only by whether they fail.
@@ -201,12 +201,11 @@ int64_t fit_on_gpus(const Workload& workload, const RunConfig& config, const std
 
 void require_room_for_replicas(const Layout& layout, const RunConfig& config) {
   const double needed = replica_bytes(layout, nodes_here(config), kLeastCopies);
-  const auto memory = static_cast<double>(memory_bytes());
-  if (needed <= memory) return;
-  throw UsageError(
-      fmt::format("{} nodes of {} parameters need about {}, and this machine has {}. Lower --nodes or "
-                  "choose a smaller model.",
-                  nodes_here(config), layout.trained_elements(), format_bytes(needed), format_bytes(memory)));
+  const MemoryRoom machine(nodes_here(config));
+  if (needed <= machine.bytes()) return;
+  throw UsageError(fmt::format("{} nodes of {} parameters need about {}", nodes_here(config),
+                               layout.trained_elements(),
+                               machine.shortfall(needed, "Lower --nodes or choose a smaller model.")));
 }
 
 void require_room_on_device(const Layout& layout, at::Device device, int64_t nodes) {

@@ -6,6 +6,7 @@
 #include "harness/engine/memory_fit.hpp"
 #include "harness/engine/streams.hpp"
 #include "harness/engine/validation_choice.hpp"
+#include "locogym/cpu.hpp"
 #include "locogym/device.hpp"
 
 namespace locogym {
@@ -255,8 +256,10 @@ at::Tensor ModelWorkload::compute_stacked_gradients(Replica& stack, std::span<co
   return loss;
 }
 
-// Revision 1 shared autocast's cache between nodes, and always scored evenly spaced samples.
+// Revision 1 shared autocast's cache between nodes, and always scored evenly spaced samples. Before revision
+// 4, no fused pass took bf16.
 int ModelWorkload::harness_revision() const {
+  if (bf16_ && cpu::multiplies_bf16()) return 4;
   return bf16_ || scored_.samples() != evenly_spaced(validation_->size(), validation_limit_) ? 2 : 1;
 }
 

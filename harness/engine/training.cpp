@@ -3,7 +3,8 @@
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
 
-#include "harness/base/resources.hpp"
+#include "harness/base/messages.hpp"
+#include "harness/base/text.hpp"
 #include "harness/engine/failure.hpp"
 #include "harness/engine/pacing.hpp"
 #include "harness/engine/watchdog.hpp"
@@ -38,7 +39,12 @@ class Trainer {
   }
 
   TrainingResult run() {
-    crew_.scheduler.start([this](int node) { run_node(node); }, [this] { crew_.exchange.on_stall(); });
+    if (room_.stack_bytes() < NodeThreads::usual_stack_bytes()) {
+      print_once(fmt::format("to fit `ulimit -v`, each node's thread has a stack of {}",
+                             format_bytes(static_cast<double>(room_.stack_bytes()))));
+    }
+    crew_.scheduler.start([this](int node) { run_node(node); }, [this] { crew_.exchange.on_stall(); },
+                          room_.stack_bytes());
     const bool all_returned = watchdog_.watch();
     reporter_.close();
     return sum_up(all_returned);
@@ -87,7 +93,7 @@ class Trainer {
     place.is_live = pacing_->is_live();
     if (stream.device().is_cpu()) {
       runner = std::make_unique<NodeRunner>(place, *plan_.start, carrier, world_);
-      runner->node().limit_state(crew_.scheduler.share().count, memory_bytes_);
+      runner->node().limit_state(crew_.scheduler.share().count, room_);
     } else {
       place.prefers_bf16 = plan_.bf16;
       runner = std::make_unique<NodeRunner>(place, *gpus_.at(stream.device()), carrier, world_, stream);
@@ -138,10 +144,10 @@ class Trainer {
   TrainingPlan plan_;
   std::shared_ptr<const Workload> workload_;
   StrategyMaker make_strategy_;
-  int64_t memory_bytes_ = memory_bytes();
   std::shared_ptr<Pacing> pacing_;
   std::shared_ptr<const Group> world_;
   Crew crew_;
+  MemoryRoom room_{crew_.scheduler.share().count};
   std::unordered_map<at::Device, SharedDevice*> gpus_;
   std::once_flag gpus_are_filled_;
   Reporter reporter_;

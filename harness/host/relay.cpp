@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "harness/base/text.hpp"
+#include "harness/toolkit/work.hpp"
 
 namespace locogym {
 namespace {
@@ -75,7 +76,7 @@ Message message_for(const Request& request, int64_t id) {
            {"reduce", kReduceNames[static_cast<size_t>(call.reduce)]},
            {"peer", call.peer},
            {"tag", call.tag}},
-          request.inputs};
+          request.pieces()};
 }
 
 Message message_for(const Question& question, const std::vector<int64_t>& ids) {
@@ -106,6 +107,7 @@ class Relay::Ledger final : public Channel {
   }
 
   Reply wait(Ticket& ticket) override { return meter_.wait(ticket); }
+  Reply wait_to_fold(Ticket& ticket) override { return meter_.wait_to_fold(ticket); }
   Answer ask(const Question& question) override { return meter_.ask(question); }
 
  private:
@@ -198,6 +200,16 @@ Message Relay::wait(const Message& message) {
   }
   reply.head.update({{"source", work.source()}, {"absent", work.state()->absent}});
   return reply;
+}
+
+Message Relay::wait_to_fold(const Message& message) {
+  forget(message);
+  const Work work = call_in_flight(message.integer("id"));
+  node_.saved_state().pending.erase(pending_name(message.integer("id")));
+  Reply reply = await_reply(work, &Channel::wait_to_fold);
+  const at::Tensor folded = reply.folded;
+  return {{{"kind", "result"}, {"is_folded", folded.defined()}, {"absent", work.state()->absent}},
+          {folded.defined() ? folded : result_of(work, std::move(reply))}};
 }
 
 Message Relay::ask(const Message& message) {

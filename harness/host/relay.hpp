@@ -24,7 +24,10 @@ class Relay {
   // kind "ask" is a Question, {about, ids, node, withdraws} and any finite {deadline}, and gets {numbers,
   // now}.
   Message wait(const Message& message);
-  // {dropped}, in any message: the calls that the child will never wait for. The two above see to it.
+  // {id} of an all-gather, as Channel::wait_to_fold. The answer is {is_folded, absent}, with the result or
+  // the messages. Not for a child, which could pass its result to other nodes unmetered.
+  Message wait_to_fold(const Message& message);
+  // {dropped}, in any message: the calls that the child will never wait for. Those above see to it.
   void forget(const Message& message);
 
  private:

@@ -83,8 +83,14 @@ class SharedStrategy final : public RequestedStrategy, private Desk {
     return done;
   }
 
-  void issue(const Message& message) override { relay_.issue(message); }
-  Message wait(const Message& message) override { return relay_.wait(message); }
+  void issue(const Message& message) override {
+    if (message.text("kind") != "folded") return relay_.issue(message);
+    relay_.forget(message);
+    endpoint_.end_fold(message.tensors.empty() ? at::Tensor() : message.tensors.front());
+  }
+  Message wait(const Message& message) override {
+    return message.text("kind") == "fold" ? relay_.wait_to_fold(message) : relay_.wait(message);
+  }
   std::vector<int> all_reduce(const at::Tensor& tensor, Reduce reduce) override {
     node_.comm().all_reduce(tensor, reduce);
     return endpoint_.last_absent;

@@ -112,7 +112,9 @@ void Collectives::finish(Place open, double arrival) {
   } else {
     const Meeting held = among_present(meeting);
     complete(held, std::bind_front(&Scheduler::parallel_for, &scheduler_));
-    for (size_t i = 0; i < present.size(); ++i) present[i]->reply.pieces = held.calls[i]->reply.pieces;
+    for (size_t i = 0; i < present.size(); ++i) {
+      if (present[i] != held.calls[i]) present[i]->reply = std::move(held.calls[i]->reply);
+    }
   }
   const std::vector<int> absent = absent_from(meeting);
   for (const auto& call : present) call->reply.absent = absent;

@@ -119,6 +119,9 @@ Answer LiveCarrier::answer(const Question& question, const Calls& calls) {
         if (roster[node].is_counted) numbers.push_back(node);
       }
       break;
+    case Question::About::up:
+      if (roster[question.node].is_counted) numbers = {question.node};
+      break;
     case Question::About::in_step:
       own_.last_partial_step = step_;
       if (roster[question.node].is_counted && roster[question.node].first_step <= step_)

@@ -55,9 +55,15 @@ void LiveReferee::look(double now) {
     record(now, /*cuts=*/false);
   if (!std::exchange(has_reached_a_period_, false) || keeps_times()) return;
 
+  // The node that was last found furthest behind mostly still is, which saves a look at all.
+  const auto step_of = [&](int node) { return is_starting(roster_[node]) ? -1 : roster_[node].step; };
+  if (roster_[laggard_].has_weights() && step_of(laggard_) < periods_ * stage_.plan.eval_every) return;
   int64_t behind = stage_.plan.steps;
-  for (const int node : nodes_with_weights())
-    behind = std::min(behind, is_starting(roster_[node]) ? -1 : roster_[node].step);
+  for (const int node : nodes_with_weights()) {
+    if (step_of(node) > behind) continue;
+    behind = step_of(node);
+    laggard_ = node;
+  }
   // That of the last step is finish()'s.
   if (behind < periods_ * stage_.plan.eval_every || behind == stage_.plan.steps) return;
   periods_ = behind / stage_.plan.eval_every + 1;

@@ -58,6 +58,7 @@ class LiveReferee {
   int64_t recorded_step_ = -1;
   int64_t steps_computed_ = 0;
   int64_t periods_ = 0;  // of evaluation, that lie behind
+  int laggard_ = 0;
   bool has_reached_a_period_ = false;
   bool has_spent_duration_ = false;
   double model_cpu_seconds_ = 0;

@@ -5,7 +5,7 @@ namespace {
 
 int64_t size_of_reply(const Reply& reply) {
   size_t bytes = 0;
-  for (const at::Tensor& piece : reply.pieces) bytes += piece.nbytes();
+  for (const at::Tensor& piece : pieces_of(reply)) bytes += piece.nbytes();
   return static_cast<int64_t>(bytes);
 }
 
@@ -68,7 +68,7 @@ std::shared_ptr<PostedCall> Returns::inherit(const std::shared_ptr<PostedCall>& 
                                              int peer) {
   auto heir = std::make_shared<PostedCall>();
   heir->request = call->request;
-  heir->request.inputs.clear();
+  heir->request.drop_inputs();
   heir->number = call->number;
   heir->owner = node.rank;
   Request& request = heir->request;

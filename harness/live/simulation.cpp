@@ -157,7 +157,7 @@ void Simulation::note_pause(Participant& participant) {
       break;
     case Pause::Kind::finished:
       participant.standing = Standing::finished;
-      mail_.note_finish();
+      mail_.note_finish(participant.rank);
       break;
     case Pause::Kind::idle:
       if (participant.is_server && participant.standing == Standing::starting) wake(participant);
@@ -188,7 +188,7 @@ void Simulation::wake(Participant& participant, Order order) {
 }
 
 void Simulation::complete(const std::shared_ptr<PostedCall>& call) {
-  call->request.inputs.clear();
+  call->request.drop_inputs();
   call->completed.fired = true;
   returns_.pass_on(call);
   Participant& owner = roster_[call->owner];
@@ -202,9 +202,10 @@ void Simulation::settle() {
 }
 
 bool Simulation::finish_if_done() {
+  // From the node that was last found at work, which mostly still is.
   bool is_any_finished = false;
-  for (int node = 0; node < nodes_; ++node) {
-    const Standing standing = roster_[node].standing;
+  for (int seen = 0; seen < nodes_; ++seen, last_at_work_ = (last_at_work_ + 1) % nodes_) {
+    const Standing standing = roster_[last_at_work_].standing;
     if (standing == Standing::starting || standing == Standing::working) return false;
     is_any_finished = is_any_finished || standing == Standing::finished;
   }
@@ -233,9 +234,13 @@ void Simulation::move_on() {
   const auto is_by = [](double time, double given) { return time <= given * (1 + 1e-9); };
   const double evaluation = referee_.next_time();
   const bool is_next = is_by(next, std::min(evaluation, fates_.next()));
-  // The search visits everybody, so the instants between evaluations and events share one.
-  if ((!is_next || ++unchecked_instants_ > roster_.size()) && end_if_some_are_deadlocked()) return;
-  if (!is_next) return is_by(evaluation, fates_.next()) ? referee_.keep_time() : meet_fate();
+  const bool evaluates = !is_next && is_by(evaluation, fates_.next());
+  // The search visits everybody, so the instants between evaluations and events share one, and in a large
+  // fleet so do several events.
+  constexpr size_t kInstantsAnEvent = 128;
+  unchecked_instants_ += is_next ? 1 : kInstantsAnEvent;
+  if ((evaluates || unchecked_instants_ > roster_.size()) && end_if_some_are_deadlocked()) return;
+  if (!is_next) return evaluates ? referee_.keep_time() : meet_fate();
 
   if (!plan_.duration && passes_ == 0 && wires_.are_idle() && ++idle_instants_ > kMostIdleInstants)
     return end_in_deadlock("nothing but sleeping and polling goes on, and there is no --duration to end it");

@@ -82,6 +82,7 @@ class Simulation {
   bool has_begun_ = false;
   int64_t progress_ = 0;
   int passes_ = 0;  // under way
+  int last_at_work_ = 0;
   int64_t fresh_starts_ = 0;
   size_t unchecked_instants_ = 0;  // since the last search for a deadlock
   // Since the last step.

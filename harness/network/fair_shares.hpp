@@ -24,6 +24,8 @@ class FairShares {
   // Lanes are numbered from 0.
   int add_lane(double capacity);
   void set_capacity(int lane, double capacity);
+  [[nodiscard]] double capacity(int lane) const { return lanes_[lane].capacity; }
+  [[nodiscard]] size_t routes_on(int lane) const { return lanes_[lane].users.size(); }
 
   // Adds a stream, and returns its route's number. Equal streams share a route, and so have one rate.
   // `crossings` is not empty, and names each lane once.

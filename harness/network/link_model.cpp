@@ -12,7 +12,7 @@ constexpr double kTimeRounding = 1e-13;
 
 }  // namespace
 
-LinkModel::LinkModel(const Network& network, int nodes) {
+LinkModel::LinkModel(const Network& network, int nodes, size_t crowd) : crowd_(crowd) {
   for (int node = 0; node < nodes; ++node) {
     const Site site = network.site(node);
     Port& port = ports_.emplace_back();
@@ -47,7 +47,7 @@ double LinkModel::next_change() {
     if (convoy.transfers.empty()) continue;
     catch_up(convoy);
     convoy.rate = shares_.rate(route);
-    const double left = std::max(0.0, convoy.transfers.top().mark - convoy.carried);
+    const double left = std::max(0.0, convoy.transfers.begin()->first - convoy.carried);
     forecasts_.push({now_ + left / convoy.rate, route, convoy.forecast});
   }
   return std::min(next_start, next_departure());
@@ -75,36 +75,61 @@ void LinkModel::move_to(double time) {
 double LinkModel::cancel(int64_t id, double time) {
   move_to(time);
   if (scheduled_.extract(id)) return 1;
-  for (int route = 0; route < std::ssize(convoys_); ++route) {
-    Convoy& convoy = convoys_[route];
-    const std::optional<InFlight> transfer = convoy.transfers.extract(id);
-    if (!transfer) continue;
-    catch_up(convoy);
-    const double unsent = (transfer->mark - convoy.carried) / transfer->size;
-    ++convoy.forecast;
-    shares_.remove_stream(route);
-    if (convoy.transfers.empty()) convoy.carried = convoy.rate = 0;
-    return std::clamp(unsent, 0.0, 1.0);
-  }
-  throw std::logic_error("a transfer that has departed cannot be cancelled");
+  if (!in_flight_.contains(id)) throw std::logic_error("a transfer that has departed cannot be cancelled");
+  const double unsent = leave_convoy(id) / in_flight_.at(id).size;
+  reroute(forget(id));
+  return std::clamp(unsent, 0.0, 1.0);
 }
 
 void LinkModel::limit(int node, double bytes_per_second, double time) {
   move_to(time);
-  for (const Lanes* lanes : {&ports_.at(node).out, &ports_.at(node).in})
+  for (const Lanes* lanes : {&ports_.at(node).out, &ports_.at(node).in}) {
+    dissolve_spur_on(lanes->cap);
     shares_.set_capacity(lanes->cap, bytes_per_second);
+  }
+}
+
+void LinkModel::join_convoy(int64_t id, int route, double bytes) {
+  if (route >= std::ssize(convoys_)) convoys_.resize(route + 1);
+  Convoy& convoy = convoys_[route];
+  ++convoy.forecast;
+  catch_up(convoy);
+  InFlight& transfer = in_flight_.at(id);
+  transfer.route = route;
+  transfer.mark = convoy.carried + bytes;
+  convoy.transfers.emplace(transfer.mark, id);
+}
+
+double LinkModel::leave_convoy(int64_t id) {
+  const InFlight& transfer = in_flight_.at(id);
+  Convoy& convoy = convoys_[transfer.route];
+  ++convoy.forecast;
+  catch_up(convoy);
+  const double left = transfer.mark - convoy.carried;
+  convoy.transfers.erase({transfer.mark, id});
+  shares_.remove_stream(transfer.route);
+  if (convoy.transfers.empty()) convoy.carried = convoy.rate = 0;
+  return left;
+}
+
+int LinkModel::forget(int64_t id) {
+  const int spur = in_flight_.extract(id).mapped().spur;
+  if (spur >= 0) std::erase(spurs_.at(spur).transfers, id);
+  return spur;
 }
 
 void LinkModel::depart(int route) {
   Convoy& convoy = convoys_[route];
-  ++convoy.forecast;
-  convoy.carried = convoy.transfers.top().mark;
+  const double mark = convoy.carried = convoy.transfers.begin()->first;
   convoy.since = now_;
-  for (; !convoy.transfers.empty() && convoy.transfers.top().mark == convoy.carried; convoy.transfers.pop()) {
-    departures_.push_back({convoy.transfers.top().id, now_ + convoy.transfers.top().latency});
-    shares_.remove_stream(route);
+  std::vector<int> spurs;
+  while (!convoy.transfers.empty() && convoy.transfers.begin()->first == mark) {
+    const int64_t id = convoy.transfers.begin()->second;
+    departures_.push_back({id, now_ + in_flight_.at(id).latency});
+    leave_convoy(id);
+    if (const int spur = forget(id); spur >= 0) spurs.push_back(spur);
   }
-  if (convoy.transfers.empty()) convoy.carried = convoy.rate = 0;
+  for (const int spur : spurs) reroute(spur);
 }
 
 void LinkModel::start(const Scheduled& scheduled) {
@@ -121,12 +146,13 @@ void LinkModel::start(const Scheduled& scheduled) {
     cross(port, port.out, load.path_bandwidth, load.sent / largest);
     cross(port, port.in, load.path_bandwidth, load.received / largest);
   }
-  const int route = shares_.add_stream(crossings_, transfer.most_bytes_per_second);
-  if (route >= std::ssize(convoys_)) convoys_.resize(route + 1);
-  Convoy& convoy = convoys_[route];
-  ++convoy.forecast;
-  catch_up(convoy);
-  convoy.transfers.push({convoy.carried + largest, scheduled.id, transfer.latency, largest});
+  const int spur = find_spur(transfer);
+  in_flight_[scheduled.id] = {
+      .route = -1, .mark = 0, .latency = transfer.latency, .size = largest, .spur = spur};
+  if (spur < 0)
+    return join_convoy(scheduled.id, shares_.add_stream(crossings_, transfer.most_bytes_per_second), largest);
+  spurs_.at(spur).transfers.push_back(scheduled.id);
+  reroute(spur);
 }
 
 void LinkModel::cross(const Port& port, const Lanes& lanes, double path_bandwidth, double weight) {

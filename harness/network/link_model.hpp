@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <optional>
 #include <queue>
+#include <set>
+#include <unordered_map>
 #include <vector>
 
 #include "harness/network/fair_shares.hpp"
@@ -22,10 +24,12 @@ class LinkModel {
     double arrival = 0;  // when its result is there
   };
 
-  LinkModel(const Network& network, int nodes);
+  // A lane with `crowd` routes on it is crowded; see Spur. That changes no time but by rounding.
+  LinkModel(const Network& network, int nodes, size_t crowd = 32);
 
   [[nodiscard]] double now() const { return now_; }
-  // `id` is the caller's name for it. Throws std::logic_error if `start` is before now().
+  // `id` is the caller's name for it, which no other in flight has. Throws std::logic_error if `start` is
+  // before now().
   void schedule(int64_t id, double start, Transfer transfer);
 
   // When a transfer next starts or departs, as things are scheduled now; infinity if none will.
@@ -64,18 +68,17 @@ class LinkModel {
   };
 
   struct InFlight {
+    int route;    // -1 until it has joined a convoy
     double mark;  // what its convoy will have carried when it departs
-    int64_t id;
     double latency;
-    double size;  // of its largest load
-
-    [[nodiscard]] double order() const { return mark; }
+    double size;    // of its largest load
+    int spur = -1;  // the first lane that its Spur has to itself, if it is on one
   };
 
   // The transfers on one route of FairShares. They move at one rate, so one count serves them all.
   struct Convoy {
-    EarliestFirst<InFlight> transfers;
-    double carried = 0;  // bytes of each transfer's largest load, up to `since`
+    std::set<std::pair<double, int64_t>> transfers;  // marks and ids
+    double carried = 0;                              // bytes of each transfer's largest load, up to `since`
     double since = 0;
     double rate = 0;
     int64_t forecast = 0;  // the number of its latest Forecast; earlier ones are void
@@ -103,6 +106,28 @@ class LinkModel {
     Lanes in;
   };
 
+  // Equal transfers that cross a crowded lane, and have their other lanes to themselves, as between a server
+  // and a worker. Those lanes only cap their rate, so they are left out of the route. The spurs of a crowd
+  // then share a few routes, and a change moves a few rates in place of thousands.
+  struct Spur {
+    std::vector<FairShares::Crossing> crossings;  // all
+    double most_rate = 0;
+    std::vector<int64_t> transfers{};
+  };
+
+  // link_model_spurs.cpp. The spur that a transfer over crossings_ joins or opens; -1 for none.
+  int find_spur(const Transfer& transfer);
+  // After a spur has gained or lost a transfer.
+  void reroute(int spur);
+  // Gives the spur that has this lane, if one does, a route of its own.
+  void dissolve_spur_on(int lane);
+  void move(int64_t id, const std::vector<FairShares::Crossing>& crossings, double most_rate);
+
+  void join_convoy(int64_t id, int route, double bytes);
+  // Returns the bytes that were left of it.
+  double leave_convoy(int64_t id);
+  // Of one that has left its convoy. Returns its spur.
+  int forget(int64_t id);
   void start(const Scheduled& scheduled);
   void cross(const Port& port, const Lanes& lanes, double path_bandwidth, double weight);
   void depart(int route);
@@ -114,6 +139,10 @@ class LinkModel {
   FairShares shares_;
   std::vector<Port> ports_;      // by node
   std::vector<Convoy> convoys_;  // by route
+  std::unordered_map<int64_t, InFlight> in_flight_;
+  size_t crowd_;
+  std::unordered_map<int, Spur> spurs_;  // by the first lane that each has to itself
+  std::unordered_map<int, int> spur_of_lane_;
   EarliestFirst<Scheduled> scheduled_;
   EarliestFirst<Forecast> forecasts_;
   std::vector<Departure> departures_;

@@ -29,18 +29,21 @@ double gathered_piece(const Call& call) {
   return static_cast<double>(call.bytes) + static_cast<double>(length);
 }
 
-Flux of_all_to_all(const Call& call, std::span<const Call> calls) {
-  Flux flux;
-  for (const Call& other : calls) {
-    if (other.rank == call.rank) continue;
-    flux.sent += static_cast<double>(call.piece_bytes[other.rank]);
-    flux.received += static_cast<double>(other.piece_bytes[call.rank]);
+// Sender by sender, which reads each one's sizes in order.
+void load_all_to_all(std::span<const Call> calls, std::vector<Transfer::Load>& loads) {
+  for (const Call& call : calls) {
+    double sent = 0;
+    for (int to = 0; to < call.group_size; ++to) {
+      const auto size = static_cast<double>(to == call.rank ? 0 : call.piece_bytes[to]);
+      sent += size;
+      loads[to].received += size;
+    }
+    loads[call.rank].sent = sent;
   }
-  return flux;
 }
 
-// `all_pieces` is the sum of gathered_piece over `calls`.
-Flux flux_of(const Call& call, std::span<const Call> calls, double all_pieces) {
+// `all_pieces` is the sum of gathered_piece over the members.
+Flux flux_of(const Call& call, double all_pieces) {
   const double n = call.group_size;
   const double others_parts = (n - 1) / n * static_cast<double>(call.bytes);
   switch (call.operation) {
@@ -59,8 +62,6 @@ Flux flux_of(const Call& call, std::span<const Call> calls, double all_pieces) {
       return of_scatter(call);
     case Operation::gather:
       return of_scatter(call).reversed();
-    case Operation::all_to_all:
-      return of_all_to_all(call, calls);
     default:
       return {};
   }
@@ -90,10 +91,14 @@ GroupLinks::GroupLinks(const Network& network, std::span<const int> members)
 
 Transfer GroupLinks::transfer(std::span<const Call> calls) const {
   Transfer transfer{empty_loads_, worst_.bytes_per_second, hops_of(calls.front()) * worst_.latency};
+  if (calls.front().operation == Operation::all_to_all) {
+    load_all_to_all(calls, transfer.loads);
+    return transfer;
+  }
   double all_pieces = 0;
   for (const Call& call : calls) all_pieces += gathered_piece(call);
   for (const Call& call : calls) {
-    const Flux flux = flux_of(call, calls, all_pieces);
+    const Flux flux = flux_of(call, all_pieces);
     transfer.loads[call.rank].sent = flux.sent;
     transfer.loads[call.rank].received = flux.received;
   }

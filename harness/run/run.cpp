@@ -18,12 +18,29 @@
 #include "harness/run/recorder.hpp"
 #include "harness/run/saved_model.hpp"
 #include "harness/run/start_weights.hpp"
+#include "harness/toolkit/gram_iteration.hpp"
+#include "locogym/cpu.hpp"
 
 namespace locogym {
 namespace {
 
-// Above any workload's own. Earlier ones took a GPU's passes node by node, and its convolutions in TF32.
+// Earlier ones took a GPU's passes node by node, and its convolutions in TF32.
 constexpr int kHarnessRevisionOnGpus = 3;
+
+// Before revision 5, Muon iterated on large matrices as on small ones.
+int revision_on_cpu(const Workload& workload, const Json& strategy) {
+  const auto is_large_matrix = [](const Layout::Entry& entry) {
+    const std::vector<int64_t>& shape = entry.spec.shape;
+    return entry.spec.role == Role::hidden && shape.size() >= 2 && shape[0] >= kLeastGramSide &&
+           entry.elements / shape[0] >= kLeastGramSide;
+  };
+  const Json options = strategy.value("options", Json::object()).flatten();
+  const bool has_muon = std::ranges::any_of(
+      options, [](const Json& value) { return value == "muon" || value == "muon-spectral"; });
+  return has_muon && std::ranges::any_of(workload.layout().entries(), is_large_matrix)
+             ? 5
+             : workload.harness_revision();
+}
 
 std::string describe_roles(const Json& roles) {
   constexpr size_t kMostNamed = 4;
@@ -95,7 +112,8 @@ void PreparedRun::open_model_and_data() {
     description_.environment["state_hash"] = opened.is_repeatable ? opened.state_hash : kUnrepeatable;
   code_ = {
       {"strategy", parts_->strategy->provenance().code}, {"model", model.code}, {"data", opened.data.code}};
-  description_.environment["code"] = json_of(code_, workload->harness_revision());
+  description_.environment["code"] =
+      json_of(code_, revision_on_cpu(*workload, description_.config["strategy"]));
   if (!opened.roles.is_null()) {
     description_.environment["roles"] = opened.roles;
     if (opened.hub_source.empty())
@@ -116,6 +134,11 @@ void PreparedRun::describe_placement() {
   if (!std::ranges::all_of(parts_->devices, &at::Device::is_cpu)) {
     environment["code"] = json_of(code_, kHarnessRevisionOnGpus);
     if (parts_->strategy->is_in_processes()) environment["strategy_off_device"] = true;
+  }
+  if (config_.bf16 && !cpu::multiplies_bf16() && std::ranges::any_of(parts_->devices, &at::Device::is_cpu)) {
+    print_once(
+        "locogym: warning: --precision bf16 will be slower than fp32 here: locogym's kernels need a CPU with "
+        "AVX-512's bf16 instructions, and no LOCOGYM_CPU below avx512");
   }
   environment["cores"] = config_.cores;
   environment["ranks"] = cluster_ != nullptr ? cluster_->size() : 1;

@@ -4,20 +4,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <stdexcept>
 
-#include "harness/toolkit/channel.hpp"
 #include "harness/toolkit/int8_blocks.hpp"
+#include "harness/toolkit/work.hpp"
 #include "locogym/random.hpp"
 
 namespace locogym {
 namespace {
-
-[[noreturn]] void misuse(Operation operation, std::string_view reason) {
-  throw std::invalid_argument(fmt::format("{}: {}", name_of(operation), reason));
-}
 
 void require_dense(Operation operation, const at::Tensor& tensor) {
   if (!tensor.defined()) misuse(operation, "the tensor is undefined");
@@ -64,45 +59,18 @@ std::vector<int64_t> stacked_shape(int count, const at::Tensor& tensor) {
   return shape;
 }
 
-Reply await(const std::shared_ptr<WorkState>& state) {
-  if (!state) throw std::logic_error("wait: no call was started; check pending() first");
-  if (!state->ticket) throw std::logic_error("wait: the result was already handed over; keep it instead");
-  Reply reply = state->channel->wait(*state->ticket);
-  state->ticket.reset();
-  state->source = reply.source;
-  state->absent = reply.absent;
-  if (state->operation != Operation::recv) state->channel->last_absent = reply.absent;
-  if (!reply.loss.empty()) throw PeerLost(reply.loss, reply.absent);
-  return reply;
-}
-
 void await_into(const Work& work, const at::Tensor& output) {
-  const Reply reply = await(work.state());
+  const Reply reply = await_reply(work);
   if (!reply.pieces.empty()) output.detach().copy_(reply.pieces.front().view(output.sizes()));
 }
 
-std::optional<size_t> first_done(std::span<const Work> works, Question question) {
-  if (works.empty()) throw std::invalid_argument("wait_any: there is no call to wait for; sleep instead");
-  if (std::isnan(question.deadline)) throw std::invalid_argument("a deadline is NaN; give a time, or kNever");
-  for (const Work& work : works) {
-    if (!work.pending())
-      throw std::logic_error("only a pending call can be waited for; check pending() first");
-    question.tickets.push_back(work.state()->ticket.get());
-  }
-  const Answer answer = works.front().state()->channel->ask(question);
-  return answer.numbers.empty() ? std::nullopt : std::optional<size_t>(answer.numbers.front());
-}
-
-std::vector<int> ranks_but(const Group& group, const std::vector<int>& nodes) {
-  std::vector<int> ranks;
-  for (int rank = 0; rank < group.size(); ++rank) {
-    if (std::ranges::find(nodes, group.members[rank]) == nodes.end()) ranks.push_back(rank);
-  }
+std::vector<int> ranks_but(const Group& group, std::vector<int> nodes) {
+  std::ranges::sort(nodes);
+  std::vector<int> ranks(group.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  if (!nodes.empty())
+    std::erase_if(ranks, [&](int rank) { return std::ranges::binary_search(nodes, group.members[rank]); });
   return ranks;
-}
-
-bool gives_pieces(Operation operation) {
-  return operation == Operation::all_gather_unequal || operation == Operation::all_to_all;
 }
 
 }  // namespace
@@ -110,8 +78,9 @@ bool gives_pieces(Operation operation) {
 std::shared_ptr<const Group> Group::of(std::vector<int> members, bool harness, int64_t context) {
   uint64_t key = 1 + static_cast<uint64_t>(context);
   for (const int member : members) key = Random::mix(key) + static_cast<uint64_t>(member);
+  const bool is_ascending = std::ranges::is_sorted(members);
   return std::make_shared<const Group>(
-      Group{std::move(members), context, Random::mix(key) * 2 + (harness ? 1 : 0)});
+      Group{std::move(members), context, Random::mix(key) * 2 + (harness ? 1 : 0), 0, is_ascending});
 }
 
 std::shared_ptr<const Group> Group::world(int nodes, bool harness, int servers) {
@@ -122,42 +91,24 @@ std::shared_ptr<const Group> Group::world(int nodes, bool harness, int servers) 
   return std::make_shared<const Group>(std::move(group));
 }
 
-bool Work::pending() const { return state_ && state_->ticket; }
-
-bool Work::done() const {
-  return state_ && (!pending() || first_done({this, 1}, {Question::About::done}).has_value());
-}
-
-bool Work::wait_until(double deadline) const {
-  return (state_ && !pending()) || wait_any({this, 1}, deadline).has_value();
-}
-
-std::optional<size_t> wait_any(std::span<const Work> works, double deadline) {
-  return first_done(works, {.about = Question::About::first_done, .deadline = deadline});
-}
-
-at::Tensor Work::wait() {
-  if (state_ && gives_pieces(state_->operation)) misuse(state_->operation, "call wait_pieces(), not wait()");
-  Reply reply = await(state_);
-  if (reply.pieces.empty()) return {};
-  for (at::Tensor& piece : reply.pieces) piece = piece.to(state_->device);
-  if (state_->operation == Operation::all_gather || state_->operation == Operation::gather)
-    state_->result_shape.front() -= std::ssize(reply.absent);
-  return at::cat(reply.pieces).view(state_->result_shape);
-}
-
-std::vector<at::Tensor> Work::wait_pieces() {
-  if (state_ && !gives_pieces(state_->operation)) misuse(state_->operation, "call wait(), not wait_pieces()");
-  Reply reply = await(state_);
-  for (at::Tensor& piece : reply.pieces) {
-    piece = piece.to(state_->device, piece.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
+JoinedPieces JoinedPieces::of(const std::vector<at::Tensor>& pieces) {
+  std::vector<at::Tensor> flat;
+  std::vector<int64_t> starts{0};
+  for (const at::Tensor& piece : pieces) {
+    flat.push_back(piece.detach().reshape({-1}).to(pieces.front().device()));
+    starts.push_back(starts.back() + piece.numel());
   }
-  return std::move(reply.pieces);
+  return {at::cat(flat), std::move(starts)};
 }
 
-int Work::source() const {
-  if (!state_ || pending()) throw std::logic_error("source: the sender is known only after wait()");
-  return state_->source;
+std::vector<at::Tensor> JoinedPieces::pieces() const {
+  std::vector<at::Tensor> all(count());
+  for (int64_t i = 0; i < count(); ++i) all[i] = piece(i);
+  return all;
+}
+
+std::vector<at::Tensor> Request::pieces() const {
+  return starts.empty() ? inputs : JoinedPieces{inputs.front(), starts}.pieces();
 }
 
 Communicator::Communicator(std::shared_ptr<Channel> channel, std::shared_ptr<const Group> group, int rank)
@@ -225,6 +176,11 @@ at::Tensor Communicator::all_gather(const at::Tensor& tensor) const {
   return start_all_gather(tensor).wait();
 }
 
+void Communicator::all_gather_fold(const at::Tensor& tensor, const at::Tensor& result,
+                                   const Fold& fold) const {
+  start_all_gather(tensor).wait_folded(result, fold);
+}
+
 at::Tensor Communicator::gather(const at::Tensor& tensor, int root) const {
   return start_gather(tensor, root).wait();
 }
@@ -243,6 +199,20 @@ at::Tensor Communicator::reduce_scatter(const at::Tensor& tensor, Reduce reduce)
 
 std::vector<at::Tensor> Communicator::all_to_all(const std::vector<at::Tensor>& pieces) const {
   return start_all_to_all(pieces).wait_pieces();
+}
+
+JoinedPieces Communicator::all_to_all_joined(JoinedPieces pieces) const {
+  require_dense(Operation::all_to_all, pieces.values);
+  if (pieces.count() != size() || pieces.starts.front() != 0 ||
+      pieces.starts.back() != pieces.values.numel() || !std::ranges::is_sorted(pieces.starts)) {
+    misuse(Operation::all_to_all, fmt::format("{} members need {} starts that rise from 0 to the {} values",
+                                              size(), size() + 1, pieces.values.numel()));
+  }
+  const at::Device device = pieces.values.device();
+  Reply reply = await_reply(start_joined({flat_copy(pieces.values), std::move(pieces.starts)}));
+  if (!reply.starts.empty()) return {reply.pieces.front().clone(), std::move(reply.starts)};
+  reply.pieces.front() = reply.pieces.front().to(device);
+  return JoinedPieces::of(reply.pieces);
 }
 
 void Communicator::barrier() const { start_barrier().wait(); }
@@ -330,15 +300,20 @@ Work Communicator::start_all_to_all(const std::vector<at::Tensor>& pieces) const
   if (std::ssize(pieces) != size()) {
     misuse(Operation::all_to_all, fmt::format("got {} pieces for {} members", pieces.size(), size()));
   }
-  Request request = describing(Operation::all_to_all, pieces.front());
-  request.signature.elements = 0;
   for (const at::Tensor& piece : pieces) {
     require_dense(Operation::all_to_all, piece);
-    if (piece.scalar_type() != request.signature.dtype)
+    if (piece.scalar_type() != pieces.front().scalar_type())
       misuse(Operation::all_to_all, "pieces differ in dtype");
-    request.inputs.push_back(flat_copy(piece));
   }
-  return start(std::move(request), {});
+  return start_joined(JoinedPieces::of(pieces));
+}
+
+Work Communicator::start_joined(JoinedPieces own) const {
+  return start({.signature = {Operation::all_to_all, own.values.scalar_type()},
+                .inputs = {own.values},
+                .device = own.values.device(),
+                .starts = std::move(own.starts)},
+               {});
 }
 
 Work Communicator::start_barrier() const { return start({}, {}); }

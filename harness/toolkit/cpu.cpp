@@ -2,7 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <sched.h>
+
+#include <array>
+#include <atomic>
 #include <cstdlib>
+#include <stdexcept>
 
 #include "harness/toolkit/kernels/kernels.hpp"
 #include "locogym/options.hpp"
@@ -35,6 +40,33 @@ InstructionSet choose_instruction_set() {
       fmt::format("LOCOGYM_CPU={} is not available on this CPU. {}", asked, suggest(asked, supported)));
 }
 
+// Lent by core and not by thread, of which a run may have thousands. So it is also in that core's cache.
+class GemmScratch {
+ public:
+  GemmScratch()
+      : shelf_(shelves[static_cast<size_t>(sched_getcpu()) % shelves.size()].block),
+        block_(shelf_.exchange(nullptr)) {
+    if (block_ == nullptr) block_ = new Block;
+  }
+  GemmScratch(const GemmScratch&) = delete;
+  GemmScratch& operator=(const GemmScratch&) = delete;
+  ~GemmScratch() { delete shelf_.exchange(block_); }
+
+  [[nodiscard]] float* data() const { return block_->floats.data(); }
+
+ private:
+  struct alignas(64) Block {
+    std::array<float, kGemmScratch> floats;
+  };
+  struct alignas(64) Shelf {
+    std::atomic<Block*> block;
+  };
+
+  static inline std::array<Shelf, 512> shelves{};
+  std::atomic<Block*>& shelf_;
+  Block* block_;
+};
+
 }  // namespace
 
 InstructionSet instruction_set() {
@@ -47,7 +79,27 @@ std::string_view name_of(InstructionSet set) {
   return set == InstructionSet::avx2 ? "avx2" : "avx512";
 }
 
-void gemm(const Gemm& product) { LOCOGYM_DISPATCH(cpu, gemm)(product); }
+void gemm(const Gemm& product) { LOCOGYM_DISPATCH(cpu, gemm_with)(product, GemmScratch().data()); }
+
+bool multiplies_bf16() {
+#if defined(__x86_64__)
+  return instruction_set() == InstructionSet::avx512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+void gemm_bf16(const Gemm& product) {
+  const auto has_unit_stride = [](const MatrixView& view) {
+    return view.row_stride == 1 || view.column_stride == 1;
+  };
+  if (!multiplies_bf16() || !has_unit_stride(product.a) || !has_unit_stride(product.b))
+    throw std::invalid_argument(
+        "gemm_bf16 needs multiplies_bf16(), and a stride of 1 in each factor; use gemm");
+#if defined(__x86_64__)
+  product.k == 0 ? gemm(product) : avx512::gemm_bf16_with(product, GemmScratch().data());
+#endif
+}
 
 double sum_of_squares(const float* values, int64_t count) {
   return LOCOGYM_DISPATCH(cpu, sum_of_squares)(values, count);

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "harness/toolkit/gram_iteration.hpp"
 #include "locogym/cpu.hpp"
 #include "locogym/fast_path.hpp"
 
@@ -93,10 +94,7 @@ at::Tensor euclidean_norm(const at::Tensor& tensor) {
                            at::kDouble);
 }
 
-at::Tensor newton_schulz(const at::Tensor& matrix) {
-  constexpr std::array kEach{3.4445, -4.7750, 2.0315};
-  return newton_schulz(matrix, std::array{kEach, kEach, kEach, kEach, kEach});
-}
+at::Tensor newton_schulz(const at::Tensor& matrix) { return newton_schulz(matrix, kMuonIterations); }
 
 at::Tensor newton_schulz(const at::Tensor& matrix, std::span<const std::array<double, 3>> iterations) {
   const bool tall = matrix.size(0) > matrix.size(1);

@@ -7,14 +7,24 @@
 #include "harness/toolkit/channel.hpp"
 
 namespace locogym {
+namespace {
+
+bool is_said_of(Node& asker, Question::About about, int node) {
+  if (node < 0 || node >= asker.num_nodes()) {
+    throw std::invalid_argument(fmt::format("{}: node {} is outside 0 to {}",
+                                            Question::kNames[static_cast<size_t>(about)], node,
+                                            asker.num_nodes() - 1));
+  }
+  return !asker.comm().channel().ask({.about = about, .node = node}).numbers.empty();
+}
+
+}  // namespace
 
 std::vector<int> Node::nodes_up() { return comm().channel().ask({Question::About::nodes_up}).numbers; }
 
-bool Node::is_in_step(int node) {
-  if (node < 0 || node >= num_nodes())
-    throw std::invalid_argument(fmt::format("is_in_step: node {} is outside 0 to {}", node, num_nodes() - 1));
-  return !comm().channel().ask({.about = Question::About::in_step, .node = node}).numbers.empty();
-}
+bool Node::is_up(int node) { return is_said_of(*this, Question::About::up, node); }
+
+bool Node::is_in_step(int node) { return is_said_of(*this, Question::About::in_step, node); }
 
 double Node::now() { return comm().channel().ask({Question::About::now}).now; }
 

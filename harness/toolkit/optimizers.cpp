@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "harness/toolkit/gram_iteration.hpp"
 #include "locogym/linalg.hpp"
 #include "locogym/optimizer.hpp"
 
@@ -172,11 +173,15 @@ class Muon final : public Optimizer {
       part.momentum.lerp_(g, 1 - spec_.momentum);
       const at::Tensor direction =
           (spec_.nesterov ? g.lerp(part.momentum, spec_.momentum) : part.momentum).to(iterates_in_);
-      const at::Tensor update =
-          is_spectral ? newton_schulz(direction, kTunedIterations) : newton_schulz(direction);
+      const auto& iterations = is_spectral ? kTunedIterations : kMuonIterations;
       const double aspect = static_cast<double>(g.size(0)) / static_cast<double>(g.size(1));
       if (spec_.weight_decay != 0) weight.mul_(1 - lr * spec_.weight_decay);
-      weight.view_as(g).add_(update, -lr * std::sqrt(is_spectral ? aspect : std::max(1.0, aspect)));
+      const double scale = -lr * std::sqrt(is_spectral ? aspect : std::max(1.0, aspect));
+      if (suits_gram_iteration(direction) && weight.is_contiguous() && weight.scalar_type() == at::kFloat) {
+        add_gram_iterated(weight, direction, iterations, scale);
+      } else {
+        weight.view_as(g).add_(newton_schulz(direction, iterations), scale);
+      }
     }
   }
 

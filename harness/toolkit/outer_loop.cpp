@@ -57,7 +57,7 @@ Work RoundAverage::start(Node& node, const at::Tensor& values) {
 
 void RoundAverage::finish(Work& started, const at::Tensor& values) const {
   if (codec_) {
-    decode_mean(*codec_, started.wait(), values);
+    started.wait_folded(values, mean_of_decoded(*codec_));
   } else {
     values.copy_(wire_.unpack(started.wait()));
   }

@@ -43,13 +43,15 @@ int64_t Random::below(int64_t limit) {
   return static_cast<int64_t>((static_cast<__uint128_t>(bits()) * static_cast<uint64_t>(limit)) >> 64U);
 }
 
+void Random::fill_uniform(std::span<float> values) {
+  const int64_t count = std::ssize(values);
+  for (int64_t start = 0; start < count; start += kRun)
+    LOCOGYM_DISPATCH(cpu, uniform)(values.data() + start, std::min(kRun, count - start), bits());
+}
+
 at::Tensor Random::uniform(at::IntArrayRef shape) {
   at::Tensor result = at::empty(shape, at::kFloat);
-  auto* values = result.data_ptr<float>();
-  const int64_t count = result.numel();
-  for (int64_t start = 0; start < count; start += kRun) {
-    LOCOGYM_DISPATCH(cpu, uniform)(values + start, std::min(kRun, count - start), bits());
-  }
+  fill_uniform({result.data_ptr<float>(), static_cast<size_t>(result.numel())});
   return result;
 }
 

@@ -74,8 +74,9 @@ void ServerRounds::note_update(Node& server) {
 }
 
 std::vector<int> ServerRounds::reply(Node& server) {
+  const at::Tensor weights = wire_.pack(server.flat_parameters());
   for (const int worker : unanswered_) {
-    server.comm().send(wire_.pack(server.flat_parameters()), worker, kWeightsTag);
+    server.comm().send(weights, worker, kWeightsTag);
     given_at_[worker] = updates_;
   }
   return std::exchange(unanswered_, {});

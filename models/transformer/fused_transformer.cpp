@@ -30,7 +30,8 @@ std::vector<float*> pointers_to(const std::vector<at::Tensor>& tensors) {
 }  // namespace
 
 bool FusedTransformer::suits(const Pass& pass) {
-  return pass.batch().inputs.is_cpu() && !at::autocast::is_autocast_enabled(at::kCPU);
+  return pass.batch().inputs.is_cpu() &&
+         (!at::autocast::is_autocast_enabled(at::kCPU) || cpu::multiplies_bf16());
 }
 
 double FusedTransformer::run_on_a_worker(const TransformerJob& job) const {
@@ -69,12 +70,14 @@ at::Tensor FusedTransformer::run(Pass& pass, const at::Tensor& addend,
   }
   if (addend.defined() && gradient_scale) addend.mutable_grad() = at::zeros_like(addend);
 
+  const bool is_bf16 = at::autocast::is_autocast_enabled(at::kCPU);
   const auto run_share = [&](int64_t share) {
     const int64_t first = sequences * share / shares;
     const std::vector<float*> own_gradients = pointers_to(gradients[share]);
     TransformerJob job{weights, own_gradients, sequences * (share + 1) / shares - first,
                        inputs + first * shape_.context, targets + first * shape_.context};
     job.token_scale = static_cast<float>(gradient_scale.value_or(0) / tokens);
+    job.is_bf16 = is_bf16;
     if (addend.defined()) job.addend = addend.const_data_ptr<float>() + first * shape_.width;
     if (addend.defined() && gradient_scale)
       job.addend_gradient = addend.grad().data_ptr<float>() + first * shape_.width;

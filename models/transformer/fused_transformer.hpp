@@ -10,7 +10,7 @@
 
 namespace locogym::models {
 
-// A transformer in fp32 on a CPU, with a hand-written backward pass. It takes a few sequences at a time from
+// A transformer on a CPU, with a hand-written backward pass. It takes a few sequences at a time from
 // embedding to gradients, so that their activations stay in the cache, and each core keeps its workspace from
 // step to step. Thread-safe.
 class FusedTransformer {

@@ -141,40 +141,40 @@ double TransformerWorker::head(Rows features) {
   for (int64_t first = 0; first < features.count; first += logits_.count) {
     const Rows logits = logits_.rows(0, std::min(logits_.count, features.count - first));
     const cpu::MatrixView x{features[first], features.stride};
-    cpu::gemm({logits.count, logits.width, width, x, table.transposed(), logits.data, logits.stride});
+    multiply({logits.count, logits.width, width, x, table.transposed(), logits.data, logits.stride});
     loss += LOCOGYM_DISPATCH(models, cross_entropy)(logits, job_.targets + first, job_.token_scale);
     if (job_.gradients.empty()) continue;
-    cpu::gemm({logits.count, width, logits.width, logits.view(), table, branch_[first], branch_.stride});
-    cpu::gemm({logits.width, width, logits.count, logits.view().transposed(), x,
-               job_.gradients[shape_.head.index], width, 1, /*accumulate=*/true});
+    multiply({logits.count, width, logits.width, logits.view(), table, branch_[first], branch_.stride});
+    multiply({logits.width, width, logits.count, logits.view().transposed(), x,
+              job_.gradients[shape_.head.index], width, 1, /*accumulate=*/true});
   }
   return loss;
 }
 
 void TransformerWorker::linear(Slot weight, Rows x, Rows y, const float* bias) const {
-  cpu::gemm({.m = used(x).count,
-             .n = y.width,
-             .k = x.width,
-             .a = x.view(),
-             .b = {job_.weights[weight.index], 1, x.width},
-             .c = y.data,
-             .c_stride = y.stride,
-             .bias = bias});
+  multiply({.m = used(x).count,
+            .n = y.width,
+            .k = x.width,
+            .a = x.view(),
+            .b = {job_.weights[weight.index], 1, x.width},
+            .c = y.data,
+            .c_stride = y.stride,
+            .bias = bias});
 }
 
 void TransformerWorker::linear_backward(Slot weight, Rows x, Rows dy, Rows dx, bool adds_to_dx) const {
   const int64_t rows = used(x).count;
-  cpu::gemm({dy.width, x.width, rows, dy.view().transposed(), x.view(), job_.gradients[weight.index], x.width,
-             1, /*accumulate=*/true});
-  cpu::gemm({rows,
-             x.width,
-             dy.width,
-             dy.view(),
-             {job_.weights[weight.index], x.width},
-             dx.data,
-             dx.stride,
-             1,
-             adds_to_dx});
+  multiply({dy.width, x.width, rows, dy.view().transposed(), x.view(), job_.gradients[weight.index], x.width,
+            1, /*accumulate=*/true});
+  multiply({rows,
+            x.width,
+            dy.width,
+            dy.view(),
+            {job_.weights[weight.index], x.width},
+            dx.data,
+            dx.stride,
+            1,
+            adds_to_dx});
 }
 
 void TransformerWorker::attend(const Attended& saved) const {

@@ -18,6 +18,7 @@ struct TransformerJob {
   const float* addend = nullptr;  // [sequences, width], or null
   float* addend_gradient = nullptr;
   float token_scale = 0;  // the derivative of the objective by one token's loss
+  bool is_bf16 = false;   // in the products with weights; attention and all else stay fp32
 };
 
 // One core's activations, and the layers that work on them. A family of models adds the order of the layers.
@@ -66,6 +67,9 @@ class TransformerWorker {
 
  private:
   Rows allocate(int64_t count, int64_t width);
+  void multiply(const cpu::Gemm& product) const {
+    job_.is_bf16 ? cpu::gemm_bf16(product) : cpu::gemm(product);
+  }
   double head(Rows features);
 
   TransformerShape shape_;

@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -43,6 +44,23 @@ class PeerLost : public std::runtime_error {
   std::shared_ptr<const std::vector<int>> absent_;
 };
 
+// Makes `result` from what an all-gather brought; see Communicator::all_gather_fold. It must write all of
+// `result`, which it may resize, and change nothing else. It must give the same on every member, so it reads
+// no state that is a node's own, draws no random numbers and does not communicate.
+using Fold = std::function<void(const at::Tensor& messages, const at::Tensor& result)>;
+using PiecesFold = std::function<void(const std::vector<at::Tensor>& pieces, const at::Tensor& result)>;
+
+// Flat pieces end to end: piece i is values[starts[i], starts[i + 1]).
+struct JoinedPieces {
+  at::Tensor values;
+  std::vector<int64_t> starts;
+
+  static JoinedPieces of(const std::vector<at::Tensor>& pieces);
+  [[nodiscard]] int64_t count() const { return std::ssize(starts) - 1; }
+  [[nodiscard]] at::Tensor piece(int64_t i) const { return values.slice(0, starts[i], starts[i + 1]); }
+  [[nodiscard]] std::vector<at::Tensor> pieces() const;
+};
+
 // A non-blocking call in flight. Its input was copied when it started, and its result appears only
 // in wait(). One that outlives a step belongs in Node::pending(), so that checkpoints hold it.
 class Work {
@@ -63,6 +81,10 @@ class Work {
   at::Tensor wait();
   // The same for all_gather_unequal and all_to_all: one flat piece from each member.
   std::vector<at::Tensor> wait_pieces();
+  // For start_all_gather and start_all_gather_unequal, as Communicator::all_gather_fold. Every member that
+  // folds the call gives the same fold.
+  void wait_folded(const at::Tensor& result, const Fold& fold);
+  void wait_pieces_folded(const at::Tensor& result, const PiecesFold& fold);
   // After a receive was waited for: the sender's rank.
   [[nodiscard]] int source() const;
 
@@ -107,6 +129,9 @@ class Communicator {
   // [size, ...]: every member's tensor. gather() gives it to the root, and nothing to the others.
   [[nodiscard]] at::Tensor all_gather(const at::Tensor& tensor) const;
   [[nodiscard]] at::Tensor gather(const at::Tensor& tensor, int root) const;
+  // As fold(all_gather(tensor), result), in bytes, time and bits. But one member of each process and device
+  // runs the fold, and the others copy its result and are charged its time, so N nodes cost N and not N².
+  void all_gather_fold(const at::Tensor& tensor, const at::Tensor& result, const Fold& fold) const;
   // Element counts may differ, for 4 more bytes a piece. The pieces come back flat.
   [[nodiscard]] std::vector<at::Tensor> all_gather_unequal(const at::Tensor& tensor) const;
   // Fills `output` with row rank() of the root's `pieces`, [size, ...]. Others' `pieces` are not read.
@@ -115,6 +140,8 @@ class Communicator {
   [[nodiscard]] at::Tensor reduce_scatter(const at::Tensor& tensor, Reduce reduce = Reduce::sum) const;
   // Piece i, of any length, goes to rank i. Returns the flat piece that each member sent here.
   [[nodiscard]] std::vector<at::Tensor> all_to_all(const std::vector<at::Tensor>& pieces) const;
+  // The same without a tensor for each piece, which in a large group would cost more than the pieces.
+  [[nodiscard]] JoinedPieces all_to_all_joined(JoinedPieces pieces) const;
   void barrier() const;
 
   // Buffered: it copies and returns. Messages with one sender and tag arrive in order.
@@ -142,6 +169,7 @@ class Communicator {
 
  private:
   [[nodiscard]] Work start(Request request, std::vector<int64_t> result_shape) const;
+  [[nodiscard]] Work start_joined(JoinedPieces own) const;
 
   std::shared_ptr<Channel> channel_;
   std::shared_ptr<const Group> group_;

@@ -41,6 +41,12 @@ struct Gemm {
 
 void gemm(const Gemm& product);
 
+// Whether instruction_set() is avx512, on a CPU with its bf16 instructions.
+bool multiplies_bf16();
+// As gemm, with a and b rounded to bf16 and sums in fp32. It needs those instructions, and that a and b each
+// have a stride of 1; else it throws std::invalid_argument.
+void gemm_bf16(const Gemm& product);
+
 double sum_of_squares(const float* values, int64_t count);
 bool all_finite(const float* values, int64_t count);
 

@@ -105,6 +105,7 @@ class Node {
 
   // The nodes that are up, as far as this one has learnt; in lock step, all.
   [[nodiscard]] std::vector<int> nodes_up();
+  [[nodiscard]] bool is_up(int node);  // whether it is one of them
   // Whether `node` is up, and did not return at a later step than this node is on. Only then does it make the
   // sends and receives of this step.
   [[nodiscard]] bool is_in_step(int node);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <span>
 
 namespace locogym {
 
@@ -25,6 +26,9 @@ class Random {
   at::Tensor permutation(int64_t count);      // int64
   // The same values as uniform(shape), computed on `device`.
   at::Tensor uniform(at::IntArrayRef shape, at::Device device);
+  void fill_uniform(std::span<float> values);  // with those too
+  // As that many calls of bits().
+  void skip(uint64_t draws) { state_ += draws * kIncrement; }
 
   // A CPU generator seeded from this stream, for ATen operations that take one.
   at::Generator generator();

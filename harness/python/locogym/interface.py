@@ -5,14 +5,14 @@ state(), counter() and pending().
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import torch
 import torch.distributed as dist
 
-from .host import line
+from .host import folding, line
 from .host.calls import Work
 from .host.model import Slot
 
@@ -226,11 +226,31 @@ class Node:
         """As far as this node has learnt; in lock step, all."""
         return list(line.current.ask_clock("nodes_up")["numbers"])
 
+    def is_up(self, node: int) -> bool:
+        """Whether `node` is one of them."""
+        return self._is_said_of("is_up", node)
+
     def is_in_step(self, node: int) -> bool:
         """Whether `node` is up, and did not return at a later step than this node is on."""
+        return self._is_said_of("is_in_step", node)
+
+    def _is_said_of(self, about: str, node: int) -> bool:
         if not 0 <= node < self.num_nodes():
-            raise ValueError(f"is_in_step: node {node} is outside 0 to {self.num_nodes() - 1}")
-        return bool(line.current.ask_clock("is_in_step", node=node)["numbers"])
+            raise ValueError(f"{about}: node {node} is outside 0 to {self.num_nodes() - 1}")
+        return bool(line.current.ask_clock(about, node=node)["numbers"])
+
+    def all_gather_fold(
+        self,
+        tensor: torch.Tensor,
+        result: torch.Tensor,
+        fold: Callable[[torch.Tensor, torch.Tensor], object],
+        group: dist.ProcessGroup | None = None,
+    ) -> None:
+        """As an all-gather of `tensor` and then fold(messages, result), with a row for each member that is up.
+        Where nodes share an interpreter one of them folds, and the others copy its result and are charged its
+        time. So the fold must fill `result` in place, from the messages alone, and change nothing else.
+        """
+        folding.all_gather_fold(tensor, result, fold, group or dist.group.WORLD)
 
     def took_part(self, group: dist.ProcessGroup | None = None) -> list[int]:
         """The nodes that took part in the collective that this one last waited for, which was `group`'s."""

@@ -10,6 +10,8 @@ void decode_mean(const Codec& codec, const at::Tensor& messages, const at::Tenso
   values.div_(messages.size(0));
 }
 
+Fold mean_of_decoded(const Codec& codec) { return std::bind_front(decode_mean, std::cref(codec)); }
+
 ErrorFeedback::ErrorFeedback(Node& node, std::string_view name, const at::Tensor& like, double decay)
     : residual_(node.state(name, at::zeros_like(like))), decay_(decay) {}
 

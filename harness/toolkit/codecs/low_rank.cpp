@@ -2,10 +2,9 @@
 
 #include <ATen/ATen.h>
 
-#include <cmath>
 #include <map>
 
-#include "locogym/cpu.hpp"
+#include "harness/toolkit/codecs/gram_schmidt.hpp"
 #include "locogym/fast_path.hpp"
 #include "locogym/linalg.hpp"
 
@@ -34,62 +33,6 @@ at::Tensor orthonormalise_plainly(const at::Tensor& rows) {
   rows.copy_(q.mT().narrow(-1, 0, length).mul_((r.diagonal(0, -2, -1).sign() * independent).unsqueeze(-1)));
   return independent;
 }
-
-// Gram-Schmidt in blocks of rows, so that most of the work is matrix products.
-class BlockGramSchmidt {
- public:
-  explicit BlockGramSchmidt(const at::Tensor& rows)
-      : data_(rows.data_ptr<float>()),
-        count_(rows.size(0)),
-        length_(rows.size(1)),
-        overlaps_(kBlock * count_) {}
-
-  at::Tensor run() {
-    at::Tensor independent = at::empty({count_}, at::kBool);
-    for (int64_t first = 0; first < count_; first += kBlock) {
-      const int64_t end = std::min(count_, first + kBlock);
-      for (int64_t i = first; i < end; ++i) normalise(i, 0);
-      // The second pass removes the trace that fp32 leaves of the first, which normalising magnified.
-      for (int pass = 0; pass < 2; ++pass) {
-        project_out(first, end, 0, first);
-        for (int64_t i = first; i < end; ++i) {
-          project_out(i, i + 1, first, i);
-          if (pass == 0) project_out(i, i + 1, first, i);
-          independent.data_ptr<bool>()[i] = normalise(i, pass == 0 ? kDependentBelow : 0.1);
-        }
-      }
-    }
-    return independent;
-  }
-
- private:
-  static constexpr int64_t kBlock = 12;
-
-  bool normalise(int64_t row, double floor) {
-    float* values = data_ + row * length_;
-    const double norm = std::sqrt(cpu::sum_of_squares(values, length_));
-    const double factor = norm > floor ? 1 / norm : 0;
-    for (int64_t i = 0; i < length_; ++i) values[i] = static_cast<float>(values[i] * factor);
-    return norm > floor;
-  }
-
-  // Removes from rows [first, end) their parts along the finished rows [basis_first, basis_end).
-  void project_out(int64_t first, int64_t end, int64_t basis_first, int64_t basis_end) {
-    const int64_t count = end - first;
-    const int64_t size = basis_end - basis_first;
-    if (size == 0) return;
-    float* target = data_ + first * length_;
-    const cpu::MatrixView basis{data_ + basis_first * length_, length_};
-    cpu::gemm({count, size, length_, {target, length_}, basis.transposed(), overlaps_.data(), size});
-    cpu::gemm(
-        {count, length_, size, {overlaps_.data(), size}, basis, target, length_, -1, /*accumulate=*/true});
-  }
-
-  float* data_;
-  int64_t count_;
-  int64_t length_;
-  std::vector<float> overlaps_;
-};
 
 void average_together(const Communicator& comm, const Wire& wire, const std::vector<at::Tensor>& tensors) {
   if (tensors.empty()) return;
@@ -135,7 +78,7 @@ void orthonormalise_left(std::span<LowRank> entries) {
 at::Tensor orthonormalise_rows(const at::Tensor& rows) {
   TORCH_CHECK(rows.dim() == 2, "orthonormalise_rows takes a matrix, not ", rows.sizes());
   const bool fast = takes_fast_path(rows) && rows.is_contiguous() && rows.scalar_type() == at::kFloat;
-  return fast ? BlockGramSchmidt(rows).run() : orthonormalise_plainly(rows);
+  return fast ? gram_schmidt(rows, kDependentBelow) : orthonormalise_plainly(rows);
 }
 
 void power_iteration(const Communicator& comm, std::span<LowRank> entries,

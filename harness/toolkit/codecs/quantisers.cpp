@@ -8,7 +8,6 @@
 #include "harness/toolkit/codecs/two_bit_blocks.hpp"
 #include "harness/toolkit/kernels/kernels.hpp"
 #include "locogym/codecs/bits.hpp"
-#include "locogym/device.hpp"
 #include "locogym/fast_path.hpp"
 
 namespace locogym {
@@ -45,16 +44,6 @@ at::Tensor stochastic_codes(const at::Tensor& buckets, const at::Tensor& factors
   for (int64_t at = 0, length = buckets.size(1), end = buckets.numel(); at < end; at += length)
     round(values + at, draws + at, length, *factor++, levels, code + at);
   return codes;
-}
-
-// Which values are positive, and which are zero, as packed bits.
-std::pair<at::Tensor, at::Tensor> sign_planes(const at::Tensor& values) {
-  if (!suits_quantiser_kernel(values)) return {pack_bits(values > 0, 1), pack_bits(values == 0, 1)};
-  const at::Tensor positive = at::empty({packed_size(values.numel(), 1)}, at::kByte);
-  const at::Tensor zero = at::empty_like(positive);
-  LOCOGYM_DISPATCH(cpu, pack_signs)(values.const_data_ptr<float>(), values.numel(),
-                                    positive.data_ptr<uint8_t>(), zero.data_ptr<uint8_t>());
-  return {positive, zero};
 }
 
 // Decodes a message of one scale a bucket followed by the codes.
@@ -158,28 +147,6 @@ void E3m0::add_decoded(const at::Tensor& message, const at::Tensor& values, doub
     levels[level + 8] = -levels[level];
   }
   add_bucketed(message, values, 4, kE3m0Bucket, levels);
-}
-
-// The first plane of bits marks the positive values. A second, if any, marks the zeros.
-at::Tensor Sign::encode(const at::Tensor& values, Random& random) const {
-  auto [positive, zero] = sign_planes(values);
-  if (zeros_ == Zeros::keep) return zero.any().item<bool>() ? at::cat({positive, zero}) : positive;
-  if (zeros_ == Zeros::plus) return positive.bitwise_or_(zero);
-  const at::Tensor coins = upload(random.uniform(zero.sizes()).mul_(256).to(at::kByte), values.device());
-  return positive.bitwise_or_(zero & coins);
-}
-
-void Sign::add_decoded(const at::Tensor& message, const at::Tensor& values, double scale) const {
-  const auto one = static_cast<float>(scale);
-  MessageReader reader(message);
-  const at::Tensor positive = reader.take(packed_size(values.numel(), 1));
-  if (reader.rest().numel() == 0) {
-    add_levels(values, positive, 1, at::tensor({-one, one}));
-    return;
-  }
-  // In two passes that each add zero to the rest, so that no value is moved and then moved back.
-  add_levels(values, positive, 1, at::tensor({0.0F, one}));
-  add_levels(values, positive | reader.rest(), 1, at::tensor({-one, 0.0F}));
 }
 
 }  // namespace locogym

@@ -47,23 +47,23 @@ void add_dct(const EvenTile& tile, const float* values, float scale, float* coef
               first + i * width, first + (rows + i) * width);
   }
   for (int64_t parity = 0; parity < 2; ++parity) {
-    LOCOGYM_ISA::gemm({tile.height,
-                       columns,
-                       columns,
-                       {first + parity * columns, width},
-                       {tile.across + parity * columns * columns, columns},
-                       second + parity * columns,
-                       width});
+    cpu::gemm({tile.height,
+               columns,
+               columns,
+               {first + parity * columns, width},
+               {tile.across + parity * columns * columns, columns},
+               second + parity * columns,
+               width});
   }
   for (int64_t parity = 0; parity < 2; ++parity) {
-    LOCOGYM_ISA::gemm({rows,
-                       width,
-                       rows,
-                       {tile.down + parity * tile.height, 2 * tile.height},
-                       {second + parity * rows * width, width},
-                       first + parity * width,
-                       2 * width,
-                       scale});
+    cpu::gemm({rows,
+               width,
+               rows,
+               {tile.down + parity * tile.height, 2 * tile.height},
+               {second + parity * rows * width, width},
+               first + parity * width,
+               2 * width,
+               scale});
   }
   for (int64_t i = 0; i < tile.height; ++i)
     add_interleaved(first + i * width, columns, coefficients + i * width, keep);
@@ -73,13 +73,13 @@ void inverse_dct_down(const EvenTile& tile, const float* rows, float* values) {
   const int64_t width = tile.width;
   const int64_t half = tile.height / 2;
   for (int64_t parity = 0; parity < 2; ++parity) {
-    LOCOGYM_ISA::gemm({half,
-                       width,
-                       half,
-                       {tile.down + parity * tile.height, 1, 2 * tile.height},
-                       {rows + parity * width, 2 * width},
-                       tile.scratch + parity * half * width,
-                       width});
+    cpu::gemm({half,
+               width,
+               half,
+               {tile.down + parity * tile.height, 1, 2 * tile.height},
+               {rows + parity * width, 2 * width},
+               tile.scratch + parity * half * width,
+               width});
   }
   for (int64_t i = 0; i < half; ++i) {
     unfold_rows(tile.scratch + i * width, tile.scratch + (half + i) * width, width, values + i * tile.stride,

@@ -1,135 +1,18 @@
-// The matrix product. A panel of b is packed to stay in the L1 cache; a streams past it, an element
-// at a time, while a tile of c sits in registers.
+// The matrix product in fp32.
 
-#include "harness/toolkit/kernels/kernels.hpp"
+#include "harness/toolkit/kernels/tiles.hpp"
 
 namespace locogym::cpu::LOCOGYM_ISA {
 namespace {
 
-using namespace simd::LOCOGYM_ISA;
-
-// A tile takes 24 of AVX-512's 32 registers, and 12 of the others' 16.
-constexpr int kTileRows = 6;
-constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
-constexpr int64_t kPanelWidth = int64_t{kTileVectors} * kLanes;
-constexpr int64_t kPanelDepth = kLanes == 16 ? 128 : 256;
 // Rows of a at a time, to stay in the L2 cache. A transposed a fills it less evenly, and CPUs without AVX-512
 // have a smaller one.
 constexpr int64_t kBlockRows = 528;
 constexpr int64_t kTransposedBlockRows = kLanes == 16 ? 528 : 132;
-constexpr int64_t kCacheLine = 16;  // in floats
 
-// Runs of memory to bring into the L2 cache before they are needed.
-struct Ahead {
-  const float* first = nullptr;
-  int64_t runs = 0;
-  int64_t length = 0;
-  int64_t stride = 0;
+struct FloatLanes {
+  static Floats add_product(Floats sum, float factor, Floats b) { return sum + factor * b; }
 };
-
-struct Tile {
-  MatrixView a;
-  const float* panel;  // [depth, panel_stride]
-  int64_t panel_stride;
-  int64_t depth;
-  float scale;
-  const float* addend;  // null for none
-  int64_t addend_stride;
-  float* c;
-  int64_t c_stride;
-  int64_t columns;
-};
-
-template <int Rows, int Vectors>
-[[gnu::always_inline]] inline void multiply_tile(const Tile& tile, int64_t first_row) {
-  Floats sums[Rows][Vectors] = {};
-  const float* a = tile.a.data + first_row * tile.a.row_stride;
-  const float* panel = tile.panel;
-#pragma GCC unroll 6
-  for (int row = 0; row < Rows; ++row) {
-#pragma GCC unroll 4
-    for (int64_t at = 0; at < int64_t{Vectors} * kLanes; at += kCacheLine)
-      __builtin_prefetch(tile.c + (first_row + row) * tile.c_stride + at, /*rw=*/1);
-  }
-#pragma GCC unroll 4
-  for (int64_t k = 0; k < tile.depth; ++k, a += tile.a.column_stride, panel += tile.panel_stride) {
-    Floats b[Vectors];
-#pragma GCC unroll 4
-    for (int64_t v = 0; v < Vectors; ++v) b[v] = load(panel + v * kLanes);
-#pragma GCC unroll 6
-    for (int row = 0; row < Rows; ++row) {
-      const float factor = a[row * tile.a.row_stride];
-#pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) sums[row][v] += factor * b[v];
-    }
-  }
-  const float scale = tile.scale;
-  const auto finish = [&](auto last) __attribute__((always_inline)) {
-#pragma GCC unroll 6
-    for (int row = 0; row < Rows; ++row) {
-      float* c = tile.c + (first_row + row) * tile.c_stride;
-      const float* addend = tile.addend;
-      const int64_t offset = (first_row + row) * tile.addend_stride;
-      const auto put = [&](auto part, Floats sum) __attribute__((always_inline)) {
-        part.put(c, addend != nullptr ? sum * scale + part.get(addend + offset) : sum * scale);
-      };
-#pragma GCC unroll 4
-      for (int64_t v = 0; v + 1 < Vectors; ++v) put(Whole{v * kLanes}, sums[row][v]);
-      put(last, sums[row][Vectors - 1]);
-    }
-  };
-  constexpr int64_t kLast = int64_t{Vectors - 1} * kLanes;
-  if (tile.columns == kLast + kLanes) {
-    finish(Whole{kLast});
-  } else {
-    finish(Tail{kLast, tile.columns - kLast});
-  }
-}
-
-template <int Vectors>
-void multiply_panel(const Tile tile, int64_t rows, const Ahead ahead) {
-  if constexpr (Vectors > 1) {
-    if (tile.columns <= int64_t{Vectors - 1} * kLanes) {
-      multiply_panel<Vectors - 1>(tile, rows, ahead);
-      return;
-    }
-  }
-  int64_t row = 0;
-  const int64_t runs_a_tile = ahead.runs * kTileRows / rows + 1;
-  for (int64_t run = 0; row + kTileRows <= rows; row += kTileRows) {
-    for (const int64_t end = least(run + runs_a_tile, ahead.runs); run < end; ++run) {
-      for (int64_t at = 0; at < ahead.length; at += kCacheLine)
-        __builtin_prefetch(ahead.first + run * ahead.stride + at, /*rw=*/0, /*locality=*/2);
-    }
-    multiply_tile<kTileRows, Vectors>(tile, row);
-  }
-  if (row + 4 <= rows) multiply_tile<4, Vectors>(tile, std::exchange(row, row + 4));
-  if (row + 2 <= rows) multiply_tile<2, Vectors>(tile, std::exchange(row, row + 2));
-  if (row < rows) multiply_tile<1, Vectors>(tile, row);
-}
-
-// Transposes a square of kLanes rows by interleaving its halves log2(kLanes) times.
-void transpose_square(const float* from, int64_t from_stride, float* to) {
-  Floats rows[kLanes];
-#pragma GCC unroll 16
-  for (int i = 0; i < kLanes; ++i) rows[i] = load(from + i * from_stride);
-#pragma GCC unroll 4
-  for (int round = 1; round < kLanes; round *= 2) {
-    Floats mixed[kLanes];
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < kLanes / 2; ++i) {
-      const Floats upper = rows[i];
-      const Floats lower = rows[i + kLanes / 2];
-      mixed[2 * i] = shuffle<[](int lane) { return lane / 2 + lane % 2 * kLanes; }>(upper, lower);
-      mixed[2 * i + 1] =
-          shuffle<[](int lane) { return (kLanes + lane) / 2 + lane % 2 * kLanes; }>(upper, lower);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < kLanes; ++i) rows[i] = mixed[i];
-  }
-#pragma GCC unroll 16
-  for (int i = 0; i < kLanes; ++i) store(to + i * kPanelWidth, rows[i]);
-}
 
 // Copies b[depth, columns] into panel[depth, kPanelWidth], with zeros up to a whole vector.
 void pack_panel(MatrixView b, int64_t depth, int64_t columns, float* panel) {
@@ -150,7 +33,7 @@ void pack_panel(MatrixView b, int64_t depth, int64_t columns, float* panel) {
     int64_t k = 0;
     for (; b.row_stride == 1 && column + kLanes <= columns && k + kLanes <= depth; k += kLanes) {
       transpose_square(b.data + column * b.column_stride + k, b.column_stride,
-                       panel + k * kPanelWidth + column);
+                       panel + k * kPanelWidth + column, kPanelWidth);
     }
     for (; k < depth; ++k) {
       for (int64_t j = column; j < column + kLanes; ++j) {
@@ -160,75 +43,58 @@ void pack_panel(MatrixView b, int64_t depth, int64_t columns, float* panel) {
   }
 }
 
-// The part of b that follows the panel at (k, column).
-Ahead next_panel(const Gemm& g, int64_t k, int64_t column) {
-  column += kPanelWidth;
-  if (column >= g.n) {
-    column = 0;
-    k += kPanelDepth;
-  }
-  if (k >= g.k) return {};
-  const float* first = g.b.data + k * g.b.row_stride + column * g.b.column_stride;
-  const int64_t depth = least(kPanelDepth, g.k - k);
-  const int64_t width = least(kPanelWidth, g.n - column);
-  return g.b.column_stride == 1 ? Ahead{first, depth, width, g.b.row_stride}
-                                : Ahead{first, width, depth, g.b.column_stride};
-}
-
-// For a few rows against a transposed b, where packing would cost more than the product.
-void multiply_by_dots(const Gemm& g) {
-  for (int64_t column = 0; column < g.n; ++column) {
+// For a few rows against a transposed b, where packing would cost more than the product. Several columns go
+// together, since each sum waits for its last addition.
+template <int Columns>
+void multiply_by_dots(const Gemm& g, int64_t column) {
+  for (; column + Columns <= g.n; column += Columns) {
     for (int64_t row = 0; row < g.m; ++row) {
-      Floats sum{};
-      sweep(g.k, [&](auto part) {
-        sum += part.get(g.a.data + row * g.a.row_stride) * part.get(g.b.data + column * g.b.column_stride);
+      Floats sums[Columns] = {};
+      sweep(g.k, [&](auto part) __attribute__((always_inline)) {
+        const Floats a = part.get(g.a.data + row * g.a.row_stride);
+#pragma GCC unroll 4
+        for (int i = 0; i < Columns; ++i)
+          sums[i] += a * part.get(g.b.data + (column + i) * g.b.column_stride);
       });
-      float& c = g.c[row * g.c_stride + column];
-      const float bias = g.bias != nullptr ? g.bias[column] : 0;
-      c = g.scale * sum_lanes(sum) + (g.accumulate ? c : bias);
+#pragma GCC unroll 4
+      for (int i = 0; i < Columns; ++i) {
+        float& c = g.c[row * g.c_stride + column + i];
+        const float bias = g.bias != nullptr ? g.bias[column + i] : 0;
+        c = g.scale * sum_lanes(sums[i]) + (g.accumulate ? c : bias);
+      }
     }
   }
+  if constexpr (Columns > 1) multiply_by_dots<Columns - 1>(g, column);
 }
 
 }  // namespace
 
-void gemm(const Gemm& g) {
+void gemm_with(const Gemm& g, float* scratch) {
   if (g.k == 0 || (g.m <= 2 && g.a.column_stride == 1 && g.b.row_stride == 1)) {
-    multiply_by_dots(g);
+    multiply_by_dots<4>(g, 0);
     return;
   }
-  alignas(64) float panel[kPanelDepth * kPanelWidth];
   const int64_t block_rows = g.a.column_stride == 1 ? kBlockRows : kTransposedBlockRows;
   for (int64_t row = 0; row < g.m; row += block_rows) {
     const int64_t rows = least(block_rows, g.m - row);
     for (int64_t k = 0; k < g.k; k += kPanelDepth) {
       for (int64_t column = 0; column < g.n; column += kPanelWidth) {
-        MatrixView b = g.b;
-        b.data += k * b.row_stride + column * b.column_stride;
-        float* c = g.c + row * g.c_stride + column;
-        const bool adds_to_c = g.accumulate || k > 0;
-        const float* bias = g.bias != nullptr ? g.bias + column : nullptr;
-        Tile tile{
-            .a = {g.a.data + row * g.a.row_stride + k * g.a.column_stride, g.a.row_stride, g.a.column_stride},
-            .panel = b.data,
-            .panel_stride = b.row_stride,
-            .depth = least(kPanelDepth, g.k - k),
-            .scale = g.scale,
-            .addend = adds_to_c ? c : bias,
-            .addend_stride = adds_to_c ? g.c_stride : 0,
-            .c = c,
-            .c_stride = g.c_stride,
-            .columns = least(kPanelWidth, g.n - column)};
+        const MatrixView b = from_corner(g.b, k, column);
+        Tile tile = tile_of(g, row, k, column);
+        tile.a = from_corner(g.a, row, k);
+        tile.depth = least(kPanelDepth, g.k - k);
         // Rows an odd number of cache lines apart do not evict one another.
         const bool usable_as_it_is =
             b.column_stride == 1 && tile.columns % kLanes == 0 &&
             (rows <= kTileRows || b.row_stride <= kPanelWidth || b.row_stride % 32 == 16);
-        if (!usable_as_it_is) {
-          pack_panel(b, tile.depth, tile.columns, panel);
-          tile.panel = panel;
-          tile.panel_stride = kPanelWidth;
+        if (usable_as_it_is) {
+          tile.panel = b.data;
+          tile.panel_stride = b.row_stride;
+        } else {
+          pack_panel(b, tile.depth, tile.columns, scratch);
+          tile.panel = scratch;
         }
-        multiply_panel<kTileVectors>(tile, rows, next_panel(g, k, column));
+        multiply_panel<FloatLanes>(tile, rows, next_panel(g, k, column, kPanelDepth));
       }
     }
   }

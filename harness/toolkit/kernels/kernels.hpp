@@ -6,6 +6,19 @@
 namespace locogym::cpu {
 
 inline constexpr int64_t kTopKPadding = 16;
+inline constexpr int64_t kGemmScratch = 64 << 10;  // floats
+
+// c[size, size] = scale × aᵀ·b + share × addend, which must be symmetric but for rounding. Only half is
+// computed. All are row-major with one stride, and `size` is a multiple of 16. c overlaps none of the others.
+struct SymmetricProduct {
+  int64_t size, depth, stride;
+  const float* a;  // [depth, size]
+  const float* b;
+  float* c;
+  float scale = 1;
+  const float* addend = nullptr;
+  float share = 0;
+};
 
 // A tile with even sides, and the orthonormal DCT-II of each axis. Even frequencies are symmetric about the
 // middle and odd ones antisymmetric, so each transform is two of half the size: half the arithmetic.
@@ -19,7 +32,14 @@ struct EvenTile {
 
 // clang-format off
 LOCOGYM_FOR_EACH_ISA(
-  void gemm(const Gemm& product);
+  // `scratch` is aligned to 64 bytes.
+  void gemm_with(const Gemm& product, float* scratch);
+  void gemm_bf16_with(const Gemm& product, float* scratch);  // the avx512 copy alone has it
+  void multiply_symmetric(const SymmetricProduct& product);
+  // to[row * stride + column] = scale × from(row, column)
+  void copy_scaled(MatrixView from, int64_t rows, int64_t columns, float scale, float* to, int64_t stride);
+  // values *= factor, rounded once from fp64
+  void scale_exactly(float* values, int64_t count, double factor);
   double sum_of_squares(const float* values, int64_t count);
   bool all_finite(const float* values, int64_t count);
   // Fills values[0, count) with draws in [0, 1), for a count below 2^32. Every copy gives the same.

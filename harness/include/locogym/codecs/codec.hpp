@@ -24,6 +24,8 @@ class Codec {
 
 // Sets `values` to the mean of the messages, [count, bytes], added in order: the same bits on any node.
 void decode_mean(const Codec& codec, const at::Tensor& messages, const at::Tensor& values);
+// That as a fold, for Communicator::all_gather_fold. It refers to `codec`.
+Fold mean_of_decoded(const Codec& codec);
 
 // Carries what a codec drops over to the next message.
 class ErrorFeedback {

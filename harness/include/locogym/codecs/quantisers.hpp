@@ -65,6 +65,13 @@ class Sign final : public Codec {
   [[nodiscard]] at::Tensor encode(const at::Tensor& values, Random& random) const override;
   void add_decoded(const at::Tensor& message, const at::Tensor& values, double scale) const override;
 
+  // What encode() gives in turn for `count` slices of `length` values, a multiple of 8. The last may be
+  // shorter, or empty.
+  [[nodiscard]] JoinedPieces encode_slices(const at::Tensor& values, int64_t length, int64_t count,
+                                           Random& random) const;
+  // The sum of what the messages stand for, each of `length` values.
+  [[nodiscard]] at::Tensor sum_of_decoded(const JoinedPieces& messages, int64_t length) const;
+
  private:
   Zeros zeros_;
 };

@@ -72,7 +72,7 @@ class Call(futures.Outcome):
         return True
 
     def abandon(self) -> None:
-        """The harness has withdrawn it."""
+        """The harness has withdrawn it, or has handed its result over in another way."""
         self.in_flight = False
         self._line.awaited.pop(self.number, None)
 

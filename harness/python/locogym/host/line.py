@@ -38,6 +38,7 @@ class Line:
     author: str = ""  # the file that errors should point into
     is_open: bool = False  # only while the harness waits for _init_node, zero_grad or step
     is_live: bool = False
+    is_folding: bool = False
     absent: Sequence[int] = ()  # from the collective that was last waited for
     lock: threading.RLock = field(default_factory=threading.RLock)
 
@@ -63,6 +64,8 @@ class Line:
     def require_open(self) -> None:
         if not self.is_open:
             raise RuntimeError("a strategy can communicate only inside _init_node, zero_grad and step")
+        if self.is_folding:
+            raise RuntimeError("the fold of an all-gather must not communicate or wait; do that after it")
 
     def tell(self, head: link.Head, tensors: Tensors = ()) -> None:
         self.require_open()

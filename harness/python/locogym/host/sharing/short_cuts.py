@@ -34,6 +34,7 @@ def _shorten_all_reduce() -> None:
         own = line.current
         is_plain_call = group is None and not async_op and (op is _SUM or op is _MEAN)
         if is_plain_call and own.is_open and not _c10d._world.pg_coalesce_state and _is_plain(tensor):
+            own.require_open()
             own.absent = own.wire.desk.all_reduce(tensor, op is _MEAN)
             return None
         return usual(tensor, op, group, async_op)
