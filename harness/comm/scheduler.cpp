@@ -51,18 +51,15 @@ bool Scheduler::join(std::chrono::milliseconds patience) {
 // One at a time. LLVM's OpenMP takes a spinning lock as a thread exits, and thousands at once take a minute.
 void Scheduler::dismiss_threads() {
   for (int index = 0; threads_ && index < threads_->started(); ++index) {
-    std::unique_lock lock(mutex_);
-    seats_[index].is_dismissed = true;
-    lock.unlock();
-    seats_[index].woken.notify_one();
+    seats_[index].woken.ring();
     threads_->join(index);
   }
   threads_.reset();
 }
 
 void Scheduler::run_node(int node) {
+  seat_of(node).woken.wait();
   std::unique_lock lock(mutex_);
-  seat_of(node).woken.wait(lock, [&] { return seat_of(node).state == State::running; });
   const bool wanted = !stop_cause_;
   lock.unlock();
   try {
@@ -76,7 +73,8 @@ void Scheduler::run_node(int node) {
   ++ended_;
   leave_core(lock, node, State::ended);
   if (ended_ == share_.count) all_ended_.notify_all();
-  seat_of(node).woken.wait(lock, [&] { return seat_of(node).is_dismissed; });
+  lock.unlock();
+  seat_of(node).woken.wait();
 }
 
 void Scheduler::wait(int node, Signal& signal, const Describe& describe) {
@@ -95,16 +93,15 @@ void Scheduler::wait(int node, Signal& signal, const Describe& describe) {
 // Between the calls of a strategy that makes one for each tensor, waking a thread would take as long as the
 // work. So a node whose last wait was short stays awake for a moment, giving way to any thread that can run.
 // More than one such node to a core would cost more than they save.
-void Scheduler::await_core(std::unique_lock<std::mutex>& lock, Seat& seat) const {
+void Scheduler::await_core(Lock& lock, Seat& seat) const {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point patience = Clock::now() + std::chrono::microseconds(300);
-  const auto has_core = [&] { return seat.state == State::running; };
+  lock.unlock();
   if (seat.last_wait_was_short && share_.count <= 2 * cores_) {
-    lock.unlock();
-    while (!has_core() && Clock::now() < patience) std::this_thread::yield();
-    lock.lock();
+    while (seat.state != State::running && Clock::now() < patience) std::this_thread::yield();
   }
-  seat.woken.wait(lock, has_core);
+  seat.woken.wait();
+  lock.lock();
   seat.last_wait_was_short = Clock::now() < patience;
 }
 
@@ -174,7 +171,7 @@ std::vector<std::string> Scheduler::describe_nodes() const {
   return phrases;
 }
 
-void Scheduler::leave_core(std::unique_lock<std::mutex>& lock, int node, State state) {
+void Scheduler::leave_core(Lock& lock, int node, State state) {
   seat_of(node).state = state;
   --running_;
   hand_out_cores();
@@ -203,7 +200,7 @@ void Scheduler::hand_out_cores() {
     Seat& seat = seat_of(ready_.front());
     seat.state = State::running;
     ++running_;
-    seat.woken.notify_one();
+    mutex_.ring_when_free(seat.woken);
   }
 }
 

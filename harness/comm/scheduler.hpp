@@ -18,6 +18,7 @@
 #include "harness/comm/helper_pool.hpp"
 #include "harness/comm/node_threads.hpp"
 #include "harness/comm/placement.hpp"
+#include "harness/comm/waking.hpp"
 
 namespace locogym {
 
@@ -74,12 +75,12 @@ class Scheduler {
   [[nodiscard]] std::vector<std::string> describe_nodes() const;
 
  private:
+  using Lock = std::unique_lock<RingingMutex>;
   enum class State : uint8_t { ready, running, waiting, ended };
   struct Seat {
     std::atomic<State> state = State::ready;  // written under the lock
     bool last_wait_was_short = false;
-    bool is_dismissed = false;
-    std::condition_variable woken;
+    Bell woken;  // rung whenever it is given a core, and at last to let its thread exit
     const Describe* describe = nullptr;
     Signal met;
   };
@@ -87,8 +88,8 @@ class Scheduler {
   Seat& seat_of(int node) { return seats_[node - share_.first]; }
   void run_node(int node);
   void dismiss_threads();
-  void await_core(std::unique_lock<std::mutex>& lock, Seat& seat) const;
-  void leave_core(std::unique_lock<std::mutex>& lock, int node, State state);
+  void await_core(Lock& lock, Seat& seat) const;
+  void leave_core(Lock& lock, int node, State state);
   void make_ready(int node);
   void hand_out_cores();
   [[nodiscard]] bool stalled() const;
@@ -98,8 +99,8 @@ class Scheduler {
   std::function<void()> prepare_thread_;
   std::function<void(int)> body_;
   std::function<void()> on_stall_;
-  mutable std::mutex mutex_;
-  std::condition_variable all_ended_;
+  mutable RingingMutex mutex_;
+  std::condition_variable_any all_ended_;
   std::vector<Seat> seats_;
   std::deque<int> ready_;
   bool has_started_ = false;

@@ -1,10 +1,12 @@
 #include "harness/engine/crash.hpp"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <new>
 #include <string_view>
 #include <utility>
 
@@ -16,6 +18,8 @@ constexpr std::array<std::pair<int, std::string_view>, 5> kCrashSignals{{{SIGSEG
                                                                          {SIGFPE, "Floating point exception"},
                                                                          {SIGILL, "Illegal instruction"},
                                                                          {SIGABRT, "Aborted"}}};
+
+constexpr size_t kSpareStackBytes = 1 << 16;
 
 std::atomic<bool> catches_crashes = false;
 std::atomic<bool> is_watched = false;
@@ -64,17 +68,21 @@ std::optional<Crash> CrashWatch::first_crash() const {
 }
 
 NodeThread::NodeThread(int node) {
-  constexpr size_t kStackBytes = 1 << 16;
   node_of_thread = node;
   if (!catches_crashes) return;
-  spare_stack_ = std::make_unique_for_overwrite<char[]>(kStackBytes);
-  const stack_t stack{.ss_sp = spare_stack_.get(), .ss_flags = 0, .ss_size = kStackBytes};
+  void* mapped =
+      mmap(nullptr, kSpareStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+  if (mapped == MAP_FAILED) throw std::bad_alloc();
+  spare_stack_ = mapped;
+  const stack_t stack{.ss_sp = spare_stack_, .ss_flags = 0, .ss_size = kSpareStackBytes};
   sigaltstack(&stack, nullptr);
 }
 
 NodeThread::~NodeThread() {
   const stack_t none{.ss_sp = nullptr, .ss_flags = SS_DISABLE, .ss_size = 0};
-  if (spare_stack_) sigaltstack(&none, nullptr);
+  if (spare_stack_ == nullptr) return;
+  sigaltstack(&none, nullptr);
+  munmap(spare_stack_, kSpareStackBytes);
 }
 
 }  // namespace locogym

@@ -2,7 +2,6 @@
 
 // What happens when native code crashes: a bad pointer, an abort, a stack overflow. It needs no tensors.
 
-#include <memory>
 #include <optional>
 
 namespace locogym {
@@ -37,7 +36,7 @@ class NodeThread {
   ~NodeThread();
 
  private:
-  std::unique_ptr<char[]> spare_stack_;
+  void* spare_stack_ = nullptr;  // mapped, so that it takes no memory until it is needed
 };
 
 }  // namespace locogym

@@ -54,8 +54,10 @@ double LinkModel::next_change() {
 }
 
 double LinkModel::next_departure() {
-  while (!forecasts_.empty() && forecasts_.top().number != convoys_[forecasts_.top().route].forecast)
-    forecasts_.pop();
+  constexpr size_t kMostVoid = 1 << 16;
+  const auto is_void = [&](const Forecast& each) { return each.number != convoys_[each.route].forecast; };
+  if (forecasts_.size() > kMostVoid + 2 * convoys_.size()) forecasts_.erase_if(is_void);
+  while (!forecasts_.empty() && is_void(forecasts_.top())) forecasts_.pop();
   return forecasts_.empty() ? INFINITY : forecasts_.top().departure;
 }
 

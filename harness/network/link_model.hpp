@@ -9,6 +9,7 @@
 #include <queue>
 #include <set>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "harness/network/fair_shares.hpp"
@@ -24,7 +25,7 @@ class LinkModel {
     double arrival = 0;  // when its result is there
   };
 
-  // A lane with `crowd` routes on it is crowded; see Spur. That changes no time but by rounding.
+  // A lane with `crowd` routes on it is crowded from then on; see Spur. That changes no time but by rounding.
   LinkModel(const Network& network, int nodes, size_t crowd = 32);
 
   [[nodiscard]] double now() const { return now_; }
@@ -56,6 +57,10 @@ class LinkModel {
       this->c.erase(found);
       std::ranges::make_heap(this->c, Later());
       return taken;
+    }
+    void erase_if(const auto& is_void) {
+      std::erase_if(this->c, is_void);
+      std::ranges::make_heap(this->c, Later());
     }
   };
 
@@ -141,6 +146,7 @@ class LinkModel {
   std::vector<Convoy> convoys_;  // by route
   std::unordered_map<int64_t, InFlight> in_flight_;
   size_t crowd_;
+  std::unordered_set<int> crowded_;      // lanes
   std::unordered_map<int, Spur> spurs_;  // by the first lane that each has to itself
   std::unordered_map<int, int> spur_of_lane_;
   EarliestFirst<Scheduled> scheduled_;

@@ -19,13 +19,16 @@ int LinkModel::find_spur(const Transfer& transfer) {
     }
     dissolve_spur_on(crossings_[i].lane);
   }
-  const auto is_crowded = [&](const FairShares::Crossing& each) {
-    return shares_.routes_on(each.lane) >= crowd_;
-  };
-  if (transfer.loads.size() > 2 || std::ranges::none_of(crossings_, is_crowded)) return -1;
+  if (transfer.loads.size() > 2) return -1;
+  bool meets_a_crowd = false;
+  for (const auto& [lane, weight] : crossings_) {
+    if (shares_.routes_on(lane) >= crowd_) crowded_.insert(lane);
+    meets_a_crowd = meets_a_crowd || crowded_.contains(lane);
+  }
+  if (!meets_a_crowd) return -1;
   int spur = -1;
   for (const auto& [lane, weight] : crossings_) {
-    if (shares_.routes_on(lane) > 0) continue;
+    if (shares_.routes_on(lane) > 0 || crowded_.contains(lane)) continue;
     if (spur < 0) spurs_[spur = lane] = {crossings_, transfer.most_bytes_per_second};
     spur_of_lane_[lane] = spur;
   }

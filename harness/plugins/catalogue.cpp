@@ -125,6 +125,7 @@ StrategySource strategy_from(StrategyFactory factory, const Spec& spec) {
   return {.create =
               [instantiate] {
                 const auto instance = instantiate();
+                instance->options.forget_declarations();
                 return std::shared_ptr<Strategy>(instance, instance->strategy.get());
               },
           .provenance = {spec.name, options.declared(), {}, options.searches()}};

@@ -79,7 +79,13 @@ std::string_view name_of(InstructionSet set) {
   return set == InstructionSet::avx2 ? "avx2" : "avx512";
 }
 
-void gemm(const Gemm& product) { LOCOGYM_DISPATCH(cpu, gemm_with)(product, GemmScratch().data()); }
+void gemm(const Gemm& product) {
+  // For a few rows against a transposed b, packing would cost more than the product.
+  const bool suits_dots =
+      product.k == 0 || (product.m <= 2 && product.a.column_stride == 1 && product.b.row_stride == 1);
+  suits_dots ? LOCOGYM_DISPATCH(cpu, gemm_by_dots)(product)
+             : LOCOGYM_DISPATCH(cpu, gemm_with)(product, GemmScratch().data());
+}
 
 bool multiplies_bf16() {
 #if defined(__x86_64__)

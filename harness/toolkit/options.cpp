@@ -244,6 +244,11 @@ void Options::finish() {
   }
 }
 
+void Options::forget_declarations() {
+  record_->declared = std::vector<OptionInfo>();
+  record_->searches = std::vector<SearchInfo>();
+}
+
 const std::vector<OptionInfo>& Options::declared() const { return record_->declared; }
 const std::vector<SearchInfo>& Options::searches() const { return record_->searches; }
 

@@ -138,3 +138,18 @@ def test_compare_prints_a_table_and_writes_the_report(gym):
 def test_bf16_gives_the_same_bits_on_any_cores_though_a_weight_is_used_many_times(gym):
     settings = {"model": probe("reuses-a-weight"), "precision": "bf16", "nodes": 4, "steps": 100}
     assert len({gym.run(cores=cores, **settings)["weights_hash"] for cores in (1, 2, 2)}) == 1
+
+
+def test_bf16_says_that_it_is_slower_without_the_instructions(gym):
+    gym.environment["LOCOGYM_CPU"] = "portable"
+    assert "bf16 will be slower than fp32" in gym(*small_run(precision="bf16")).stderr
+    assert "slower" not in gym(*small_run()).stderr
+
+
+@pytest.mark.parametrize(
+    ("strategy", "width", "revision"),
+    [("muloco", 96, 5), ("local:optimizer=muon", 96, 5), ("muloco", 64, 1), ("local", 96, 1)],
+)
+def test_only_muon_on_large_matrices_outdates_former_runs(gym, strategy, width, revision):
+    run = gym.run(strategy=strategy, model=f"gpt-tiny:layers=1,context=8,width={width}", steps=1)
+    assert run["environment"]["code"]["harness"]["revision"] == revision

@@ -5,6 +5,7 @@
 
 #include "harness/engine/model_workload.hpp"
 #include "harness/plugins/catalogue.hpp"
+#include "locogym/cpu.hpp"
 #include "tests/support/tensors.hpp"
 
 namespace locogym::test {
@@ -16,8 +17,10 @@ struct PassResult {
   double validation_loss;
 };
 
-PassResult run_pass(const std::string& model, int batch, int micro_batch, int64_t vocabulary = 256) {
-  const RunConfig config(Json{{"model", model}, {"batch", batch}, {"micro_batch", micro_batch}});
+PassResult run_pass(const std::string& model, int batch, int micro_batch, int64_t vocabulary = 256,
+                    const char* precision = "fp32") {
+  const RunConfig config(
+      Json{{"model", model}, {"batch", batch}, {"micro_batch", micro_batch}, {"precision", precision}});
   const ModelWorkload workload(build_dataset(config.data).object,
                                build_model(config.model, {.vocabulary = vocabulary}).object, config);
   // Away from the start, where biases are zero and attention is flat.
@@ -62,6 +65,25 @@ TEST(FusedLlama, MatchesAutograd) {
 TEST(FusedGpt, MatchesAutogradWhenTheLogitsComeInTiles) {
   expect_same(run_pass("gpt-tiny:layers=1,width=8", 3, 3, 50'257),
               run_pass("gpt-tiny:layers=1,width=8,kernels=aten", 3, 3, 50'257));
+}
+
+TEST(FusedPass, InBf16IsNoFurtherFromFp32ThanAutocastIs) {
+  if (!cpu::multiplies_bf16()) GTEST_SKIP() << "this CPU takes autocast's path";
+  at::set_num_threads(1);
+  for (const std::string model :
+       {"gpt-tiny:layers=2", "gpt-tiny:heads=3,width=21,context=37,documents=4", "llama-tiny:layers=2"}) {
+    SCOPED_TRACE(model);
+    const PassResult exact = run_pass(model + ",kernels=aten", 5, 5);
+    const PassResult fused = run_pass(model, 5, 5, 256, "bf16");
+    const PassResult plain = run_pass(model + ",kernels=aten", 5, 5, 256, "bf16");
+    const auto error_in = [&](const PassResult& pass) {
+      return ((pass.gradients - exact.gradients).norm() / exact.gradients.norm()).item<double>();
+    };
+    EXPECT_LT(error_in(fused), error_in(plain));
+    EXPECT_GT(error_in(fused), 1e-3) << "it ran in fp32";
+    EXPECT_TRUE(close(fused.loss, exact.loss, 0.01));
+    EXPECT_NEAR(fused.validation_loss, exact.validation_loss, 2e-5);
+  }
 }
 
 TEST(FusedGpt, ThreadsShareTheBatch) {

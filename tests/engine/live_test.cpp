@@ -81,6 +81,46 @@ TEST(LiveTime, AReceiveFromAnySourceTakesTheFirstToArriveAndTiesGoToTheLower) {
   EXPECT_THAT(logged(heard, 0, "at"), are({1.2, 1.2, 3.1, 4.1}));
 }
 
+TEST(LiveTime, ANamedReceiveClaimsItsMessageAndDoesNotOvertakeOneFromAnySource) {
+  const Heard heard = run_script({.nodes = 3}, [](Node& node) {
+    const Communicator& comm = node.comm();
+    if (node.rank() == 1) {  // the two share the link, and are there at 3 s
+      comm.send(bytes(100) + 1, 0);
+      comm.send(bytes(100) + 2, 0);
+    } else if (node.rank() == 2) {  // at 5 s and 7 s
+      node.sleep(3);
+      comm.send(bytes(100) + 3, 0);
+      node.sleep(2);
+      comm.send(bytes(100) + 4, 0);
+    } else {
+      std::vector<Work> receives;
+      for (const int source : {1, kAnySource, kAnySource, 2})
+        receives.push_back(comm.start_recv(bytes(100), source));
+      for (Work& receive : receives) {
+        node.log("value", receive.wait()[0].item<double>());
+        node.log("at", node.now());
+      }
+    }
+  });
+  EXPECT_THAT(logged(heard, 0, "value"), are({1, 2, 3, 4}));
+  EXPECT_THAT(logged(heard, 0, "at"), are({3, 3, 5, 7}));
+}
+
+TEST(LiveTime, ACrowdSharesItsReceiversLink) {
+  // Node r sends r bytes. When it is done, each of the others has sent as many or is done too.
+  constexpr int kSenders = 80;
+  const Heard heard = run_script({.nodes = kSenders + 1}, [](Node& node) {
+    if (node.rank() > 0) return node.comm().send(bytes(node.rank()), 0);
+    for (int sender = 1; sender <= kSenders; ++sender) {
+      node.comm().recv(bytes(sender), kAnySource);
+      node.log("at", node.now());
+    }
+  });
+  std::vector<double> expected;
+  for (int r = 1; r <= kSenders; ++r) expected.push_back(1 + (r * (r + 1) / 2.0 + r * (kSenders - r)) / 100);
+  EXPECT_THAT(logged(heard, 0, "at"), are(expected));
+}
+
 TEST(LiveTime, DoneTellsTheTruthAndADeadlineLosesNoMessage) {
   const Heard heard = run_script({.topology = R"({"latency": "1s"})"}, [](Node& node) {
     if (node.rank() == 1) {

@@ -16,8 +16,9 @@ struct Planned {
 };
 
 // When each left the links.
-std::vector<double> departures_of(const Network& network, int nodes, const std::vector<Planned>& plan) {
-  LinkModel links(network, nodes);
+std::vector<double> departures_of(const Network& network, int nodes, const std::vector<Planned>& plan,
+                                  size_t crowd = 32) {
+  LinkModel links(network, nodes, crowd);
   for (int64_t id = 0; id < std::ssize(plan); ++id) links.schedule(id, plan[id].start, plan[id].transfer);
   std::vector<double> times(plan.size(), NAN);
   while (std::isfinite(links.next_change())) {
@@ -208,9 +209,52 @@ std::vector<double> departures_by_filling(const Scene& scene) {
 TEST(LinkModel, AgreesWithProgressiveFilling) {
   for (unsigned seed = 0; seed < kScenes; ++seed) {
     const Scene scene(seed);
-    ASSERT_THAT(departures_of(scene.network, scene.nodes, scene.plan), about(departures_by_filling(scene)))
-        << seed;
+    const std::vector<double> expected = departures_by_filling(scene);
+    for (const size_t crowd : {1, 2, 32})
+      ASSERT_THAT(departures_of(scene.network, scene.nodes, scene.plan, crowd), about(expected)) << seed;
   }
+}
+
+// Workers and a server, with transfers that are broken off and links that change. By id, the time of its
+// departure, or minus the share that it had not sent.
+std::vector<double> fates_around_a_server(unsigned seed, size_t crowd) {
+  constexpr int kWorkers = 60;
+  std::mt19937 engine(seed);
+  const auto below = [&](int limit) { return static_cast<int>(engine() % limit); };
+  Network network{.link = {100, 0.1}};
+  network.sites[kWorkers].own_bandwidth = 100 + below(3000);
+  for (int node = 0; node < kWorkers; node += 7) {
+    network.sites[node].uplink = 10 + node;
+    network.hazards.events.push_back({.at = 0, .node = node + 1, .kind = NodeEvent::Kind::bandwidth});
+  }
+  LinkModel links(network, kWorkers + 1, crowd);
+  std::vector<double> fates;
+  const auto advance_to = [&](double time) {
+    while (links.next_change() < time) {
+      for (const LinkModel::Departure& departure : links.advance()) fates[departure.id] = links.now();
+    }
+  };
+  for (int turn = 0; turn < 400; ++turn) {
+    const double now = 0.0317 * turn;
+    advance_to(now);
+    const int worker = below(kWorkers);
+    const int other = below(8) == 0 ? (worker + 1) % kWorkers : kWorkers;
+    const bool is_upward = below(2) == 0;
+    if (const int id = below(turn + 1); id < turn && std::isnan(fates[id]) && below(4) == 0)
+      fates[id] = -links.cancel(id, now);
+    if (below(20) == 0) links.limit(7 * below(8) + 1, 5 + below(100), now);
+    fates.push_back(NAN);
+    links.schedule(
+        turn, now,
+        message_transfer(network, is_upward ? worker : other, is_upward ? other : worker, 1 + below(300)));
+  }
+  advance_to(INFINITY);
+  return fates;
+}
+
+TEST(LinkModel, ACrowdThatSharesRoutesKeepsItsTimes) {
+  for (unsigned seed = 0; seed < 20; ++seed)
+    ASSERT_THAT(fates_around_a_server(seed, 4), about(fates_around_a_server(seed, SIZE_MAX))) << seed;
 }
 
 TEST(LinkModel, TheOrderOfTransfersThatStartTogetherChangesNothing) {

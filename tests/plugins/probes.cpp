@@ -48,6 +48,7 @@ void overflow_stack(Node& node) {
 void give_up(Node& /*node*/) { std::abort(); }
 void vanish(Node& /*node*/) { std::raise(SIGKILL); }
 void oversize(Node& node) { node.comm().all_reduce(at::ones({1}).expand({int64_t{1} << 35U})); }
+void hoard(Node& /*node*/) { at::empty({int64_t{1} << 33U}); }
 void hang(Node& /*node*/) { std::this_thread::sleep_for(std::chrono::hours(1)); }
 void dawdle(Node& /*node*/) { std::this_thread::sleep_for(std::chrono::milliseconds(100)); }
 void chatter(Node& /*node*/) { std::puts("the probe's chatter"); }
@@ -184,6 +185,7 @@ LOCOGYM_STRATEGY("vanishes", locogym::communicate_optimize<Misbehaving<vanish>>)
 LOCOGYM_STRATEGY("oversize", locogym::communicate_optimize<Misbehaving<oversize>>)
 LOCOGYM_STRATEGY("crashes-at-once", [](Options&) -> std::unique_ptr<locogym::Strategy> { std::abort(); })
 LOCOGYM_STRATEGY("hangs", locogym::communicate_optimize<Misbehaving<hang>>)
+LOCOGYM_STRATEGY("hoards", locogym::communicate_optimize<Misbehaving<hoard>>)
 LOCOGYM_STRATEGY("dawdles", locogym::communicate_optimize<Misbehaving<dawdle>>)
 LOCOGYM_STRATEGY("chatters", locogym::communicate_optimize<Misbehaving<chatter>>)
 LOCOGYM_STRATEGY("interrupts", locogym::communicate_optimize<Misbehaving<interrupt>>)

@@ -63,9 +63,8 @@ class Ports:
         codecs.decode_mean(codec, gathered(codec.encode(self.gradients)), self.gradients)
 
     def topk(self):
-        codecs.decode_mean(
-            self.top_k, gathered(self.feedback.encode(self.top_k, self.gradients)), self.gradients
-        )
+        message = self.feedback.encode(self.top_k, self.gradients)
+        self.node.all_gather_fold(message, self.gradients, codecs.mean_of_decoded(self.top_k))
 
     def two_bits(self):
         codecs.decode_mean(self.nested, gathered(self.nested.encode(self.gradients)), self.gradients)

@@ -24,7 +24,8 @@ OTHERWISE = {
 }
 ONLY_IN_PYTHON = {
     "Random": {"is_shared", "stream"},
-    "Node": {"recv_until", "took_part", "wait_any", "wait_until"},  # what torch.distributed lacks of comm()
+    # What torch.distributed lacks of comm().
+    "Node": {"all_gather_fold", "recv_until", "took_part", "wait_any", "wait_until"},
 }
 
 
@@ -157,6 +158,13 @@ def test_many_messages_decode_at_once():
         one = codecs.TwoBit([3, 1], levels)
         both = one.repeated(2).encode(torch.cat([first, second]))
         assert torch.equal(both, torch.cat([one.encode(first), one.encode(second)]))
+
+
+def test_signs_are_cut_into_slices_and_summed():
+    codec, values = codecs.Sign("keep"), torch.tensor([1.0, -2, 3, 4, -5, 6, 7, 8, 0, -1])
+    messages = codec.encode_slices(values, 8, 3)
+    assert [message.tolist() for message in messages] == [[0b11101101], [0, 1], []]
+    assert codec.sum_of_decoded([messages[1], codec.encode(torch.ones(2))], 2).tolist() == [1, 0]
 
 
 def test_codecs_work_outside_a_run_and_refuse_what_does_not_fit():

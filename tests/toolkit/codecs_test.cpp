@@ -113,6 +113,44 @@ TEST(Qsgd, IsUnbiased) {
   EXPECT_FALSE(close(round_trip(codec, values), values, 0.3));
 }
 
+TEST(Sign, SlicesAreEncodedAsOneByOne) {
+  Random random({21});
+  for (int trial = 0; trial < 60; ++trial) {
+    const Sign codec(static_cast<Sign::Zeros>(trial % 3));
+    const at::Tensor values = random.normal({random.below(300)}).mul_(8).round_();
+    const int64_t count = 1 + random.below(50);
+    const int64_t length = 8 * (values.numel() / 8 / count + 1);
+    Random together({1});
+    Random in_turn({1});
+    const JoinedPieces messages = codec.encode_slices(values, length, count, together);
+    ASSERT_EQ(messages.count(), count);
+    for (int64_t i = 0; i < count; ++i) {
+      const at::Tensor slice = values.slice(0, i * length, (i + 1) * length);
+      ASSERT_TRUE(close(messages.piece(i), plainly([&] { return codec.encode(slice, in_turn); }))) << trial;
+    }
+    EXPECT_EQ(together.bits(), in_turn.bits());
+  }
+}
+
+TEST(Sign, ManyMessagesAddUpToTheirSigns) {
+  Random random({22});
+  const Sign codec(Sign::Zeros::keep);
+  for (const auto& [count, length] : {std::pair{1, 5}, {127, 8}, {128, 13}, {300, 70}, {3, 0}}) {
+    const at::Tensor votes = random.normal({count, length}).mul_(8).round_();
+    votes.slice(1, 0, 1).fill_(1);  // as many as a count must hold
+    std::vector<at::Tensor> messages;
+    for (const at::Tensor& row : votes.unbind()) messages.push_back(codec.encode(row, random));
+    const auto sum = [&, length = length] {
+      return codec.sum_of_decoded(JoinedPieces::of(messages), length);
+    };
+    EXPECT_TRUE(close(sum(), votes.sign().sum(0)));
+    EXPECT_TRUE(close(plainly(sum), votes.sign().sum(0)));
+  }
+  EXPECT_THAT(
+      error_of([&] { static_cast<void>(codec.sum_of_decoded(JoinedPieces::of({bytes({1, 2, 3})}), 8)); }),
+      mentions("has 3 bytes, not 1"));
+}
+
 TEST(Sign, SpendsASecondBitOnlyOnZeros) {
   Random random({4});
   const at::Tensor values = at::tensor({2.F, -1.F, 0.F, 1e-30F, -0.F, -7.F, 1.F, 1.F, -1.F});

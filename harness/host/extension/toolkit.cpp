@@ -51,6 +51,7 @@ void bind_random(py::module_& module) {
   py::class_<Random>(module, "Random")
       .def("bits", &Random::bits)
       .def("number", [](Random& random) { return random.uniform(); })
+      .def("skip", &Random::skip)
       .def("below", &Random::below)
       .def("uniform", [](Random& random, const Shape& shape,
                          at::Device device) { return random.uniform(shape, device); })
@@ -103,9 +104,15 @@ void bind_codecs(py::module_& module) {
   }));
   codec_class<Qsgd>(module, "Qsgd").def(py::init<int, int64_t>());
   codec_class<E3m0>(module, "E3m0").def(py::init<>());
-  codec_class<Sign>(module, "Sign").def(py::init([](int zeros) {
-    return Sign(static_cast<Sign::Zeros>(zeros));
-  }));
+  codec_class<Sign>(module, "Sign")
+      .def(py::init([](int zeros) { return Sign(static_cast<Sign::Zeros>(zeros)); }))
+      .def("encode_slices",
+           [](const Sign& sign, const at::Tensor& values, int64_t length, int64_t count, Random& random) {
+             return sign.encode_slices(values, length, count, random).pieces();
+           })
+      .def("sum_of_decoded", [](const Sign& sign, const std::vector<at::Tensor>& messages, int64_t length) {
+        return sign.sum_of_decoded(JoinedPieces::of(messages), length);
+      });
   codec_class<TopK>(module, "TopK")
       .def(py::init(&top_k_of))
       .def(py::init(&TopK::per_tensor))

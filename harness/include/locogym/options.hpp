@@ -106,6 +106,8 @@ class Options {
   [[noreturn]] void refuse(std::string_view key, std::string_view reason) const;
 
   void finish();
+  // Empties declared() and searches(), which thousands of nodes need not each keep.
+  void forget_declarations();
   [[nodiscard]] const std::vector<OptionInfo>& declared() const;
   [[nodiscard]] const std::vector<SearchInfo>& searches() const;
 

@@ -2,6 +2,7 @@
 are the reference. A message is a flat uint8 tensor, for torch.distributed to carry.
 """
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, Literal, NamedTuple
@@ -65,8 +66,11 @@ class Codec(_Compiled):
 
     def encode(self, values: Tensor, random: Random | None = None) -> Tensor:
         """`random` is for stochastic rounding; by default it is the node's own stream."""
-        stream = (random or node().random()).stream if self._draws else native().shared_stream(0, None)
-        return _tensor(self._compiled.encode(_checked(values, torch.float32, self._size), stream))
+        checked = _checked(values, torch.float32, self._size)
+        return _tensor(self._compiled.encode(checked, self._stream_of(random)))
+
+    def _stream_of(self, random: Random | None) -> Any:
+        return (random or node().random()).stream if self._draws else native().shared_stream(0, None)
 
     def add_decoded(self, message: Tensor, values: Tensor, scale: float = 1) -> None:
         """values += scale × what the message stands for"""
@@ -82,6 +86,11 @@ def decode_mean(codec: Codec, messages: Tensor | Sequence[Tensor], values: Tenso
     """Sets `values` to the mean of the messages, added in order: the same bits on any node."""
     output = _checked(values, torch.float32, codec._size, is_output=True)
     native().decode_mean(codec._compiled, _stacked(messages), output)
+
+
+def mean_of_decoded(codec: Codec) -> Callable[[Tensor, Tensor], None]:
+    """That as a fold, for Node.all_gather_fold."""
+    return functools.partial(decode_mean, codec)
 
 
 class ErrorFeedback:
@@ -141,6 +150,19 @@ class Sign(Codec):
     def __init__(self, zeros: Literal["keep", "coin", "plus"]) -> None:
         super().__init__("Sign", _place_in(("keep", "coin", "plus"), zeros))
         self._draws = zeros == "coin"
+
+    def encode_slices(
+        self, values: Tensor, length: int, count: int, random: Random | None = None
+    ) -> list[Tensor]:
+        """What encode() gives in turn for `count` slices of `length` values, a multiple of 8."""
+        checked = _checked(values, torch.float32)
+        return list(self._compiled.encode_slices(checked, length, count, self._stream_of(random)))
+
+    def sum_of_decoded(self, messages: Sequence[Tensor], length: int) -> Tensor:
+        """The sum of what the messages stand for, each of `length` values."""
+        return _tensor(
+            self._compiled.sum_of_decoded([_checked(each, torch.uint8) for each in messages], length)
+        )
 
 
 @dataclass

@@ -92,6 +92,13 @@ class Random:
         """In [0, 1), and the same on any device."""
         return self.stream.number() if shape is None else self.stream.uniform(shape, torch.device(device))
 
+    def fill_uniform(self, values: torch.Tensor) -> None:
+        values.copy_(self.uniform(values.shape, values.device))
+
+    def skip(self, draws: int) -> None:
+        """As that many calls of bits()."""
+        self.stream.skip(draws)
+
     def below(self, limit: int) -> int:
         if limit < 1:
             raise ValueError(f"below() needs a limit of 1 or more, not {limit}")

@@ -43,8 +43,7 @@ void pack_panel(MatrixView b, int64_t depth, int64_t columns, float* panel) {
   }
 }
 
-// For a few rows against a transposed b, where packing would cost more than the product. Several columns go
-// together, since each sum waits for its last addition.
+// Several columns go together, since each sum waits for its last addition.
 template <int Columns>
 void multiply_by_dots(const Gemm& g, int64_t column) {
   for (; column + Columns <= g.n; column += Columns) {
@@ -69,11 +68,9 @@ void multiply_by_dots(const Gemm& g, int64_t column) {
 
 }  // namespace
 
+void gemm_by_dots(const Gemm& g) { multiply_by_dots<4>(g, 0); }
+
 void gemm_with(const Gemm& g, float* scratch) {
-  if (g.k == 0 || (g.m <= 2 && g.a.column_stride == 1 && g.b.row_stride == 1)) {
-    multiply_by_dots<4>(g, 0);
-    return;
-  }
   const int64_t block_rows = g.a.column_stride == 1 ? kBlockRows : kTransposedBlockRows;
   for (int64_t row = 0; row < g.m; row += block_rows) {
     const int64_t rows = least(block_rows, g.m - row);

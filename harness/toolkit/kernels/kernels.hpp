@@ -32,7 +32,9 @@ struct EvenTile {
 
 // clang-format off
 LOCOGYM_FOR_EACH_ISA(
-  // `scratch` is aligned to 64 bytes.
+  // Where the rows of a and the columns of b are contiguous.
+  void gemm_by_dots(const Gemm& product);
+  // For a depth of 1 or more. `scratch` has kGemmScratch floats, aligned to 64 bytes.
   void gemm_with(const Gemm& product, float* scratch);
   void gemm_bf16_with(const Gemm& product, float* scratch);  // the avx512 copy alone has it
   void multiply_symmetric(const SymmetricProduct& product);
