@@ -135,13 +135,15 @@ run-fuzzers: configure
 bench: export CUDA_VISIBLE_DEVICES :=
 bench: all
 	@cmake --build "$(BUILD)" --parallel $(JOBS) --target benchmarks/micro
+	"$(PYTHON)" -B benchmarks/end_to_end.py
+	"$(PYTHON)" -B benchmarks/federated.py
+	"$(PYTHON)" -B benchmarks/many_nodes.py
 	"$(BUILD)/benchmarks/micro"
 	"$(PYTHON)" -B benchmarks/scale.py
 	"$(PYTHON)" -B benchmarks/conversion.py
 	"$(PYTHON)" -B benchmarks/studies.py
 	"$(PYTHON)" -B benchmarks/python_hosting.py
 	"$(PYTHON)" -B benchmarks/live_clock.py
-	"$(PYTHON)" -B benchmarks/end_to_end.py
 
 nightly: all
 	"$(BUILD)/bin/locogym" regress

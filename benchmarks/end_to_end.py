@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from measure import CORPUS, Measured, flags, locogym_run, measure
+from measure import CORPUS, Measured, flags, locogym_run, measure, spread
 
 OWN_BASELINE = Path(__file__).with_name("pytorch_baseline.py")
 COMPILED_BASELINE = Path(__file__).with_name("compiled_baseline.py")
@@ -24,10 +24,6 @@ WORKLOADS = [
 ]
 
 
-def spread(values: list[float], digits: int, unit: str = "") -> str:
-    return f"{median(values):.{digits}f}{unit} ({min(values):.{digits}f}–{max(values):.{digits}f})"
-
-
 def against_compiled(pairs: int, data: Path) -> None:
     print("| workload | locogym ms | compiled PyTorch ms | ratio | aim |\n" + "| --- " * 5 + "|")
     for model, nodes, steps, aim in COMPILED_WORKLOADS:
@@ -39,6 +35,16 @@ def against_compiled(pairs: int, data: Path) -> None:
         ratios = [their / our for our, their in zip(ours, theirs, strict=True)]
         cells = [spread(ours, 1), spread(theirs, 1), spread(ratios, 2, "×"), f"{aim:g}×"]
         print(f"| {model}, {nodes} nodes, {COMPILED_STRATEGY} | {' | '.join(cells)} |", flush=True)
+
+
+def bf16_against_fp32(pairs: int, data: Path) -> None:
+    for model in ("gpt-small", "llama-small", "gpt-tiny"):
+        shared = {"model": model, "strategy": COMPILED_STRATEGY, "steps": 31, "data": data}
+        ratios = [
+            locogym_run(**shared).step_ms / locogym_run(precision="bf16", **shared).step_ms
+            for _ in range(pairs)
+        ]
+        print(f"{model} in bf16: {spread(ratios, 2, '×')} as fast as in fp32", flush=True)
 
 
 def main() -> None:
@@ -54,6 +60,8 @@ def main() -> None:
     against_compiled(args.pairs, args.data)
     if args.compiled_only:
         return
+    print()
+    bf16_against_fp32(args.pairs, args.data)
     print()
 
     def pytorch(script: Path, *extra: str, **settings: object) -> Measured:

@@ -17,8 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from end_to_end import spread
-from measure import BUILD, flags, locogym_run, measure
+from measure import BUILD, flags, locogym_run, measure, spread
 from numpy.typing import NDArray
 from safetensors.numpy import save_file
 

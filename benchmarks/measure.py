@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 BUILD = Path(os.environ.get("LOCOGYM_BUILD", Path(__file__).resolve().parents[1] / "build"))
@@ -39,6 +40,11 @@ def measure(command: Sequence[object]) -> Measured:
             raise SystemExit(f"{' '.join(map(str, command))} failed:\n{errors.read()}")
         cpu_seconds = usage.ru_utime + usage.ru_stime
         return Measured(json.loads(output.read()), seconds, usage.ru_maxrss * 1024 / 1e6, cpu_seconds)
+
+
+def spread(values: Sequence[float], digits: int, unit: str = "") -> str:
+    """The median, and the range."""
+    return f"{median(values):.{digits}f}{unit} ({min(values):.{digits}f}–{max(values):.{digits}f})"
 
 
 def flags(**settings: object) -> list[str]:

@@ -1,19 +1,8 @@
-"""How time and memory grow with nodes, steps and the size of a row-sparse table."""
+"""How time and memory grow with steps and the size of a row-sparse table."""
 
 import tempfile
 
 from measure import PROGRAM, flags, locogym_run, measure
-
-
-def nodes() -> None:
-    print(f"gpt-small, 4 nodes: peak {locogym_run(model='gpt-small', steps=12).peak_megabytes:.0f} MB")
-    for strategy in ("allreduce", "diloco:H=2"):
-        few, many = (locogym_run(strategy=strategy, nodes=n, steps=s) for n, s in ((16, 101), (1024, 5)))
-        ratio = (many.step_ms / 1024) / (few.step_ms / 16)
-        print(
-            f"gpt-tiny, {strategy}, 1,024 nodes: peak {many.peak_megabytes:.0f} MB, "
-            f"{ratio:.2f}× the time a node of 16"
-        )
 
 
 def steps() -> None:
@@ -41,6 +30,5 @@ def table_rows() -> None:
 
 
 if __name__ == "__main__":
-    nodes()
     steps()
     table_rows()

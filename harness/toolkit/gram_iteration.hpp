@@ -22,7 +22,8 @@ inline constexpr int64_t kLeastGramSide = 96;
 
 bool suits_gram_iteration(const at::Tensor& matrix);
 
-// target += scale × newton_schulz(matrix, iterations), but for rounding. Both are contiguous.
+// target += scale × newton_schulz(matrix, iterations), to a thousandth of its norm at any condition. Both are
+// contiguous.
 void add_gram_iterated(const at::Tensor& target, const at::Tensor& matrix,
                        std::span<const std::array<double, 3>> iterations, double scale);
 

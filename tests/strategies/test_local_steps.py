@@ -99,3 +99,17 @@ def test_muon_takes_hidden_matrices_and_adamw_the_rest(gym, nesterov):
         adamw.step()
     options = f"optimizer.nesterov={nesterov},optimizer.weight_decay=0.1,optimizer.auxiliary.lr=0.01"
     case.check(gym, f"local:optimizer=muon,{options}", [weights], extras={"conv": {"role": "embedding"}})
+
+
+def test_muon_on_large_matrices_steps_by_the_polynomial_of_the_singular_values(gym):
+    case = Case.random(nodes=1, steps=1, shapes={"tall": (130, 96), "wide": (100, 3, 6, 6)})
+    (expected,) = case.replicas()
+    for name, scale in (("tall", (130 / 96) ** 0.5), ("wide", 1)):
+        u, s, vt = torch.linalg.svd(case.gradients[0][0][name].flatten(1).double(), full_matrices=False)
+        s /= s.norm()
+        for _ in range(5):
+            s = 3.4445 * s - 4.7750 * s**3 + 2.0315 * s**5
+        expected[name].mul_(1 - 0.5 * 0.1).sub_(0.5 * scale * (u * s @ vt).view_as(expected[name]).float())
+    case.check(
+        gym, "local:optimizer=muon,optimizer.lr=0.5,optimizer.weight_decay=0.1", [expected], tolerance=5e-5
+    )

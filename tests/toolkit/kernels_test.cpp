@@ -103,11 +103,8 @@ TEST(NewtonSchulz, OnTheGramMatrixItDoesToo) {
       const at::Tensor sum = at::ones(shape);
       add_gram_iterated(sum, matrix, kMuonIterations, -2);
       const at::Tensor expected = iterated_on_singular_values(matrix);
-      const auto error = [&](const at::Tensor& got) { return (got - expected).norm().item<double>(); };
-      std::cout << noise << " " << error((1 - sum) / 2) / expected.norm().item<double>() << " "
-                << error(newton_schulz(matrix)) / expected.norm().item<double>() << " "
-                << error(newton_schulz(matrix.to(at::kBFloat16))) / expected.norm().item<double>() << "\n";
-      EXPECT_LE(error((1 - sum) / 2), 1e-3 * expected.norm().item<double>()) << matrix.sizes() << noise;
+      EXPECT_LE(((1 - sum) / 2 - expected).norm().item<double>(), 1e-3 * expected.norm().item<double>())
+          << matrix.sizes() << noise;
     }
   }
 }

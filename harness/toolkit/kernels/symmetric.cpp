@@ -40,6 +40,16 @@ void multiply_strip(const SymmetricProduct& p, int64_t first, int64_t row, int64
   }
 }
 
+// An iteration would magnify whatever rounding leaves between the halves of a square on the diagonal.
+void mirror_within(float* square, int64_t stride) {
+  alignas(64) float image[kLanes * kLanes];
+  transpose_square(square, stride, image, kLanes);
+  for (int64_t row = 1; row < kLanes; ++row) {
+    float* values = square + row * stride;
+    store(values, lane_numbers() < static_cast<int32_t>(row) ? load(image + row * kLanes) : load(values));
+  }
+}
+
 }  // namespace
 
 void multiply_symmetric(const SymmetricProduct& p) {
@@ -55,6 +65,7 @@ void multiply_symmetric(const SymmetricProduct& p) {
     }
   }
   for (int64_t row = 0; row < p.size; row += kLanes) {
+    mirror_within(p.c + row * p.stride + row, p.stride);
     for (int64_t column = row + kLanes; column < p.size; column += kLanes)
       transpose_square(p.c + row * p.stride + column, p.stride, p.c + column * p.stride + row, p.stride);
   }
