@@ -28,6 +28,8 @@ LocalNode::LocalNode(Place place, Replica& replica, std::shared_ptr<Channel> cha
   const Layout& layout = replica.layout();
   const Weights& weights = replica.weights();
   const int64_t dense = layout.elements(TensorKind::parameter);
+  constexpr size_t kFlatBindings = 5;
+  bindings_.reserve(kFlatBindings + 2 * layout.entries().size());
   bind(flat_parameters_, weights.parameters, "flat_parameters()");
   bind(flat_gradients_, replica.gradients(), "flat_gradients()", /*is_gradient=*/true);
   bind(dense_parameters_, weights.parameters.narrow(0, 0, dense), "dense_parameters()");

@@ -5,7 +5,6 @@
 #include <bit>
 #include <cmath>
 
-#include "harness/toolkit/codecs/two_bit_blocks.hpp"
 #include "harness/toolkit/kernels/kernels.hpp"
 #include "locogym/codecs/bits.hpp"
 #include "locogym/fast_path.hpp"
@@ -55,56 +54,6 @@ void add_bucketed(const at::Tensor& message, const at::Tensor& values, int bits,
 }
 
 }  // namespace
-
-TwoBit::TwoBit(std::vector<int64_t> sizes, Levels levels) : sizes_(std::move(sizes)), levels_(levels) {
-  std::erase(sizes_, 0);
-}
-
-at::Tensor TwoBit::encode(const at::Tensor& values, Random& /*random*/) const {
-  std::vector<at::Tensor> parts{values.narrow(0, 0, 0)};
-  if (sizes_.empty()) return join_bytes(parts);
-  if (!takes_fast_path(values)) return TwoBitBlocks(sizes_, levels_, values.device()).encode(values);
-  for (const at::Tensor& x : values.split_with_sizes(sizes_)) {
-    const at::Tensor centre = x.mean();
-    const at::Tensor centred = x - centre;
-    at::Tensor step = (centred.square().sum() / (x.numel() - 1)).sqrt() * 1.5;
-    step = at::where(step.isfinite() & (step != 0), step, 1);
-    const at::Tensor codes = (centred / step).add_(2).round_().clamp_(0, 3).nan_to_num_();
-    parts.push_back(centre);
-    if (levels_ == Levels::uniform) {
-      parts.push_back(step);
-    } else {
-      for (int code = 0; code < 4; ++code) {
-        const at::Tensor members = codes.clone().eq_(code);
-        parts.push_back((centred * members).sum() / members.sum().clamp_min(1));
-      }
-    }
-    parts.push_back(pack_bits(codes.to(at::kByte), 2));
-  }
-  return join_bytes(parts);
-}
-
-void TwoBit::add_decoded(const at::Tensor& message, const at::Tensor& values, double scale) const {
-  if (sizes_.empty()) return;
-  if (!takes_fast_path(values)) {
-    TwoBitBlocks(sizes_, levels_, values.device()).add_decoded(message, values, scale);
-    return;
-  }
-  MessageReader reader(message);
-  for (const at::Tensor& x : values.split_with_sizes(sizes_)) {
-    const at::Tensor centre = reader.take(1, at::kFloat);
-    const at::Tensor offsets = levels_ == Levels::uniform
-                                   ? reader.take(1, at::kFloat) * at::arange(-2, 2, values.options())
-                                   : reader.take(4, at::kFloat);
-    add_levels(x, reader.take(packed_size(x.numel(), 2)), 2, (centre + offsets) * scale);
-  }
-}
-
-TwoBit TwoBit::repeated(int64_t times) const {
-  std::vector<int64_t> sizes;
-  for (int64_t i = 0; i < times; ++i) sizes.insert(sizes.end(), sizes_.begin(), sizes_.end());
-  return TwoBit(std::move(sizes), levels_);
-}
 
 Qsgd::Qsgd(int levels, int64_t bucket)
     : levels_(levels), bucket_(bucket), bits_(static_cast<int>(std::bit_width(2U * levels))) {

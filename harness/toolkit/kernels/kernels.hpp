@@ -57,6 +57,12 @@ LOCOGYM_FOR_EACH_ISA(
   void pack_signs(const float* values, int64_t count, uint8_t* positive, uint8_t* zero);
   // codes = ⌊noise + values × factor⌋ + levels, kept within [0, 2 × levels]
   void round_at_random(const float* values, const float* noise, int64_t count, float factor, int levels, uint8_t* codes);
+  // codes = round((values − centre) / step + 2), kept within [0, 3]; 0 for NaN
+  void two_bit_codes(const float* values, int64_t count, float centre, float step, uint8_t* codes);
+  // terms = (values − centre) × (1 where the code is `wanted`, else 0). Returns how many are.
+  int64_t centre_members(const float* values, const uint8_t* codes, int64_t count, int wanted, float centre, float* terms);
+  // values[i] += levels[code i], for four levels and packed codes
+  void add_two_bit_levels(float* values, int64_t count, const uint8_t* packed, const float* levels);
   // c[rows, size] = a[rows, size] · b[size, size], skipping a's zeros where they are many.
   void multiply_sparse(const float* a, const float* b, int64_t rows, int64_t size, float* c);
 )
