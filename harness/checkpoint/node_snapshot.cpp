@@ -71,15 +71,18 @@ std::vector<at::Tensor> regions_of(const Replica& replica) {
 
 SavedCall save_call(const PostedCall& call) {
   const Request& request = call.request;
-  return {request.signature,
-          request.group->members,
-          request.rank,
-          request.pieces(),
-          call.number,
-          call.completed.fired,
-          {pieces_of(call.reply), call.reply.source},
-          call.source_number,
-          request.group->context};
+  SavedCall saved{request.signature,     request.group->members, request.rank, request.pieces(),
+                  call.number,           call.completed.fired,   {},           call.source_number,
+                  request.group->context};
+  // An all-gather whose result every member still holds is saved as yet to happen: N pieces in all, not N².
+  const std::shared_ptr<Gathered>& gathered = call.reply.gathered;
+  if (gathered && gathered.use_count() == request.group->size()) {
+    saved.inputs = {gathered->pieces[request.rank]};
+    saved.completed = false;
+  } else {
+    saved.reply = {pieces_of(call.reply), call.reply.source};
+  }
+  return saved;
 }
 
 // The exchange trusts a request, which a Communicator has checked. A file's must be checked here.

@@ -2,6 +2,7 @@
 
 import pytest
 from gym import LIVE, probe, small_run
+from stopping import checkpoints, run_and_kill
 
 MICRO = {"model": "gpt-tiny:layers=1,width=16,heads=1,context=8", "steps": 2}
 PARAMETERS = 7536
@@ -24,6 +25,17 @@ def limited(gigabytes):
 def test_hundreds_of_nodes_give_the_same_bits_on_any_number_of_cores(gym, settings):
     one, three = (gym.run(nodes=200, cores=cores, **MICRO, **settings) for cores in (1, 3))
     assert (one["weights_hash"], one["wire_bytes"]) == (three["weights_hash"], three["wire_bytes"])
+
+
+def test_a_checkpoint_keeps_an_all_gather_in_flight_once(gym):
+    # After 7 steps, 100 messages of 2 kB are on their way to each node.
+    settings = {"model": MICRO["model"], "strategy": "streaming-diloco:H=6,delay=2", "nodes": 100}
+    killed = run_and_kill(gym, **settings)
+    first, *later = checkpoints(gym)
+    assert first.stat().st_size < 100 * (6 * 4 * PARAMETERS + 20_000)
+    for file in later:
+        file.unlink()
+    assert gym.json("resume", killed)["weights_hash"] == gym.run(steps=20, **settings)["weights_hash"]
 
 
 def test_stacks_shrink_to_fit_the_address_space_and_change_nothing(gym):

@@ -49,7 +49,8 @@ void encode_two_bits(const at::Tensor& x, TwoBit::Levels levels, uint8_t* messag
   for (int wanted = 0; wanted < 4 && levels == TwoBit::Levels::centroid; ++wanted) {
     const int64_t members = LOCOGYM_DISPATCH(cpu, centre_members)(values, code, count, wanted, centre, term);
     constexpr int64_t kExactInFloat = 1 << 24;
-    const auto divisor = members <= kExactInFloat ? static_cast<float>(members) : codes.eq(wanted).to(at::kFloat).sum().item<float>();
+    const auto divisor = members <= kExactInFloat ? static_cast<float>(members)
+                                                  : codes.eq(wanted).to(at::kFloat).sum().item<float>();
     head[1 + wanted] = terms.sum().item<float>() / std::max(divisor, 1.0F);
   }
   std::memcpy(message, head.data(), head_bytes(levels));
@@ -81,9 +82,10 @@ void TwoBit::add_decoded(const at::Tensor& message, const at::Tensor& values, do
     TwoBitBlocks(sizes_, levels_, values.device()).add_decoded(message, values, scale);
     return;
   }
-  TORCH_CHECK(message.is_cpu() && message.numel() >= message_bytes(sizes_, levels_) && values.numel() == c10::sum_integers(sizes_),
-              "this two-bit codec takes ", message_bytes(sizes_, levels_), " bytes to ", c10::sum_integers(sizes_),
-              " values, not ", message.numel(), " to ", values.numel());
+  TORCH_CHECK(message.is_cpu() && message.numel() >= message_bytes(sizes_, levels_) &&
+                  values.numel() == c10::sum_integers(sizes_),
+              "this two-bit codec takes ", message_bytes(sizes_, levels_), " bytes to ",
+              c10::sum_integers(sizes_), " values, not ", message.numel(), " to ", values.numel());
   const auto* next = message.const_data_ptr<uint8_t>();
   auto* value = values.data_ptr<float>();
   for (const int64_t size : sizes_) {
@@ -92,7 +94,8 @@ void TwoBit::add_decoded(const at::Tensor& message, const at::Tensor& values, do
     next += head_bytes(levels_);
     std::array<float, 4> levels{};
     for (int code = 0; code < 4; ++code) {
-      const float offset = levels_ == Levels::uniform ? head[1] * static_cast<float>(code - 2) : head[1 + code];
+      const float offset =
+          levels_ == Levels::uniform ? head[1] * static_cast<float>(code - 2) : head[1 + code];
       levels[code] = (head[0] + offset) * static_cast<float>(scale);
     }
     LOCOGYM_DISPATCH(cpu, add_two_bit_levels)(value, size, next, levels.data());

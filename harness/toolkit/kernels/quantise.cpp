@@ -40,15 +40,17 @@ void round_at_random(const float* values, const float* noise, int64_t count, flo
   });
 }
 
-void two_bit_codes(const float* __restrict values, int64_t count, float centre, float step, uint8_t* __restrict codes) {
+void two_bit_codes(const float* __restrict values, int64_t count, float centre, float step,
+                   uint8_t* __restrict codes) {
   for (int64_t i = 0; i < count; ++i) {
     const float place = (values[i] - centre) / step + 2;
-    codes[i] = static_cast<uint8_t>((place > 0.5F) + (place >= 1.5F) + (place > 2.5F));  // halves go to the even
+    codes[i] =
+        static_cast<uint8_t>((place > 0.5F) + (place >= 1.5F) + (place > 2.5F));  // halves go to the even
   }
 }
 
-int64_t centre_members(const float* __restrict values, const uint8_t* __restrict codes, int64_t count, int wanted,
-                       float centre, float* __restrict terms) {
+int64_t centre_members(const float* __restrict values, const uint8_t* __restrict codes, int64_t count,
+                       int wanted, float centre, float* __restrict terms) {
   int64_t members = 0;
   for (int64_t i = 0; i < count; ++i) {
     const int is_member = codes[i] == wanted;
