@@ -1,7 +1,10 @@
 """Alternates locogym with the PyTorch baselines, and prints the median ratios of their step times."""
 
 import argparse
+import math
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -24,17 +27,43 @@ WORKLOADS = [
 ]
 
 
+def compiled_step_ms(nodes: int, cores_by_process: list[list[int]], **settings: object) -> float:
+    """The processes share the nodes, and never meet."""
+    command = [sys.executable, COMPILED_BASELINE, *flags(nodes=nodes // len(cores_by_process), **settings)]
+    pinned = [["taskset", "-c", ",".join(map(str, cores)), *command] for cores in cores_by_process]
+    with ThreadPoolExecutor(len(pinned)) as pool:
+        return max(run.step_ms for run in pool.map(measure, pinned))
+
+
 def against_compiled(pairs: int, data: Path) -> None:
-    print("| workload | locogym ms | compiled PyTorch ms | ratio | aim |\n" + "| --- " * 5 + "|")
+    cores = sorted(os.sched_getaffinity(0))
+    print("| workload | locogym ms | compiled PyTorch ms | ratio | aim | in several processes | ratio |")
+    print("| --- " * 7 + "|")
     for model, nodes, steps, aim in COMPILED_WORKLOADS:
-        shared = {"model": model, "nodes": nodes, "data": data}
-        ours, theirs = [], []
-        for _ in range(pairs):
-            theirs.append(measure([sys.executable, COMPILED_BASELINE, *flags(steps=steps, **shared)]).step_ms)
-            ours.append(locogym_run(strategy=COMPILED_STRATEGY, steps=1 + steps, **shared).step_ms)
-        ratios = [their / our for our, their in zip(ours, theirs, strict=True)]
-        cells = [spread(ours, 1), spread(theirs, 1), spread(ratios, 2, "×"), f"{aim:g}×"]
-        print(f"| {model}, {nodes} nodes, {COMPILED_STRATEGY} | {' | '.join(cells)} |", flush=True)
+        processes = math.gcd(nodes, len(cores))
+        apart = [cores[first::processes] for first in range(processes)]
+        rounds = [
+            (
+                compiled_step_ms(nodes, [cores], model=model, data=data, steps=steps),
+                locogym_run(
+                    strategy=COMPILED_STRATEGY, steps=1 + steps, model=model, nodes=nodes, data=data
+                ).step_ms,
+                compiled_step_ms(nodes, apart, model=model, data=data, steps=steps),
+            )
+            for _ in range(pairs)
+        ]
+        one, ours, several = (f"{median(side):.1f}" for side in zip(*rounds, strict=True))
+        over_one, over_several = (spread([r[side] / r[1] for r in rounds], 2, "×") for side in (0, 2))
+        cells = [
+            f"{model}, {nodes} nodes, {COMPILED_STRATEGY}",
+            ours,
+            one,
+            over_one,
+            f"{aim:g}×",
+            several,
+            over_several,
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def bf16_against_fp32(pairs: int, data: Path) -> None:
@@ -49,7 +78,7 @@ def bf16_against_fp32(pairs: int, data: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, default=3, help="back-to-back pairs a workload")
+    parser.add_argument("--pairs", type=int, default=5, help="back-to-back pairs a workload")
     parser.add_argument("--data", type=Path, default=CORPUS)
     parser.add_argument("--baseline", type=Path, default=OWN_BASELINE, help="a script with the same flags")
     parser.add_argument("--compiled-only", action="store_true", help="only the table against torch.compile")

@@ -74,7 +74,8 @@ SavedCall save_call(const PostedCall& call) {
   SavedCall saved{request.signature,     request.group->members, request.rank, request.pieces(),
                   call.number,           call.completed.fired,   {},           call.source_number,
                   request.group->context};
-  // An all-gather whose result every member still holds is saved as yet to happen: N pieces in all, not N².
+  // An all-gather whose result every member still holds is saved as yet to happen: N pieces in all, not N². A
+  // process can know that only of a group that is all its own.
   const std::shared_ptr<Gathered>& gathered = call.reply.gathered;
   if (gathered && gathered.use_count() == request.group->size()) {
     saved.inputs = {gathered->pieces[request.rank]};

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 namespace locogym {
@@ -87,9 +88,10 @@ Reply Endpoint::wait_to_fold(Ticket& ticket) {
   std::unique_lock lock(gathered->mutex);
 
   // A fold that differs between members would give the result of whichever came first. So the first and the
-  // last rank make their first fold in any case, for end_fold to compare. A GPU need not repeat its bits.
+  // last rank make their 1st, 2nd, 4th, 8th … fold in any case, for end_fold to compare. A GPU need not
+  // repeat its bits.
   const bool is_outermost = call.request.rank == 0 || call.request.rank == call.request.group->size() - 1;
-  const bool checks = !std::exchange(has_folded_, true) && is_outermost && stream_.device().is_cpu();
+  const bool checks = std::has_single_bit(++folds_) && is_outermost && stream_.device().is_cpu();
   const auto folded = gathered->folded.find(stream_.device());
   if (folded == gathered->folded.end() || checks) {
     reply = hand_over(std::move(reply));

@@ -82,7 +82,7 @@ class Endpoint final : public Channel {
   int64_t charged_ = 0;
   std::shared_ptr<Gathered> folding_;  // between wait_to_fold and end_fold
   std::unique_lock<std::mutex> fold_lock_;
-  bool has_folded_ = false;
+  uint64_t folds_ = 0;
   std::function<void()> before_wait_;
   std::function<void(const at::Tensor&)> take_scored_;
 };

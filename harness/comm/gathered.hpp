@@ -25,8 +25,7 @@ struct Gathered {
 
 // A tensor for each piece, however the reply holds them.
 inline std::vector<at::Tensor> pieces_of(const Reply& reply) {
-  if (reply.gathered) return reply.gathered->pieces;
-  return reply.starts.empty() ? reply.pieces : JoinedPieces{reply.pieces.front(), reply.starts}.pieces();
+  return reply.gathered ? reply.gathered->pieces : cut_into_pieces(reply.pieces, reply.starts);
 }
 
 }  // namespace locogym

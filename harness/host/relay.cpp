@@ -1,6 +1,7 @@
 #include "harness/host/relay.hpp"
 
 #include <ATen/ATen.h>
+#include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -108,6 +109,7 @@ class Relay::Ledger final : public Channel {
 
   Reply wait(Ticket& ticket) override { return meter_.wait(ticket); }
   Reply wait_to_fold(Ticket& ticket) override { return meter_.wait_to_fold(ticket); }
+  void end_fold(const at::Tensor& result) override { meter_.end_fold(result); }
   Answer ask(const Question& question) override { return meter_.ask(question); }
 
  private:
@@ -207,9 +209,12 @@ Message Relay::wait_to_fold(const Message& message) {
   const Work work = call_in_flight(message.integer("id"));
   node_.saved_state().pending.erase(pending_name(message.integer("id")));
   Reply reply = await_reply(work, &Channel::wait_to_fold);
+  auto on_failure = c10::make_scope_exit([&] { ledger_->end_fold({}); });
   const at::Tensor folded = reply.folded;
-  return {{{"kind", "result"}, {"is_folded", folded.defined()}, {"absent", work.state()->absent}},
-          {folded.defined() ? folded : result_of(work, std::move(reply))}};
+  Message answer{{{"kind", "result"}, {"is_folded", folded.defined()}, {"absent", work.state()->absent}},
+                 {folded.defined() ? folded : result_of(work, std::move(reply))}};
+  on_failure.release();
+  return answer;
 }
 
 Message Relay::ask(const Message& message) {

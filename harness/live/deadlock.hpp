@@ -14,4 +14,7 @@ struct Dependence {
 // rest go on to do, none of it can reach them. A call that is in no dependence is taken to be on its way.
 std::vector<int> find_deadlocked(const Roster& roster, std::vector<Dependence> dependences);
 
+// A quick look, which is false only if find_deadlocked would not name it.
+bool may_be_deadlocked(const Roster& roster, int rank);
+
 }  // namespace locogym

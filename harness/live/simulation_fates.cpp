@@ -14,6 +14,11 @@ void Simulation::meet_fate() {
   ++progress_;
   const Fates::Change change = fates_.take();
   Participant& node = roster_[change.event.node];
+  // A failure would free those who are in a deadlock with the node, and so hide it.
+  if (change.event.kind == NodeEvent::Kind::fail && unchecked_instants_ > 0 &&
+      may_be_deadlocked(roster_, node.rank) && end_if_some_are_deadlocked()) {
+    return;
+  }
   if (change.event.kind == NodeEvent::Kind::bandwidth) wires_.limit(node.rank, change.event.value);
   if (change.stretch != 1 && node.is_paused_at(Pause::Kind::pass))
     end_pass_at(node, now() + (node.timer->first - now()) * change.stretch);

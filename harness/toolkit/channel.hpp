@@ -44,6 +44,12 @@ struct Signature {
   bool operator==(const Signature&) const = default;
 };
 
+// The tensors themselves; or with `starts`, the pieces of the one, as in JoinedPieces.
+inline std::vector<at::Tensor> cut_into_pieces(const std::vector<at::Tensor>& tensors,
+                                               const std::vector<int64_t>& starts) {
+  return starts.empty() ? tensors : JoinedPieces{tensors.front(), starts}.pieces();
+}
+
 struct Request {
   Signature signature{};
   std::shared_ptr<const Group> group{};
@@ -56,8 +62,7 @@ struct Request {
   at::Device device = at::kCPU;   // where the caller wants the result
   std::vector<int64_t> starts{};  // of an all_to_all, whose input is JoinedPieces
 
-  // The inputs, with an all_to_all's cut into its pieces.
-  [[nodiscard]] std::vector<at::Tensor> pieces() const;
+  [[nodiscard]] std::vector<at::Tensor> pieces() const { return cut_into_pieces(inputs, starts); }
   void drop_inputs() {
     inputs.clear();
     starts = std::vector<int64_t>();

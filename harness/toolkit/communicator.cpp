@@ -107,10 +107,6 @@ std::vector<at::Tensor> JoinedPieces::pieces() const {
   return all;
 }
 
-std::vector<at::Tensor> Request::pieces() const {
-  return starts.empty() ? inputs : JoinedPieces{inputs.front(), starts}.pieces();
-}
-
 Communicator::Communicator(std::shared_ptr<Channel> channel, std::shared_ptr<const Group> group, int rank)
     : channel_(std::move(channel)), group_(std::move(group)), rank_(rank) {}
 

@@ -21,8 +21,8 @@ void add_gram_iterated(const at::Tensor& target, const at::Tensor& matrix,
   const at::Tensor tall = is_tall ? matrix : matrix.t();
   const int64_t length = tall.size(0);
   const int64_t side = tall.size(1);
-  const int64_t size = (side + 15) / 16 * 16;  // filled up with zeros
-  const int64_t stride = size / 32 * 32 + 16;  // an odd number of cache lines
+  const int64_t size = cpu::in_whole_lines(side);  // filled up with zeros
+  const int64_t stride = cpu::stride_for(side);
   const double shrink = 1 / (euclidean_norm(matrix).item<double>() + 1e-7);
 
   const at::Tensor room = at::empty({4 * size + length, stride}, matrix.options());

@@ -15,7 +15,7 @@ bool gives_pieces(Operation operation) {
 }
 
 std::vector<at::Tensor> own_pieces_of(const Work& work, Reply reply) {
-  if (!reply.starts.empty()) reply.pieces = JoinedPieces{reply.pieces.front(), reply.starts}.pieces();
+  if (!reply.starts.empty()) reply.pieces = cut_into_pieces(reply.pieces, reply.starts);
   for (at::Tensor& piece : reply.pieces)
     piece = piece.to(work.state()->device, piece.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
   return std::move(reply.pieces);

@@ -57,8 +57,8 @@ TEST_F(Folding, RunsOnceInAProcessAndIsChargedToAll) {
   std::atomic<int> folds = 0;
   const NetworkRun run = on_nodes(kFolders, [&](const Communicator& comm) {
     const at::Tensor result = at::empty({2}, at::kLong);
-    comm.all_gather_fold(digits_of(comm), result,
-                         fold_as_digits);  // the first is made more often, as a check
+    for (int checked = 0; checked < 2; ++checked)
+      comm.all_gather_fold(digits_of(comm), result, fold_as_digits);
     comm.all_gather_fold(digits_of(comm), result, [&](const at::Tensor& messages, const at::Tensor& digits) {
       ++folds;
       for (const int64_t end = ThreadClock::nanoseconds() + kNanoseconds; ThreadClock::nanoseconds() < end;)

@@ -121,6 +121,19 @@ TEST(LiveTime, ACrowdSharesItsReceiversLink) {
   EXPECT_THAT(logged(heard, 0, "at"), are(expected));
 }
 
+TEST(LiveTime, AFailureHidesNoDeadlockInALargeFleet) {
+  const Heard heard = run_script(
+      {.nodes = 200, .steps = 5, .topology = R"({"events": [{"at": "1.5s", "node": 0, "do": "fail"}]})"},
+      [](Node& node) {
+        try {
+          if (node.rank() < 2) node.comm().recv(bytes(1), 1 - node.rank());
+        } catch (const PeerLost&) {
+          node.log("freed", 1);
+        }
+      });
+  EXPECT_THAT(heard.result.outcome.message, HasSubstr("deadlock at 1 s"));
+}
+
 TEST(LiveTime, DoneTellsTheTruthAndADeadlineLosesNoMessage) {
   const Heard heard = run_script({.topology = R"({"latency": "1s"})"}, [](Node& node) {
     if (node.rank() == 1) {

@@ -30,11 +30,12 @@ def logged(gym, run, name):
     [({}, 0, 1), ({}, 2, 2), ({"hosting": "process"}, 0, 4), ({"sandbox": True}, 0, 4)],
 )
 def test_nodes_that_share_an_interpreter_fold_once_and_others_each_for_itself(gym, settings, ranks, folds):
-    arguments = small_run(strategy=stepping(gym, DIGITS), nodes=4, steps=2, **settings)
+    arguments = small_run(strategy=stepping(gym, DIGITS), nodes=4, steps=3, **settings)
     run = gym.json(*arguments, launcher=mpirun(ranks) if ranks else ())
-    assert logged(gym, run, "digits") == [1234] * 8
-    assert run["wire_bytes"] == 2 * 4 * 3 * 16
-    assert gym.query("SELECT count(*) FROM logs WHERE text = 'folded 1'") == [(folds,)]
+    assert logged(gym, run, "digits") == [1234] * 12
+    assert run["wire_bytes"] == 3 * 4 * 3 * 16
+    # The first two are made more often, as a check.
+    assert gym.query("SELECT count(*) FROM logs WHERE text = 'folded 2'") == [(folds,)]
 
 
 def test_a_fold_has_the_rows_of_those_who_are_up(gym):
@@ -50,6 +51,7 @@ def test_a_fold_has_the_rows_of_those_who_are_up(gym):
     ("fold", "words"),
     [
         ("result.fill_(self.rank)", "another result on another member"),
+        ("result.fill_(self.rank * (self.steps >= 3))", "another result on another member"),
         ("messages.sum(0)", "the fold returned a new tensor"),
         ("dist.all_reduce(result)", "must not communicate"),
         ("1 / 0", "ZeroDivisionError"),

@@ -9,10 +9,8 @@
 namespace locogym {
 namespace {
 
-int64_t in_whole_lines(int64_t floats) { return (floats + 15) / 16 * 16; }
-
-// The product reads rows that are an odd number of cache lines apart without packing them.
-int64_t stride_for(int64_t floats) { return in_whole_lines(floats) / 32 * 32 + 16; }
+using cpu::in_whole_lines;
+using cpu::stride_for;
 
 // In blocks of rows, so that most of the work is matrix products. It keeps the finished rows as columns too,
 // which each product with them would otherwise make anew.

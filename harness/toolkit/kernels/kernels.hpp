@@ -8,6 +8,11 @@ namespace locogym::cpu {
 inline constexpr int64_t kTopKPadding = 16;
 inline constexpr int64_t kGemmScratch = 64 << 10;  // floats
 
+constexpr int64_t in_whole_lines(int64_t floats) { return (floats + 15) / 16 * 16; }
+// An odd number of cache lines: rows that far apart do not evict one another, and a product need not pack
+// them.
+constexpr int64_t stride_for(int64_t floats) { return in_whole_lines(floats) / 32 * 32 + 16; }
+
 // c[size, size] = scale × aᵀ·b + share × addend, which must be symmetric but for rounding. Only half is
 // computed. All are row-major with one stride, and `size` is a multiple of 16. c overlaps none of the others.
 struct SymmetricProduct {

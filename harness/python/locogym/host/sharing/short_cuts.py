@@ -61,6 +61,7 @@ def _set_adam_aside() -> None:
     def step(weights: list[Any], gradients: list[Any], *state: Any, **settings: Any) -> None:
         is_plain = (
             line.current.is_open
+            and not line.current.is_folding  # which is timed as one lap
             and not (settings["differentiable"] or settings["capturable"])
             and all(type(settings[key]) in (int, float) for key in ("lr", "beta1", "beta2"))
             and all(type(t) in _TYPES and t.dtype is torch.float32 for t in (*weights, *gradients))
