@@ -5,7 +5,7 @@
 //   row ← row·(1 − table_lr·table_weight_decay) − table_lr·sign(sum). The rest follows `allreduce`.
 // Cost: an all-reduce of the dense parameters, and for each table an unequal all-gather of 4 + 4·width
 //   bytes a touched row. Time, bytes and optimizer state do not depend on a table's size. A GPU is waited
-//   for twice a table, to learn how many rows are sent and how many change.
+//   for once a table and node, to learn how many rows are sent, and once more for how many change.
 // Departures: a node merges its repeated ids before sending.
 
 #include "locogym/codecs.hpp"

@@ -115,7 +115,8 @@ def test_two_devices_are_waited_for_together(gym):
 def test_a_table_costs_a_wait_only_where_its_rows_are_counted(gym):
     model = f"{MODEL},documents=4"
     assert costs(gym, strategy="allreduce", model=model).waits == 1
-    assert costs(gym, strategy="sparse-signsgd", model=model).waits == 1 + 4 * 2
+    # Each node counts its own rows, and one of them counts those of all.
+    assert costs(gym, strategy="sparse-signsgd", model=model).waits == 1 + 4 + 1
 
 
 @pytest.mark.parametrize(
