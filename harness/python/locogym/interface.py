@@ -253,7 +253,7 @@ class Node:
         fold: Callable[[torch.Tensor, torch.Tensor], object],
         group: dist.ProcessGroup | None = None,
     ) -> None:
-        """As an all-gather of `tensor` and then fold(messages, result), with a row for each member that is up.
+        """As an all-gather of `tensor` and then fold(messages, result), with a row a member that is up.
         Where nodes share an interpreter one of them folds, and the others copy its result and are charged its
         time. So the fold must fill `result` in place, from the messages alone, and change nothing else.
         """

@@ -48,6 +48,6 @@ def all_gather_fold(
 def _shaped_like(result: torch.Tensor, flat: torch.Tensor) -> torch.Tensor:
     if flat.numel() != result.numel():
         raise ValueError(
-            f"all_gather_fold: its result has {result.numel()} values here, and {flat.numel()} on another node"
+            f"all_gather_fold: its result has {result.numel()} values here, and {flat.numel()} elsewhere"
         )
     return flat.view(result.shape)
