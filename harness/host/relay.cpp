@@ -184,11 +184,16 @@ Work& Relay::call_in_flight(int64_t id) const {
   return found->second;
 }
 
+Work Relay::take_call_in_flight(int64_t id) {
+  Work work = call_in_flight(id);
+  node_.saved_state().pending.erase(pending_name(id));
+  return work;
+}
+
 Message Relay::wait(const Message& message) {
   forget(message);
   if (message.text("kind") == "ask") return ask(message);
-  Work work = call_in_flight(message.integer("id"));
-  node_.saved_state().pending.erase(pending_name(message.integer("id")));
+  Work work = take_call_in_flight(message.integer("id"));
   const Operation operation = work.state()->operation;
   Message reply{{{"kind", "result"}}};
   try {
@@ -206,8 +211,7 @@ Message Relay::wait(const Message& message) {
 
 Message Relay::wait_to_fold(const Message& message) {
   forget(message);
-  const Work work = call_in_flight(message.integer("id"));
-  node_.saved_state().pending.erase(pending_name(message.integer("id")));
+  const Work work = take_call_in_flight(message.integer("id"));
   Reply reply = await_reply(work, &Channel::wait_to_fold);
   auto on_failure = c10::make_scope_exit([&] { ledger_->end_fold({}); });
   const at::Tensor folded = reply.folded;

@@ -36,6 +36,7 @@ class Relay {
   void start(const Message& message);
   Message ask(const Message& message);
   [[nodiscard]] Work& call_in_flight(int64_t id) const;
+  Work take_call_in_flight(int64_t id);
 
   LocalNode& node_;
   int64_t most_bytes_;

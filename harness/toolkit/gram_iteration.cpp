@@ -4,15 +4,14 @@
 
 #include <cmath>
 
+#include "harness/toolkit/float_kernels.hpp"
 #include "harness/toolkit/kernels/kernels.hpp"
-#include "locogym/fast_path.hpp"
 #include "locogym/linalg.hpp"
 
 namespace locogym {
 
 bool suits_gram_iteration(const at::Tensor& matrix) {
-  return takes_fast_path(matrix) && matrix.scalar_type() == at::kFloat && matrix.is_contiguous() &&
-         std::min(matrix.size(0), matrix.size(1)) >= kLeastGramSide;
+  return suits_float_kernels(matrix) && std::min(matrix.size(0), matrix.size(1)) >= kLeastGramSide;
 }
 
 void add_gram_iterated(const at::Tensor& target, const at::Tensor& matrix,

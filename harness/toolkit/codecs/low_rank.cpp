@@ -5,6 +5,7 @@
 #include <map>
 
 #include "harness/toolkit/codecs/gram_schmidt.hpp"
+#include "harness/toolkit/float_kernels.hpp"
 #include "locogym/fast_path.hpp"
 #include "locogym/linalg.hpp"
 
@@ -77,8 +78,7 @@ void orthonormalise_left(std::span<LowRank> entries) {
 
 at::Tensor orthonormalise_rows(const at::Tensor& rows) {
   TORCH_CHECK(rows.dim() == 2, "orthonormalise_rows takes a matrix, not ", rows.sizes());
-  const bool fast = takes_fast_path(rows) && rows.is_contiguous() && rows.scalar_type() == at::kFloat;
-  return fast ? gram_schmidt(rows, kDependentBelow) : orthonormalise_plainly(rows);
+  return suits_float_kernels(rows) ? gram_schmidt(rows, kDependentBelow) : orthonormalise_plainly(rows);
 }
 
 void power_iteration(const Communicator& comm, std::span<LowRank> entries,

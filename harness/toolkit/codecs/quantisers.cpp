@@ -5,9 +5,9 @@
 #include <bit>
 #include <cmath>
 
+#include "harness/toolkit/float_kernels.hpp"
 #include "harness/toolkit/kernels/kernels.hpp"
 #include "locogym/codecs/bits.hpp"
-#include "locogym/fast_path.hpp"
 
 namespace locogym {
 namespace {
@@ -24,15 +24,11 @@ at::Tensor in_buckets(const at::Tensor& values, int64_t bucket) {
   return (missing == 0 ? values : at::constant_pad_nd(values, {0, missing})).reshape({buckets, bucket});
 }
 
-bool suits_quantiser_kernel(const at::Tensor& values) {
-  return takes_fast_path(values) && values.is_contiguous() && values.scalar_type() == at::kFloat;
-}
-
 // ⌊a + u⌋ rounds a up with the chance of its fraction, on either side of zero. `factors` has one a bucket.
 at::Tensor stochastic_codes(const at::Tensor& buckets, const at::Tensor& factors, int levels,
                             Random& random) {
   const at::Tensor noise = random.uniform(buckets.sizes(), buckets.device());
-  if (!suits_quantiser_kernel(buckets))
+  if (!suits_float_kernels(buckets))
     return noise.addcmul_(buckets, factors).floor_().add_(levels).clamp_(0, 2 * levels).to(at::kByte);
   at::Tensor codes = at::empty(buckets.sizes(), at::kByte);
   const auto round = LOCOGYM_DISPATCH(cpu, round_at_random);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "harness/toolkit/float_kernels.hpp"
 #include "harness/toolkit/kernels/kernels.hpp"
 #include "locogym/codecs/bits.hpp"
 #include "locogym/codecs/quantisers.hpp"
@@ -12,13 +13,9 @@
 namespace locogym {
 namespace {
 
-bool suits_sign_kernel(const at::Tensor& values) {
-  return takes_fast_path(values) && values.is_contiguous() && values.scalar_type() == at::kFloat;
-}
-
 // Which values are positive, and which are zero, as packed bits.
 std::pair<at::Tensor, at::Tensor> sign_planes(const at::Tensor& values) {
-  if (!suits_sign_kernel(values)) return {pack_bits(values > 0, 1), pack_bits(values == 0, 1)};
+  if (!suits_float_kernels(values)) return {pack_bits(values > 0, 1), pack_bits(values == 0, 1)};
   const at::Tensor positive = at::empty({packed_size(values.numel(), 1)}, at::kByte);
   const at::Tensor zero = at::empty_like(positive);
   LOCOGYM_DISPATCH(cpu, pack_signs)(values.const_data_ptr<float>(), values.numel(),
@@ -78,7 +75,7 @@ JoinedPieces Sign::encode_slices(const at::Tensor& values, int64_t length, int64
                                  Random& random) const {
   TORCH_CHECK(length % 8 == 0 && count > 0 && length * count >= values.numel(), count, " slices of ", length,
               " values do not hold ", values.numel(), " in whole bytes");
-  if (!suits_sign_kernel(values)) {
+  if (!suits_float_kernels(values)) {
     std::vector<at::Tensor> messages(count);
     for (int64_t i = 0; i < count; ++i)
       messages[i] = encode(values.slice(0, i * length, (i + 1) * length), random);

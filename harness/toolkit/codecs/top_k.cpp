@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "harness/toolkit/codecs/plain_bits.hpp"
+#include "harness/toolkit/float_kernels.hpp"
 #include "harness/toolkit/kernels/kernels.hpp"
 #include "locogym/codecs/bits.hpp"
 #include "locogym/codecs/quantisers.hpp"
@@ -15,8 +16,7 @@ namespace locogym {
 namespace {
 
 bool suits_top_k_kernel(const at::Tensor& values, int64_t length) {
-  return takes_fast_path(values) && values.is_contiguous() && values.scalar_type() == at::kFloat &&
-         length < INT32_MAX;
+  return suits_float_kernels(values) && length < INT32_MAX;
 }
 
 // Writes `count` × k indices, each counted from its own row's start, plus `row_step` × its row, plus `first`.
